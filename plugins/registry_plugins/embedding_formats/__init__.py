@@ -1,0 +1,1 @@
+"""The shipped embedding formats, one module or package a plugin."""

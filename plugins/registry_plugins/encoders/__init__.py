@@ -1,0 +1,1 @@
+"""The shipped encoders, one module or package a plugin."""

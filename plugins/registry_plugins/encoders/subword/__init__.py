@@ -1,0 +1,119 @@
+"""The encoder `subword`."""
+
+import collections
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+import registry_core as rc
+from registry_plugins.encoders._vocabulary_files import (
+    not_learned,
+    one_of,
+    read_entries,
+    write_entries,
+)
+from registry_plugins.encoders.subword import definition
+from registry_plugins.encoders.subword.blocks import BlockEncoder, find_tokens
+from registry_plugins.encoders.subword.learning import Learner
+
+_FILE = "vocab.subwords"
+_DEFAULT_MIN_COUNT = 5
+
+
+@attrs.frozen
+class Subword(rc.Encoder):
+    """Tensor2Tensor's SubwordTextEncoder: the same ids, vocabulary files and learning.
+
+    `vocab` is a vocabulary file. Without it, one is learned: of the pieces seen `min_count` times
+    (default 5), or of about `size` entries. Any text decodes back exactly. Id 0 is pad, 1 is EOS.
+    """
+
+    vocab: Path | None = None
+    min_count: int | None = None
+    size: int | None = None
+    _entries: tuple[str, ...] | None = attrs.field(default=None, kw_only=True, repr=False)
+
+    specials = rc.Specials(pad=0, eos=1)
+
+    def __attrs_post_init__(self) -> None:
+        one_of("subword", vocab=self.vocab, min_count=self.min_count, size=self.size)
+        if self.size is not None:
+            rc.check_integer("size", self.size, 1)
+        if self.vocab is not None:
+            object.__setattr__(self, "_entries", read_entries(self.vocab, _unquote))
+
+    @property
+    def needs_fit(self) -> bool:
+        return self._entries is None
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """The escaped piece of text that each id stands for."""
+        if self._entries is None:
+            raise not_learned("subword")
+        return self._entries
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.entries)
+
+    def encode(self, text: str) -> list[int]:
+        return self._vocabulary.encode(text)
+
+    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
+        return self._blocks.encode(rc.Texts.of(texts))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._vocabulary.decode(self.check_ids(ids))
+
+    def tokens(self) -> list[str]:
+        """An entry that ends a token is spelt as text; one that does not keeps a trailing @@."""
+        return [
+            definition.unescape(entry[:-1]) if entry.endswith("_") else f"{entry}@@"
+            for entry in self.entries
+        ]
+
+    def fit(self, blocks: Iterable[rc.Block]) -> Self:
+        if not self.needs_fit:
+            return self
+        counts: collections.Counter[str] = collections.Counter()
+        for block in blocks:
+            for texts in map(rc.Texts.of, block.values()):
+                counts.update(find_tokens(texts).strings(texts))
+        learner = Learner(counts)
+        if self.size is not None:
+            entries = learner.with_size(self.size)
+        else:
+            min_count = _DEFAULT_MIN_COUNT if self.min_count is None else self.min_count
+            entries = learner.with_min_count(min_count)
+        return attrs.evolve(self, entries=tuple(entries))
+
+    def save(self, folder: Path) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        write_entries(Path(folder, _FILE), self.entries, "'{}'", _unquote)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(entries=read_entries(Path(folder, _FILE), _unquote))
+
+    @functools.cached_property
+    def _vocabulary(self) -> definition.Vocabulary:
+        return definition.Vocabulary(self.entries)
+
+    @functools.cached_property
+    def _blocks(self) -> BlockEncoder:
+        return BlockEncoder(self._vocabulary)
+
+
+def _unquote(line: str) -> str:
+    line = line.rstrip()
+    quoted = line[:1] in ("'", '"') and line[-1] == line[0]
+    return line[1:-1] if quoted else line
+
+
+@rc.hookimpl
+def register_encoders() -> dict[str, type[rc.Encoder]]:
+    return {"subword": Subword}

@@ -1,0 +1,1 @@
+"""The shipped exporters, one module or package a plugin."""

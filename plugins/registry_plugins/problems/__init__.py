@@ -1,0 +1,1 @@
+"""The shipped problems, one module or package a plugin."""

@@ -1,0 +1,1 @@
+"""The shipped samplers, one module or package a plugin."""

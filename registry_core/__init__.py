@@ -1,0 +1,93 @@
+"""Turn a dataset's name into verified token ids, resumable batches and negative samples.
+
+These names are the public interface, and all that a plugin may import.
+"""
+
+from registry_core import losses
+from registry_core.arrays import Ragged, Texts, offsets_of
+from registry_core.dataset.prepare import prepare
+from registry_core.dataset.reader import Dataset, load
+from registry_core.dataset.split import Split
+from registry_core.errors import (
+    ConfigError,
+    DataError,
+    DownloadError,
+    Error,
+    NotFoundError,
+    PluginError,
+    check_integer,
+    suggest,
+)
+from registry_core.extras import import_extra
+from registry_core.kinds.blocks import Block, tally
+from registry_core.kinds.embedding_format import EmbeddingFormat, Embeddings
+from registry_core.kinds.encoder import Encoder, Specials
+from registry_core.kinds.exporter import Exporter
+from registry_core.kinds.problem import Problem
+from registry_core.kinds.sampler import Sample, Sampler
+from registry_core.ordering import stable_hash
+from registry_core.registry.discovery import register, unregister
+from registry_core.registry.hooks import hookimpl
+from registry_core.registry.lookup import embedding_format, encoder, exporter, problem, sampler
+from registry_core.registry.plugins import require_core
+from registry_core.sources.archives import extract
+from registry_core.sources.atomic import atomic_write
+from registry_core.sources.downloads import Download, offline
+from registry_core.sources.files import find_files
+from registry_core.sources.lines import COMPRESSED_SUFFIXES, line_number, line_ranges, read_lines
+from registry_core.spans import Spans, SpanTable, find_words, mark_non_ascii
+from registry_core.version import __version__
+
+__all__ = [
+    "COMPRESSED_SUFFIXES",
+    "Block",
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "Download",
+    "DownloadError",
+    "EmbeddingFormat",
+    "Embeddings",
+    "Encoder",
+    "Error",
+    "Exporter",
+    "NotFoundError",
+    "PluginError",
+    "Problem",
+    "Ragged",
+    "Sample",
+    "Sampler",
+    "SpanTable",
+    "Spans",
+    "Specials",
+    "Split",
+    "Texts",
+    "__version__",
+    "atomic_write",
+    "check_integer",
+    "embedding_format",
+    "encoder",
+    "exporter",
+    "extract",
+    "find_files",
+    "find_words",
+    "hookimpl",
+    "import_extra",
+    "line_number",
+    "line_ranges",
+    "load",
+    "losses",
+    "mark_non_ascii",
+    "offline",
+    "offsets_of",
+    "prepare",
+    "problem",
+    "read_lines",
+    "register",
+    "require_core",
+    "sampler",
+    "stable_hash",
+    "suggest",
+    "tally",
+    "unregister",
+]

@@ -1,0 +1,197 @@
+"""Hold rows of different lengths in one flat array: `Ragged` for ids, `Texts` for strings.
+
+Row `i` lies at `offsets[i]:offsets[i + 1]`. Offsets start at 0, never decrease and end at the
+length of the array, so rows may be empty but never overlap.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, overload
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from registry_core.errors import DataError
+
+Ints = npt.NDArray[np.integer[Any]]
+Offsets = npt.NDArray[np.int64]
+
+
+def offsets_of(lengths: npt.ArrayLike) -> Offsets:
+    """The offsets of rows that have these lengths."""
+    lengths = np.asarray(lengths)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def cut_rows(offsets: Ints, size: int) -> Iterator[tuple[int, int]]:
+    """The first row and the end of each run of rows that holds `size` values, or one long row."""
+    first = 0
+    while first < len(offsets) - 1:
+        stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + size, "right")) - 1)
+        yield first, stop
+        first = stop
+
+
+def _offsets_of_rows(rows: Sequence[Sized]) -> Offsets:
+    return offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+
+
+def _as_offsets(offsets: npt.ArrayLike) -> Offsets:
+    return np.asarray(offsets, np.int64)
+
+
+def _as_ids(values: npt.ArrayLike) -> Ints:
+    array = np.asarray(values)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise DataError(f"Ids must be a flat run of integers, not {array.dtype} {array.shape}.")
+    return array if array.dtype.kind in "iu" else array.astype(np.int64)
+
+
+def _check_offsets(offsets: Offsets, size: int) -> None:
+    ends_fit = offsets.ndim == 1 and len(offsets) and offsets[0] == 0 and offsets[-1] == size
+    if not ends_fit or (offsets[1:] < offsets[:-1]).any():
+        raise DataError(f"Offsets must rise from 0 to the number of values, {size}.")
+
+
+def _row_bounds(offsets: Offsets, index: int) -> tuple[int, int]:
+    row = range(len(offsets) - 1)[operator.index(index)]
+    return int(offsets[row]), int(offsets[row + 1])
+
+
+@attrs.frozen(eq=False)
+class Ragged:
+    """Rows of integer ids."""
+
+    values: Ints = attrs.field(converter=_as_ids)
+    offsets: Offsets = attrs.field(converter=_as_offsets)
+
+    def __attrs_post_init__(self) -> None:
+        _check_offsets(self.offsets, len(self.values))
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[int]]) -> Ragged:
+        rows = list(rows)
+        return cls(list(itertools.chain.from_iterable(rows)), _offsets_of_rows(rows))
+
+    @classmethod
+    def concatenate(cls, pieces: Iterable[Ragged]) -> Ragged:
+        """The rows of all `pieces`, in order."""
+        pieces = list(pieces) or [cls.from_rows([])]
+        if len(pieces) == 1:
+            return pieces[0]
+        lengths = np.concatenate([piece.lengths for piece in pieces])
+        return cls(np.concatenate([piece.values for piece in pieces]), offsets_of(lengths))
+
+    @classmethod
+    def gather(cls, values: Ints, starts: Ints, lengths: Ints) -> Ragged:
+        """Rows copied out of `values`, each from its start and of its length."""
+        offsets = offsets_of(lengths)
+        places = np.repeat(starts - offsets[:-1], lengths)
+        places += np.arange(len(places))
+        return cls(values.take(places), offsets)
+
+    @property
+    def lengths(self) -> Offsets:
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Ints:
+        start, stop = _row_bounds(self.offsets, index)
+        return self.values[start:stop]
+
+    def __iter__(self) -> Iterator[Ints]:
+        return (self.values[a:b] for a, b in itertools.pairwise(self.offsets.tolist()))
+
+    def tolist(self) -> list[list[int]]:
+        values = self.values.tolist()
+        return [values[a:b] for a, b in itertools.pairwise(self.offsets.tolist())]
+
+    def take(self, rows: Ints) -> Ragged:
+        """The rows with these numbers, in this order."""
+        starts = self.offsets[:-1][rows]
+        return Ragged.gather(self.values, starts, self.offsets[1:][rows] - starts)
+
+    def ending_in(self, marker: int) -> Ragged:
+        """Every row, empty ones included, with `marker` after it."""
+        # np.insert honours repeated positions, so empty rows each get their own marker.
+        values = np.insert(self.values, self.offsets[1:], marker)
+        return Ragged(values, self.offsets + np.arange(len(self.offsets)))
+
+
+@attrs.frozen(eq=False, repr=False)
+class Texts(Sequence[str]):
+    """Strings in one UTF-8 buffer, so that a reader can feed an encoder without making any."""
+
+    buffer: bytes
+    offsets: Offsets = attrs.field(converter=_as_offsets)
+
+    def __attrs_post_init__(self) -> None:
+        _check_offsets(self.offsets, len(self.buffer))
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Texts:
+        """`texts` as `Texts`; itself if it already is."""
+        if isinstance(texts, Texts):
+            return texts
+        if isinstance(texts, str):
+            raise DataError("Expected a list of strings and got one string. Put it in a list.")
+        try:
+            rows = [str.encode(text, "utf-8", "surrogatepass") for text in texts]
+        except TypeError as error:
+            raise DataError(f"Expected a list of strings ({error}).") from error
+        return cls(b"".join(rows), _offsets_of_rows(rows))
+
+    @property
+    def array(self) -> npt.NDArray[np.uint8]:
+        """The buffer as a read-only array of bytes."""
+        return np.frombuffer(self.buffer, np.uint8)
+
+    @property
+    def lengths(self) -> Offsets:
+        """Each row's length in bytes."""
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Texts: ...
+    def __getitem__(self, index: int | slice) -> str | Texts:
+        if isinstance(index, slice):
+            return self.take(np.arange(*index.indices(len(self))))
+        start, stop = _row_bounds(self.offsets, index)
+        return self.buffer[start:stop].decode("utf-8", "surrogatepass")
+
+    def __iter__(self) -> Iterator[str]:
+        buffer, bounds = self.buffer, itertools.pairwise(self.offsets.tolist())
+        return iter([buffer[a:b].decode("utf-8", "surrogatepass") for a, b in bounds])
+
+    def __repr__(self) -> str:
+        return f"<Texts: {len(self)} rows, {len(self.buffer)} bytes>"
+
+    def take(self, rows: Ints) -> Texts:
+        """The rows with these numbers, in this order."""
+        starts, ends = self.offsets[:-1][rows], self.offsets[1:][rows]
+        if not len(starts):
+            return Texts(b"", [0])
+        # Neighbouring rows are copied as one run: dropping a few rows then costs little.
+        breaks = np.flatnonzero(starts[1:] != ends[:-1])
+        firsts, lasts = starts[np.r_[0, breaks + 1]].tolist(), ends[np.r_[breaks, -1]].tolist()
+        runs = [self.buffer[a:b] for a, b in zip(firsts, lasts, strict=True)]
+        return Texts(b"".join(runs), offsets_of(ends - starts))
+
+    def blocks(self, size: int) -> Iterator[Texts]:
+        """The rows in order, in blocks of at most `size` bytes or of one longer row."""
+        for first, stop in cut_rows(self.offsets, size):
+            offsets = self.offsets[first : stop + 1]
+            yield Texts(self.buffer[offsets[0] : offsets[-1]], offsets - offsets[0])

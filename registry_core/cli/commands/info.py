@@ -1,0 +1,61 @@
+"""`registry-core info`."""
+
+import textwrap
+from pathlib import Path
+
+import attrs
+import click
+
+from registry_core.cli.options import names_dataset
+from registry_core.cli.output import echo, echo_json, echo_table
+from registry_core.cli.summary import echo_summary
+from registry_core.dataset.reader import load
+from registry_core.registry.catalogue import Details, default_in_words, details
+
+
+@click.command("info")
+@click.argument("target", metavar="NAME|DIR")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; for a dataset, its manifest.")
+def command(target: str, as_json: bool) -> None:
+    """Describe a plugin and its options, or a prepared dataset.
+
+    \b
+    Example:
+      registry-core info lm1b/subword
+      registry-core info pydoc-ids
+    """
+    if names_dataset(target):
+        dataset = load(Path(target))
+        if as_json:
+            echo_json(attrs.asdict(dataset.manifest))
+        else:
+            echo_summary(dataset)
+            for caveat in dataset.caveats():
+                echo(caveat)
+    elif as_json:
+        found = [_flat(each) for each in details(target)]
+        echo_json(found[0] if len(found) == 1 else found)
+    else:
+        for place, each in enumerate(details(target)):
+            if place:
+                echo()
+            _echo_details(each)
+
+
+def _flat(about: Details) -> dict[str, object]:
+    fields = attrs.asdict(about)
+    return {**fields.pop("listing"), **fields}
+
+
+def _echo_details(about: Details) -> None:
+    listing = about.listing
+    origin = f"{listing.distribution} {listing.version}".strip()
+    echo(f"{listing.name} ({listing.kind.replace('_', ' ')}, from {origin})\n\n{about.description}")
+    if about.options:
+        rows = [(each["name"], each["type"], default_in_words(each)) for each in about.options]
+        echo()
+        echo_table([("option", "takes", "default"), *rows], indent="  ")
+    names = ", ".join(listing.names) if len(listing.names) > 1 else ""
+    for label, text in (("Names", names), ("Licence", about.license), ("Cite", about.citation)):
+        if text:
+            echo("\n" + textwrap.fill(f"{label}: {text}", 100, break_on_hyphens=False))

@@ -1,0 +1,37 @@
+"""`registry-core list`."""
+
+import attrs
+import click
+
+from registry_core.cli.output import echo, echo_json, echo_table
+from registry_core.registry.catalogue import Listing, listings
+from registry_core.registry.hooks import KINDS, kind_named
+
+
+@click.command("list")
+@click.argument("kind_name", metavar="[KIND]", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every name of a family.")
+def command(kind_name: str | None, as_json: bool) -> None:
+    """List the problems, encoders, samplers, exporters and embedding formats.
+
+    \b
+    Example:
+      registry-core list encoders
+    """
+    found = {kind: listings(kind) for kind in ([kind_named(kind_name)] if kind_name else KINDS)}
+    if as_json:
+        echo_json([attrs.asdict(listing) for each in found.values() for listing in each])
+        return
+    for place, (kind, each) in enumerate(found.items()):
+        echo("\n" * bool(place) + f"{kind.label.capitalize()}s")
+        echo_table([(listing.name, _about(listing)) for listing in each], indent="  ")
+
+
+def _about(listing: Listing) -> str:
+    if listing.error:
+        return "Cannot be loaded; `registry-core plugins` says why."
+    if listing.alias_of:
+        return f"Another name for {listing.alias_of}."
+    if len(listing.names) > 1:
+        return f"{listing.summary} ({len(listing.names)} names, such as {listing.names[0]})"
+    return listing.summary

@@ -1,0 +1,61 @@
+"""`registry-core prepare`."""
+
+import contextlib
+from pathlib import Path
+
+import click
+
+from registry_core.cli.options import option_tables, path_option, set_option
+from registry_core.cli.summary import echo_summary
+from registry_core.dataset.choice import encoder_from_table
+from registry_core.dataset.cluster import dask_executor
+from registry_core.dataset.prepare import prepare
+from registry_core.errors import ConfigError
+from registry_core.registry.hooks import PROBLEM
+from registry_core.registry.lookup import create
+
+
+@click.command("prepare")
+@click.argument("name", metavar="PROBLEM")
+@click.option("--encoder", metavar="NAME", help="The encoder, if not the problem's default.")
+@click.option("--encoder-from", metavar="DIR", help="Use the encoder of this prepared dataset.")
+@path_option
+@set_option
+@click.option("--split", "splits", multiple=True, metavar="S", help="Prepare only this split.")
+@click.option(
+    "--out", metavar="DIR", type=click.Path(path_type=Path), help="Default: a folder in the cache."
+)
+@click.option("--workers", metavar="N", type=click.IntRange(1), help="Default: one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+@click.option("--force", is_flag=True, help="Replace another dataset, or mend a damaged one.")
+def command(
+    name: str,
+    encoder: str | None,
+    encoder_from: str | None,
+    path: str | None,
+    settings: tuple[str, ...],
+    splits: tuple[str, ...],
+    out: Path | None,
+    workers: int | None,
+    scheduler: str | None,
+    force: bool,
+) -> None:
+    """Encode a problem's text into a folder of token ids.
+
+    \b
+    Example:
+      registry-core prepare pydoc --out pydoc-ids
+      registry-core prepare text --path news.txt --set encoder.size=8192 --out news-ids
+    """
+    if scheduler and workers:
+        raise ConfigError("Give --workers or --scheduler, not both: a cluster has its own workers.")
+    tables = option_tables(settings, path, ("problem", "encoder"))
+    given = {"name": encoder, "from": encoder_from}
+    table = tables["encoder"] | {key: value for key, value in given.items() if value is not None}
+    problem = create(PROBLEM, name, tables["problem"], "problem.")
+    chosen = encoder_from_table(problem, table)
+    with dask_executor(scheduler) if scheduler else contextlib.nullcontext() as executor:
+        dataset = prepare(
+            problem, chosen, out=out, splits=splits, workers=workers, executor=executor, force=force
+        )
+    echo_summary(dataset)

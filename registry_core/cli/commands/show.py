@@ -1,0 +1,53 @@
+"""`registry-core show`."""
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+import click
+
+from registry_core.cli.options import names_dataset, option_tables, path_option, set_option
+from registry_core.cli.output import printable
+from registry_core.dataset.reader import load
+from registry_core.errors import blaming
+from registry_core.registry.hooks import PROBLEM
+from registry_core.registry.lookup import create
+
+
+@click.command("show")
+@click.argument("target", metavar="PROBLEM|DIR")
+@click.option("--split", metavar="S", help="Default: the first.")
+@click.option("-n", "count", metavar="N", type=click.IntRange(1), default=5, show_default=True)
+@path_option
+@set_option
+def command(
+    target: str, split: str | None, count: int, path: str | None, settings: tuple[str, ...]
+) -> None:
+    """Print the first examples of a problem or of a prepared dataset.
+
+    \b
+    Example:
+      registry-core show pydoc --split valid -n 3
+      registry-core show pydoc-ids
+    """
+    options = option_tables(settings, path, ("problem",))["problem"]
+    if names_dataset(target) and not options:
+        dataset = load(Path(target))
+        for number, row in enumerate(itertools.islice(dataset[split or dataset.splits[0]], count)):
+            lines = []
+            for field, ids in row.items():
+                text = dataset.encoder.decode(ids[:-1].tolist())
+                lines += [(field, text), ("ids", " ".join(map(str, ids)))]
+            _echo_example(number, lines)
+    else:
+        problem = create(PROBLEM, target, options, "problem.")
+        with blaming(f"The problem {target!r}", "to give its examples"):
+            examples = list(problem.examples(split or problem.splits[0], num_samples=count))
+        for number, example in enumerate(examples):
+            _echo_example(number, example.items())
+
+
+def _echo_example(number: int, lines: Collection[tuple[str, str]]) -> None:
+    width = max(len(label) for label, _ in lines)
+    for place, (label, text) in enumerate(lines):
+        click.echo(f"{'' if place else number:<4} {label:<{width}}  {printable(text)}")

@@ -1,0 +1,49 @@
+"""The `registry-core` command, which finds its subcommands in the package `commands`."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import click
+
+from registry_core.cli import commands
+from registry_core.cli.output import reporting
+from registry_core.registry.discovery import register
+from registry_core.version import __version__
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        with reporting():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Add the plugin in this Python file. May be repeated.",
+)
+@click.version_option(__version__, prog_name="registry-core")
+def main(plugins: tuple[Path, ...]) -> None:
+    """Turn a dataset's name into verified token ids, batches and negative samples.
+
+    \b
+    Example:
+      registry-core prepare pydoc --out pydoc-ids
+      registry-core show pydoc-ids
+    """
+    for path in plugins:
+        register(path)

@@ -1,0 +1,54 @@
+"""The options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from registry_core.dataset.manifest import MANIFEST
+from registry_core.errors import ConfigError
+from registry_core.registry.discovery import plugins_of
+from registry_core.registry.hooks import KINDS, PROBLEM
+from registry_core.registry.settings import parse_settings
+from registry_core.sources.files import DATASET_MARK
+
+path_option = click.option(
+    "--path", metavar="P", help="Where the text lies; short for --set problem.path=P."
+)
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set an option, such as problem.valid_set=tst2012. A value is TOML, or else a string.",
+)
+
+
+def option_tables(
+    settings: Sequence[str], path: str | None, tables: Sequence[str]
+) -> dict[str, dict[str, Any]]:
+    """The options given for each of `tables`, such as "problem"."""
+    found: dict[str, dict[str, Any]] = {table: {} for table in tables}
+    for key, value in parse_settings(settings).items():
+        table, _, option = key.partition(".")
+        if table not in found or not option:
+            forms = " or ".join(f"{each}.{key.rpartition('.')[2]}" for each in tables)
+            raise ConfigError(f"There is no setting {key!r} here. Did you mean {forms}?")
+        found[table][option] = value
+    if path is not None:
+        if "path" in found["problem"]:
+            raise ConfigError("Give --path or --set problem.path, not both.")
+        found["problem"]["path"] = path
+    return found
+
+
+def names_dataset(target: str) -> bool:
+    """Whether an argument that may be a name or a folder is the folder of a dataset."""
+    folder = Path(target)
+    if (folder / MANIFEST).exists() or (folder / DATASET_MARK).exists():
+        return True
+    # A folder of text may well be called `text`, or `lm1b`.
+    is_name = any(plugin.serves(target) for kind in KINDS for plugin in plugins_of(kind))
+    is_family = any(p.name.startswith(f"{target}/") for p in plugins_of(PROBLEM))
+    return folder.is_absolute() or (folder.is_dir() and not is_name and not is_family)

@@ -1,0 +1,84 @@
+"""How commands talk: results to standard output, notices and errors to standard error."""
+
+import contextlib
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+import click
+
+from registry_core.errors import Error
+
+_INTERRUPTED = 130
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage(), keep="\n"), err=True)
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Show the library's notices, and its errors as messages with no traceback."""
+    handler = _Notices()
+    loggers = [logging.getLogger(name) for name in ("registry_core", "registry_plugins")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly, as befits `| head`.
+    except (Error, OSError) as error:
+        raise click.ClickException(printable(str(error), keep="\n")) from error
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        raise click.exceptions.Exit(_INTERRUPTED) from None
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with its control characters escaped, so that it cannot steer a terminal."""
+
+    def escaped(match: re.Match[str]) -> str:
+        character = match.group()
+        # Joiners are part of ordinary spelling in Persian, Indic scripts and emoji.
+        is_control = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+        if not is_control or character in keep + "\u200c\u200d":
+            return character
+        return character.encode("unicode_escape").decode()
+
+    return re.sub(r"[^ -~]", escaped, text)
+
+
+def echo(text: str = "") -> None:
+    click.echo(printable(text, keep="\n"))
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def echo_table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
+    """Aligned columns. One that holds whole numbers is aligned to the right."""
+    cells = [[f"{c:,}" if isinstance(c, int) else printable(str(c)) for c in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    numeric = [any(isinstance(c, int) for c in column) for column in zip(*rows, strict=True)]
+    for row in cells:
+        padded = [
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(row, widths, numeric, strict=True)
+        ]
+        click.echo((indent + "  ".join(padded)).rstrip())
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"

@@ -1,0 +1,143 @@
+"""The contract of a plugin that turns text into ids and back."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from registry_core.arrays import Ragged
+from registry_core.errors import ConfigError, DataError, PluginError, check_integer
+from registry_core.kinds.blocks import Block
+
+
+class Specials(NamedTuple):
+    """The ids that are not text. An encoder may lack any of them."""
+
+    pad: int | None = None
+    eos: int | None = None
+    bos: int | None = None
+    unk: int | None = None
+
+
+class Encoder(abc.ABC):
+    """Write `vocab_size`, `specials`, `encode` and `decode`; the rest is optional."""
+
+    # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
+    if TYPE_CHECKING:
+
+        @property
+        def vocab_size(self) -> int: ...
+        @property
+        def specials(self) -> Specials: ...
+        @property
+        def needs_fit(self) -> bool: ...
+
+    else:
+        needs_fit = False
+
+    @abc.abstractmethod
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text`, with no EOS."""
+
+    @abc.abstractmethod
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of `ids`."""
+
+    def encode_batch(self, texts: Sequence[str]) -> Ragged:
+        """`encode` for each text. Override it where whole blocks can go faster."""
+        if isinstance(texts, str):
+            raise DataError("Expected a list of strings and got one string. Put it in a list.")
+        return Ragged.from_rows(map(self.encode, texts))
+
+    def fit(self, blocks: Iterable[Block]) -> Encoder:
+        """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
+        raise PluginError(f"{type(self).__name__} has no fit method, so it cannot learn.")
+
+    def save(self, folder: Path) -> None:
+        """Write all that `load` needs into `folder`. An encoder without one is kept as options."""
+        raise PluginError(f"{type(self).__name__} has no files to save; its options describe it.")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """The encoder that `save` wrote into `folder`."""
+        raise PluginError(f"{cls.__name__} needs a class method load(folder) to match its save.")
+
+    def tokens(self) -> Sequence[str]:
+        """The text of each id, for matching ids with the words of an embedding table."""
+        return [self.decode([number]) for number in range(self.vocab_size)]
+
+    def check_ids(self, ids: Iterable[int]) -> list[int]:
+        """For `decode`: `ids` as a list, or an error that names one outside the vocabulary."""
+        listed: list[int] = ids.tolist() if hasattr(ids, "tolist") else list(map(int, ids))
+        for extreme in (min(listed), max(listed)) if listed else ():
+            if not 0 <= extreme < self.vocab_size:
+                raise DataError(
+                    f"The id {extreme} is outside the vocabulary, 0 to {self.vocab_size - 1}."
+                )
+        return listed
+
+    def encode_padded(
+        self,
+        texts: Sequence[str],
+        *,
+        prepend_bos: bool = False,
+        append_eos: bool = False,
+        max_num_tokens: int | None = 32,
+        keep_eos: bool = False,
+    ) -> npt.NDArray[np.int32]:
+        """One row a text, `max_num_tokens` wide (None: as wide as the longest), cut on the right.
+
+        A cut row loses its EOS unless `keep_eos`. BOS is 0 where the encoder has none, and EOS
+        fills short rows where it has no pad id.
+        """
+        keep_eos = keep_eos and append_eos
+        if max_num_tokens is not None:
+            check_integer("max_num_tokens", max_num_tokens, 1)
+            if max_num_tokens == 1 and prepend_bos and keep_eos:
+                raise ConfigError("max_num_tokens=1 leaves no room for both BOS and a kept EOS.")
+        rows = self.encode_batch(texts)
+        if append_eos:
+            eos = required_eos(self, "append_eos")
+            rows = Ragged(rows.values.astype(np.int32), rows.offsets).ending_in(eos)
+        skip = int(prepend_bos)
+        lengths = rows.lengths + skip
+        width = int(lengths.max(initial=0)) if max_num_tokens is None else max_num_tokens
+        pad = self.specials.pad
+        if pad is None:
+            pad = required_eos(self, "Padding without a pad id") if (lengths < width).any() else 0
+        padded = np.full((len(rows), width), pad, np.int32)
+        kept = np.minimum(lengths, width) - skip
+        filled = np.arange(width - skip) < kept[:, None]
+        padded[:, skip:][filled] = Ragged.gather(rows.values, rows.offsets[:-1], kept).values
+        padded[:, :skip] = self.specials.bos or 0
+        if keep_eos:
+            padded[lengths > width, -1:] = eos
+        return padded
+
+    def decode_batch(self, rows: Iterable[Any]) -> list[str]:
+        """Each row's text up to its EOS, without pad and BOS: what a scorer should see."""
+        pad, eos, bos, _ = self.specials
+        texts = []
+        for row in rows.tolist() if hasattr(rows, "tolist") else rows:
+            ids = row.tolist() if hasattr(row, "tolist") else list(row)
+            if ids[:1] == [bos]:
+                del ids[0]  # First, since BOS may be the same id as EOS.
+            if eos in ids:
+                del ids[ids.index(eos) :]
+            texts.append(self.decode([number for number in ids if number not in (pad, bos)]))
+        return texts
+
+
+def required_eos(encoder: Encoder, purpose: str) -> int:
+    if encoder.specials.eos is None:
+        where = "with its option `eos`" if hasattr(encoder, "eos") else "in its `specials`"
+        raise ConfigError(
+            f"{purpose} needs an EOS, and the encoder {type(encoder).__name__} marks none. "
+            f"Name one {where}."
+        )
+    return encoder.specials.eos

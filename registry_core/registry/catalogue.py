@@ -1,0 +1,126 @@
+"""Describe what is registered, for people and for JSON. This imports every plugin it covers."""
+
+import inspect
+import json
+from typing import Any
+
+import attrs
+
+from registry_core.errors import NotFoundError, PluginError, suggest
+from registry_core.registry.discovery import plugins_of
+from registry_core.registry.hooks import KINDS, Kind
+from registry_core.registry.lookup import Entry, entries_of, find, known_names
+from registry_core.registry.options import Option, describe, options_of, to_plain
+from registry_core.registry.plugins import Plugin, class_of
+
+
+@attrs.frozen
+class Listing:
+    """One name, or a family of names such as the language pairs of a corpus."""
+
+    kind: str
+    name: str
+    names: tuple[str, ...]
+    summary: str
+    distribution: str
+    version: str
+    alias_of: str | None = None
+    error: str | None = None
+
+
+@attrs.frozen
+class Details:
+    listing: Listing
+    description: str
+    options: tuple[dict[str, Any], ...]
+    citation: str
+    license: str
+
+
+def listings(kind: Kind[Any]) -> list[Listing]:
+    found: dict[Listing, None] = {}
+    for plugin in plugins_of(kind):
+        try:
+            found |= dict.fromkeys(_listing(entries) for entries in _groups(plugin))
+        except PluginError as error:
+            about = (plugin.distribution, plugin.version)
+            found[Listing(kind.name, plugin.name, (), "", *about, error=str(error))] = None
+    return sorted(found, key=lambda listing: listing.name)
+
+
+def details(name: str) -> list[Details]:
+    """What each kind has under `name`, which may be a family's."""
+    found: list[Details] = []
+    for kind in KINDS:
+        for plugin in plugins_of(kind):
+            if plugin.name.startswith(f"{name}/") or plugin.name == name or not plugin.entry_point:
+                groups = [g for g in _groups(plugin) if g[0].name.startswith(f"{name}/")]
+                found += map(_details, groups)
+        if any(plugin.serves(name) for plugin in plugins_of(kind)):
+            try:
+                found.append(_details([find(kind, name)]))
+            except NotFoundError:
+                continue
+    if not found:
+        known = [each for kind in KINDS for each in known_names(kind)]
+        raise NotFoundError(f"No plugin or dataset is called {name!r}. {suggest(name, known)}")
+    return found
+
+
+def _groups(plugin: Plugin) -> list[list[Entry]]:
+    groups: dict[tuple[str, type], list[Entry]] = {}
+    for entry in entries_of(plugin):
+        key = entry.name.partition("/")[0], class_of(entry.factory)
+        groups.setdefault(key, []).append(entry)
+    return list(groups.values())
+
+
+def _listing(entries: list[Entry]) -> Listing:
+    name, factory, plugin = entries[0]
+    first_name = next(key for key, other in plugin.factories().items() if other is factory)
+    return Listing(
+        kind=plugin.kind.name,
+        name=name if len(entries) == 1 else f"{name.partition('/')[0]}/*",
+        names=tuple(entry.name for entry in entries),
+        summary=_description(entries[0]).partition("\n")[0],
+        distribution=plugin.distribution,
+        version=plugin.version,
+        alias_of=None if first_name == name else first_name,
+    )
+
+
+def _description(entry: Entry) -> str:
+    return inspect.cleandoc(vars(class_of(entry.factory)).get("__doc__") or "")
+
+
+def _details(entries: list[Entry]) -> Details:
+    cls = class_of(entries[0].factory)
+    citation, licence = (getattr(cls, name, "") for name in ("citation", "license"))
+    return Details(
+        _listing(entries),
+        _description(entries[0]),
+        tuple(map(_option, options_of(entries[0].factory).values())),
+        citation if isinstance(citation, str) else "",
+        licence if isinstance(licence, str) else "",
+    )
+
+
+def _option(option: Option) -> dict[str, Any]:
+    required = option.default is attrs.NOTHING
+    try:
+        default = None if required else to_plain(option.default)
+    except TypeError:
+        default = repr(option.default)
+    return {
+        "name": option.name,
+        "type": describe(option.type),
+        "required": required,
+        "default": default,
+    }
+
+
+def default_in_words(option: dict[str, Any]) -> str:
+    if option["required"]:
+        return "required"
+    unset = option["default"] is None or option["default"] == []
+    return "" if unset else json.dumps(option["default"], ensure_ascii=False)

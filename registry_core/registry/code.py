@@ -1,0 +1,101 @@
+"""Identify the code behind a plugin's class, so that an edit never meets an old dataset."""
+
+import ast
+import functools
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from registry_core.sources.digests import digest_of, sha256_of
+
+_CODE_SUFFIXES = (".py", ".so", ".pyd")
+_CORE = Path(__file__).resolve().parent.parent
+
+
+@functools.cache
+def core_digest() -> str:
+    return _digest(_package_files(_CORE))
+
+
+@functools.cache
+def code_digest(cls: type) -> str | None:
+    """A digest of `code_files`, or None if there are none, as for a class from a notebook.
+
+    The first answer stands: the code that is running does not change when its file does.
+    """
+    files = code_files(cls)
+    return _digest(files) if files else None
+
+
+@functools.cache
+def code_files(cls: type) -> tuple[Path, ...]:
+    """The packages that define `cls` and its bases; for a lone module, those it imports nearby."""
+    files: dict[Path, None] = {}
+    for ancestor in cls.__mro__:
+        package = ancestor.__module__.partition(".")[0]
+        if package == "registry_core" or package in sys.stdlib_module_names:
+            continue
+        origins = sorted(set(_origins(ancestor)))
+        # A class made inside a function can differ from call to call.
+        if "<locals>" in ancestor.__qualname__ or not origins:
+            return ()
+        for origin in origins:
+            if not origin.is_file():
+                return ()
+            _collect(origin.resolve(), files)
+    return tuple(files)
+
+
+def _origins(cls: type) -> Iterator[Path]:
+    if file := getattr(sys.modules.get(cls.__module__), "__file__", None):
+        yield Path(file)
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("__"):
+            yield Path(inspect.unwrap(member).__code__.co_filename)
+
+
+def _collect(file: Path, files: dict[Path, None]) -> None:
+    if file in files:
+        return
+    top = file
+    while (top.parent / "__init__.py").is_file() and top.parent != top:
+        top = top.parent
+    if top != file:
+        files.update(dict.fromkeys(_package_files(top)))
+        return
+    files[file] = None
+    # The neighbours of an installed module are other people's packages.
+    if not is_installed(file):
+        for name in _imported_names(file):
+            for neighbour in (file.with_name(f"{name}.py"), file.with_name(name) / "__init__.py"):
+                if neighbour.is_file():
+                    _collect(neighbour, files)
+
+
+def is_installed(file: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
+
+
+def _package_files(folder: Path) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and entry.name.isidentifier():
+            yield from _package_files(entry)
+        elif entry.suffix in _CODE_SUFFIXES and entry.is_file():
+            yield entry
+
+
+def _digest(files: Iterable[Path]) -> str:
+    return digest_of([sha256_of(file) for file in files])[:16]

@@ -1,0 +1,1 @@
+"""What plugins need to reach their text: downloads, archives, files and lines."""

@@ -1,0 +1,51 @@
+"""The cache folder, which holds downloads, unpacked archives and datasets that have no `out`."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from registry_core.errors import DataError
+
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("REGISTRY_CORE_CACHE")
+    if chosen:
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("registry-core")
+
+
+@contextlib.contextmanager
+def locked(lock_file: Path, guarded: Path) -> Iterator[None]:
+    """Take turns with other processes at `guarded`. The lock ends with its process."""
+    import filelock
+
+    lock = filelock.FileLock(lock_file)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        log.info("Waiting for another process that is working on %s", guarded)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def working_on(entry: Path) -> Iterator[None]:
+    """Hold the lock of one entry of the cache, and explain a failure to write there."""
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with locked(entry.with_name(f".{entry.name}.lock"), entry):
+            yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write {entry}: {error.strerror or error}. Free some space there, "
+            "or set REGISTRY_CORE_CACHE to another folder."
+        ) from error

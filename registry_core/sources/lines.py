@@ -1,0 +1,184 @@
+"""Read a text file as blocks of lines.
+
+Only LF and CRLF end a line, and the last may lack its end. A byte-order mark at the start is
+dropped. Nothing else changes: blank lines are kept, and so is white space.
+"""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from registry_core.arrays import Texts
+from registry_core.errors import ConfigError, DataError
+
+MAX_LINE_BYTES = 64 * 2**20
+# Small enough that the arrays made from a block stay in the processor's cache.
+_BLOCK_BYTES = 2**18
+
+_OPENERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
+COMPRESSED_SUFFIXES = tuple(_OPENERS)
+
+
+class _BadLineError(Exception):
+    """A fault in the line after the last one given out."""
+
+
+def read_lines(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str = "utf-8",
+    start: int = 0,
+    stop: int | None = None,
+) -> Iterator[Texts]:
+    """Blocks of the lines of `path`, which may be compressed (.gz, .bz2, .xz).
+
+    `start` and `stop` keep the lines that begin in that range of bytes; see `line_ranges`.
+    """
+    path = Path(path)
+    given = 0
+    try:
+        with _OPENERS.get(path.suffix.lower(), _open_plain)(path) as file:
+            chunks = _as_utf8(_chunks(file, start, stop), _codec(encoding))
+            for data in _whole_lines(chunks, from_top=start == 0):
+                lines = _split(data)
+                yield lines
+                given += len(lines)
+    except _BadLineError as error:
+        line = line_number(path, start) + given
+        raise DataError(f"{path}, line {line}: {error}") from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
+        raise DataError(f"Cannot read {path}: {cause}.") from error
+
+
+def line_ranges(path: Path, size: int, *, encoding: str = "utf-8") -> list[tuple[int, int | None]]:
+    """Pairs of `start` and `stop`, about `size` bytes apart, that give each line once.
+
+    A file that is compressed or not UTF-8 can only be read from its start, so it has one range.
+    """
+    if path.suffix.lower() in _OPENERS or _codec(encoding) != "utf-8":
+        return [(0, None)]
+    starts = range(0, max(path.stat().st_size, 1), size)
+    return list(zip(starts, [*starts[1:], None], strict=True))
+
+
+def line_number(path: Path, start: int) -> int:
+    """The number, from 1, of the first line that `read_lines(path, start=start)` gives."""
+    if not start:
+        return 1
+    with path.open("rb") as file:
+        return 1 + sum(chunk.count(b"\n") for chunk in _chunks(file, 0, start))
+
+
+def _open_plain(path: Path) -> io.BufferedIOBase:
+    return path.open("rb")
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ConfigError(f"The option encoding names no text encoding: {encoding!r}.") from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def _chunks(file: io.BufferedIOBase, start: int, stop: int | None) -> Iterator[bytes]:
+    """The bytes of the lines that begin from `start` up to `stop`."""
+    place = start
+    if start:
+        # The line under way belongs to the range before this one.
+        place = file.seek(start - 1)
+        while (stop is None or place < stop) and (skipped := file.readline(_BLOCK_BYTES)):
+            place += len(skipped)
+            if skipped.endswith(b"\n"):
+                break
+    chunk = b"\n"
+    while stop is None or place < stop:
+        chunk = file.read(_BLOCK_BYTES if stop is None else min(_BLOCK_BYTES, stop - place))
+        if not chunk:
+            return
+        place += len(chunk)
+        yield chunk
+    while not chunk.endswith(b"\n") and (chunk := file.readline(_BLOCK_BYTES)):
+        yield chunk
+
+
+def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        for chunk in chunks:
+            state = decoder.getstate()
+            text = decoder.decode(chunk)
+            yield chunk if encoding == "utf-8" else text.encode()
+        chunk, state = b"", decoder.getstate()
+        decoder.decode(chunk, final=True)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            # Hand over the lines before the bad byte, so that its line is the next one.
+            decoder.setstate(state)
+            sound = max(0, len(chunk) - (len(error.object) - error.start))
+            text = decoder.decode(chunk[:sound]) if sound else ""
+            if "\n" in text:
+                yield chunk[:sound] if encoding == "utf-8" else text.encode()
+        raise _BadLineError(
+            f"this is not valid {encoding.upper()} ({getattr(error, 'reason', error)}). "
+            "Save the file as UTF-8, or name its encoding in the option `encoding`."
+        ) from error
+
+
+def _whole_lines(chunks: Iterator[bytes], from_top: bool) -> Iterator[bytes]:
+    """The same bytes, regrouped so that each block ends with a line end."""
+    held: list[bytes] = []
+    held_bytes, first_line = 0, from_top
+    for chunk in chunks:
+        if first_line and not held:
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+            _refuse_wide_encoding(chunk)
+        end = chunk.rfind(b"\n") + 1
+        if held_bytes + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
+            if first_line:
+                _refuse_cr_line_ends(held[0])
+            raise _BadLineError(f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+        if end:
+            yield b"".join([*held, memoryview(chunk)[:end]])
+            held, held_bytes, first_line = [], 0, False
+        held.append(chunk[end:])
+        held_bytes += len(chunk) - end
+    if held_bytes:
+        last = b"".join(held)
+        if first_line:
+            _refuse_cr_line_ends(last)
+        yield last + b"\n"
+
+
+def _refuse_wide_encoding(head: bytes) -> None:
+    # UTF-16 without a byte-order mark is valid UTF-8, and would be read as nonsense.
+    if b"\0" in head and head.count(b"\0") > max(2, len(head) // 3):
+        raise _BadLineError(
+            "the file is full of zero bytes, as UTF-16 and binary files are. If it is text, "
+            "save it as UTF-8, or name its encoding in the option `encoding`."
+        )
+
+
+def _refuse_cr_line_ends(only_line: bytes) -> None:
+    if b"\r" in only_line:
+        raise _BadLineError("the file has CR line ends only. Save it with LF or CRLF line ends.")
+
+
+def _split(data: bytes) -> Texts:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0x0A)
+    return Texts(data.replace(b"\n", b""), np.concatenate([[0], ends - np.arange(len(ends))]))
