@@ -35,7 +35,8 @@ from registry_core.sources.atomic import atomic_write
 from registry_core.sources.downloads import Download, offline
 from registry_core.sources.files import find_files
 from registry_core.sources.lines import COMPRESSED_SUFFIXES, line_number, line_ranges, read_lines
-from registry_core.spans import Spans, SpanTable, find_words, mark_non_ascii
+from registry_core.span_table import SpanTable
+from registry_core.spans import Spans, find_words, mark_non_ascii
 from registry_core.version import __version__
 
 __all__ = [

@@ -20,7 +20,7 @@ from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.spans import count_words
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**21
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200

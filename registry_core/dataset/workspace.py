@@ -16,7 +16,7 @@ import attrs
 from registry_core.dataset.checks import find_faults, leads_outside
 from registry_core.dataset.manifest import MANIFEST, File, Manifest, from_json, to_json
 from registry_core.errors import DataError, Error
-from registry_core.sources.atomic import atomic_write, publish
+from registry_core.sources.atomic import atomic_write, flush
 from registry_core.sources.cache import locked
 from registry_core.sources.files import DATASET_MARK
 
@@ -44,7 +44,7 @@ class Workspace:
         self._note(f"{name}.receipt", _Files(tuple(files)))
         for file, finished in files.items():
             (self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
-            publish(finished, self.out / file.path)
+            finished.replace(self.out / file.path)
         self._note(f"{name}.done", record)
 
     def delivered(self, name: str, cls: type[T]) -> T | None:
@@ -71,6 +71,9 @@ class Workspace:
 
     def finish(self, manifest: Manifest, replaced: Manifest | None) -> None:
         """Make the dataset appear, and then remove the one that it replaces."""
+        # Only now, since `delivered` checks the files of an earlier run whatever ended it.
+        for file in manifest.files():
+            flush(self.out / file.path)
         if replaced:
             self._note(f"replaced {replaced.fingerprint}.receipt", _Files(tuple(replaced.files())))
         with atomic_write(self.out / MANIFEST, scratch=self.scratch) as temporary:
@@ -78,8 +81,8 @@ class Workspace:
         tidy(self.out, keep=manifest)
 
     def _note(self, name: str, record: object) -> None:
-        with atomic_write(self.scratch / name) as temporary:
-            temporary.write_bytes(to_json(record))
+        # A note that is cut short is not valid JSON, and so counts as absent.
+        (self.scratch / name).write_bytes(to_json(record))
 
 
 @contextlib.contextmanager

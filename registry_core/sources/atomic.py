@@ -24,6 +24,10 @@ def atomic_write(path: str | os.PathLike[str], *, scratch: Path | None = None) -
 
 def publish(finished: Path, target: Path) -> None:
     """Rename a file once it is on disk, so that a power cut cannot leave the name without it."""
-    with finished.open("r+b") as file:
-        os.fsync(file.fileno())
+    flush(finished)
     finished.replace(target)
+
+
+def flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import attrs
-import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders._vocabulary_files import (
@@ -80,9 +78,10 @@ class Word(rc.Encoder):
 
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         texts = rc.Texts.of(texts)
-        table, id_of_number = self._table
         words = rc.find_words(texts)
-        return rc.Ragged(id_of_number.take(table.find(texts, words)), words.offsets)
+        return rc.Ragged(
+            self._table.find(texts, words, missing=self.specials.unk or 0), words.offsets
+        )
 
     def decode(self, ids: Sequence[int]) -> str:
         words = self.tokens()
@@ -138,10 +137,8 @@ class Word(rc.Encoder):
         return {word: number for number, word in enumerate(self.tokens())}
 
     @functools.cached_property
-    def _table(self) -> tuple[rc.SpanTable, npt.NDArray[np.int32]]:
-        # The table gives -1 for an unknown word, which selects the last id here.
-        ids = np.array([*self._ids.values(), self.specials.unk], np.int32)
-        return rc.SpanTable(self._ids), ids
+    def _table(self) -> rc.SpanTable:
+        return rc.SpanTable(self._ids)
 
 
 def _first_of(marks: list[str], *names: str) -> str | None:

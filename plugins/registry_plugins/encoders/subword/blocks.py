@@ -3,6 +3,7 @@
 Only a token that has not been seen before goes through the scalar definition.
 """
 
+import collections
 import threading
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 import registry_core as rc
 from registry_plugins.encoders.subword.definition import Vocabulary
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**21
 # The memory of tokens starts afresh past either limit, so it never grows with the corpus.
 _MOST_TOKENS = 2**20
 _MOST_BYTES = 2**25
@@ -46,38 +47,35 @@ class BlockEncoder:
             return rc.Ragged.concatenate(map(self._encode, texts.blocks(_BLOCK_BYTES)))
 
     def _forget(self) -> None:
+        # A token's value in the table is `start << 32 | length`, the place of its ids in `_ids`.
         self._table = rc.SpanTable()
-        self._bytes = self._used = 0
-        # Token n has the ids `_ids[start : start + length]`, where `_runs[n]` is that pair.
-        self._runs = np.empty((1024, 2), np.int32)
         self._ids = np.empty(1024, np.min_scalar_type(len(self._vocabulary.entries)))
+        self._bytes = self._used = 0
 
     def _encode(self, texts: rc.Texts) -> rc.Ragged:
         if len(self._table) > _MOST_TOKENS or self._bytes > _MOST_BYTES:
             self._forget()
         tokens = find_tokens(texts)
-        numbers = self._table.find(texts, tokens)
-        unseen = np.flatnonzero(numbers < 0)
+        places = self._table.find(texts, tokens)
+        unseen = np.flatnonzero(places < 0)
         if len(unseen):
             bounds = zip(tokens.starts[unseen].tolist(), tokens.ends[unseen].tolist(), strict=True)
-            numbers[unseen] = self._learn([texts.buffer[start:end] for start, end in bounds])
-        runs = self._runs.take(numbers, axis=0)
-        by_token = rc.Ragged.gather(self._ids, runs[:, 0], runs[:, 1])
+            places[unseen] = self._learn([texts.buffer[start:end] for start, end in bounds])
+        by_token = rc.Ragged.gather(self._ids, places >> 32, places & 0xFFFFFFFF)
         return rc.Ragged(by_token.values, by_token.offsets[tokens.offsets])
 
     def _learn(self, occurrences: list[bytes]) -> list[int]:
-        """Number the new tokens, and return the number of each occurrence."""
-        first = len(self._table)
-        numbers = {token: number for number, token in enumerate(dict.fromkeys(occurrences), first)}
-        tokens = rc.Texts(b"".join(numbers), rc.offsets_of(list(map(len, numbers))))
+        """Remember the new tokens, and return the value of each occurrence."""
+        # The commonest go first, and so get the table's quickest slots.
+        new = [token for token, _ in collections.Counter(occurrences).most_common()]
+        tokens = rc.Texts(b"".join(new), rc.offsets_of(list(map(len, new))))
         rows = rc.Ragged.from_rows(map(self._vocabulary.encode_token, tokens))
-        stop, used = first + len(rows), self._used + len(rows.values)
-        if stop > len(self._runs):
-            self._runs = np.resize(self._runs, (2 * stop, 2))
+        places = (self._used + rows.offsets[:-1]) << 32 | rows.lengths
+        used = self._used + len(rows.values)
         if used > len(self._ids):
             self._ids = np.resize(self._ids, 2 * used)
-        self._runs[first:stop] = np.column_stack([self._used + rows.offsets[:-1], rows.lengths])
         self._ids[self._used : used] = rows.values
         self._used, self._bytes = used, self._bytes + len(tokens.buffer)
-        self._table.add(tokens)
-        return [numbers[token] for token in occurrences]
+        self._table.add(tokens, places)
+        place_of = dict(zip(new, places.tolist(), strict=True))
+        return [place_of[token] for token in occurrences]

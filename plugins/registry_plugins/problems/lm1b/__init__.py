@@ -77,7 +77,7 @@ class _Cleaned(_Lm1b):
 
 @functools.lru_cache(maxsize=1)
 def _known_words(word_list: Path, _version: object) -> rc.SpanTable:
-    return rc.SpanTable(dict.fromkeys(layout.read_word_list(word_list)))
+    return rc.SpanTable(dict.fromkeys(layout.read_word_list(word_list), 0))
 
 
 @attrs.frozen

@@ -1,0 +1,60 @@
+"""What the benchmarks share: running a command under measurement, and printing results."""
+
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import psutil
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_mb: float  # Of the largest process, without the files that it has mapped.
+
+
+def measure(*command, env=None) -> Run:
+    """Run a command to its end, sampling the memory of its processes."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        list(map(str, command)),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env=os.environ | (env or {}),
+    )
+    while True:
+        try:
+            errors = process.communicate(timeout=0.1)[1]
+            break
+        except subprocess.TimeoutExpired:
+            peak = max(peak, _largest(process))
+    if process.returncode:
+        sys.exit(errors.decode())
+    return Run(time.perf_counter() - start, peak / 1e6)
+
+
+def _largest(process) -> int:
+    try:
+        sizes = [each.memory_info() for each in [process, *process.children(recursive=True)]]
+    except psutil.NoSuchProcess:
+        return 0
+    return max(size.rss - getattr(size, "shared", 0) for size in sizes)
+
+
+def registry_core(*arguments, env=None) -> Run:
+    return measure(sys.executable, "-m", "registry_core", *arguments, env=env)
+
+
+def best_of(repeats, function) -> float:
+    """The shortest time that `function` takes, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def report(measure, result, target=""):
+    print(f"{measure:<58} {result}" + (f"  (target: {target})" if target else ""), flush=True)
