@@ -71,6 +71,10 @@ class Encoder(abc.ABC):
         """The text of each id, for matching ids with the words of an embedding table."""
         return [self.decode([number]) for number in range(self.vocab_size)]
 
+    def is_ordinary(self, number: int) -> bool:
+        """Whether this pad or BOS id is a piece of text too, which `decode_batch` must keep."""
+        return False
+
     def check_ids(self, ids: Iterable[int]) -> list[int]:
         """For `decode`: `ids` as a list, or an error that names one outside the vocabulary."""
         listed: list[int] = ids.tolist() if hasattr(ids, "tolist") else list(map(int, ids))
@@ -120,16 +124,26 @@ class Encoder(abc.ABC):
         return padded
 
     def decode_batch(self, rows: Iterable[Any]) -> list[str]:
-        """Each row's text up to its EOS, without pad and BOS: what a scorer should see."""
+        """Each row's text up to its EOS, without pad and BOS: what a scorer should see.
+
+        A BOS that is also a piece of text is dropped only at the start, and such a pad at the end.
+        """
         pad, eos, bos, _ = self.specials
+        markers = {each for each in (pad, bos) if each is not None and not self.is_ordinary(each)}
         texts = []
         for row in rows.tolist() if hasattr(rows, "tolist") else rows:
-            ids = row.tolist() if hasattr(row, "tolist") else list(row)
+            ids = row.tolist() if hasattr(row, "tolist") else row
+            if isinstance(ids, str) or not isinstance(ids, Iterable):
+                raise DataError(f"Expected rows of ids and got {ids!r}. Put a lone row in a list.")
+            ids = list(ids)
             if ids[:1] == [bos]:
                 del ids[0]  # First, since BOS may be the same id as EOS.
             if eos in ids:
                 del ids[ids.index(eos) :]
-            texts.append(self.decode([number for number in ids if number not in (pad, bos)]))
+            else:
+                while ids and ids[-1] == pad:
+                    ids.pop()
+            texts.append(self.decode([number for number in ids if number not in markers]))
         return texts
 
 

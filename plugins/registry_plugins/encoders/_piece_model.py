@@ -1,0 +1,98 @@
+"""What the encoders `sentencepiece` and `t5` share: a model that the library runs."""
+
+import abc
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+import registry_core as rc
+from registry_plugins.encoders._library_text import as_ragged, utf8_rows
+
+_MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
+_WORD_START = "▁"
+
+
+@attrs.frozen
+class PieceModel(rc.Encoder):
+    bos_id: int | None = attrs.field(default=None, kw_only=True)
+    _proto: bytes | None = attrs.field(default=None, kw_only=True, repr=False)
+
+    @abc.abstractmethod
+    def serialized(self) -> bytes:
+        """The contents of the model's file."""
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._processor.encode(utf8_rows([text])[0])
+        return ids
+
+    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
+        return as_ragged(self._processor.encode(utf8_rows(texts), num_threads=1))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._processor.decode(self.check_ids(ids)))
+
+    def tokens(self) -> list[str]:
+        """A piece that starts a word is spelt as text; one that does not has ## in front."""
+        return [self._token(number) for number in range(len(self._processor))]
+
+    def is_ordinary(self, number: int) -> bool:
+        return number < len(self._processor) and not self._processor.is_control(number)
+
+    def save(self, folder: Path) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, _MODEL_FILE).write_bytes(self.serialized())
+        Path(folder, _OPTIONS_FILE).write_text(json.dumps(self._saved_options()))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        options = json.loads(Path(folder, _OPTIONS_FILE).read_bytes())
+        # The folder may be a stranger's, so it must not set an option that names a file.
+        kept = {name: options[name] for name in ("bos_id", "eos") if name in options}
+        return cls(proto=read_model(Path(folder, _MODEL_FILE)), **kept)
+
+    def _saved_options(self) -> dict[str, object]:
+        return {"bos_id": self.bos_id}
+
+    def _check_bos_id(self) -> None:
+        if self.bos_id is not None and not 0 <= self.bos_id < self.vocab_size:
+            raise rc.ConfigError(
+                f"The option bos_id must be an id from 0 to {self.vocab_size - 1}, "
+                f"not {self.bos_id}."
+            )
+
+    def _token(self, number: int) -> str:
+        model = self._processor
+        piece: str = model.id_to_piece(number)
+        if model.is_control(number) or model.is_unknown(number) or model.is_byte(number):
+            return piece
+        if piece.startswith(_WORD_START):
+            return piece[1:] or piece
+        return f"##{piece}"
+
+    @functools.cached_property
+    def _processor(self) -> Any:
+        return _open(self.serialized())
+
+
+def read_model(path: Path) -> bytes:
+    try:
+        proto = path.read_bytes()
+        _open(proto).encode("")  # The library takes an empty file, and fails only here.
+    except OSError as error:
+        raise rc.DataError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (RuntimeError, ValueError) as error:
+        raise rc.DataError(
+            f"{path} is not a SentencePiece model, or is cut short. Give the binary .model file, "
+            "not its .vocab list; a tokenizer.json goes to the encoder 'huggingface'."
+        ) from error
+    return proto
+
+
+def _open(proto: bytes) -> Any:
+    import sentencepiece
+
+    return sentencepiece.SentencePieceProcessor(model_proto=proto, num_threads=1)

@@ -1,0 +1,62 @@
+"""The encoder `t5`."""
+
+import itertools
+from collections.abc import Sequence
+
+import attrs
+
+import registry_core as rc
+from registry_plugins.encoders._piece_model import PieceModel
+
+MODEL = rc.Download(
+    [
+        f"https://huggingface.co/google-t5/t5-small/resolve/{revision}/spiece.model"
+        for revision in ("df1b051c49625cf57a3d0d8d3863ed4d13564fe4", "main")
+    ],
+    sha256="d60acb128cf7b7f2536e8f38a5b18a05535c9e14c7a355904270e15b0945ea86",
+    size=791_656,
+)
+_PIECES, _SENTINELS = 32_000, 100
+
+
+@attrs.frozen
+class T5(PieceModel):
+    """T5's SentencePiece model with its 100 sentinels, downloaded once (0.8 MB).
+
+    Pad is 0, EOS 1 and unknown 2. <extra_id_N> is id 32099 - N, and no text encodes to it. There
+    is no BOS unless `bos_id` names one. The model knows English, German, French and Romanian;
+    most other scripts become unknown.
+    """
+
+    vocab_size = _PIECES + _SENTINELS
+
+    def __attrs_post_init__(self) -> None:
+        self._check_bos_id()
+
+    @property
+    def specials(self) -> rc.Specials:
+        return rc.Specials(pad=0, eos=1, bos=self.bos_id, unk=2)
+
+    def serialized(self) -> bytes:
+        return self._proto or MODEL.fetch().read_bytes()
+
+    def decode(self, ids: Sequence[int]) -> str:
+        parts: list[str] = []
+        for is_piece, run in itertools.groupby(self.check_ids(ids), lambda each: each < _PIECES):
+            if is_piece:
+                parts.append(self._processor.decode(list(run)))
+            else:
+                parts += map(_sentinel, run)
+        return " ".join(filter(None, parts))
+
+    def tokens(self) -> list[str]:
+        return [*super().tokens(), *map(_sentinel, range(_PIECES, self.vocab_size))]
+
+
+def _sentinel(number: int) -> str:
+    return f"<extra_id_{_PIECES + _SENTINELS - 1 - number}>"
+
+
+@rc.hookimpl
+def register_encoders() -> dict[str, type[rc.Encoder]]:
+    return {"t5": T5}

@@ -1,0 +1,109 @@
+"""Small problems, encoders and tokenizer files for the tests of encoders and exporters."""
+
+import json
+import random
+
+import attrs
+
+import registry_core as rc
+
+
+def sentences(count, seed=0):
+    """Invented text with enough variety to learn a vocabulary from."""
+    rng = random.Random(seed)
+    syllables = [first + second for first in "bdklmnrst" for second in "aeiou"]
+    words = ["".join(rng.choices(syllables, k=rng.randint(1, 3))) for _ in range(300)]
+    return [" ".join(rng.choices(words, k=rng.randint(1, 12))) for _ in range(count)]
+
+
+@attrs.frozen
+class Given(rc.Problem):
+    """The texts of `data`, {split: {field: texts}}, in parts of `rows_per_part`."""
+
+    data: dict[str, dict[str, list[str]]]
+    rows_per_part: int = 1000
+
+    @property
+    def splits(self):
+        return tuple(self.data)
+
+    @property
+    def fields(self):
+        return tuple(next(iter(self.data.values())))
+
+    def parts(self, split):
+        rows = len(self.data[split][self.fields[0]])
+        return [(split, first) for first in range(0, rows, self.rows_per_part)]
+
+    def read(self, part):
+        split, first = part
+        yield {
+            f: texts[first : first + self.rows_per_part] for f, texts in self.data[split].items()
+        }
+
+
+@attrs.frozen
+class Numbers(rc.Encoder):
+    """Text that is its ids in decimal."""
+
+    vocab_size: int = 2**20
+    specials = rc.Specials(pad=0, eos=1)
+
+    def encode(self, text):
+        return [int(word) for word in text.split()]
+
+    def decode(self, ids):
+        return " ".join(map(str, ids))
+
+
+def prepare_texts(out, texts, encoder, rows_per_part=1000, workers=1):
+    problem = Given({"train": {"text": list(texts)}}, rows_per_part)
+    return rc.prepare(problem, encoder, out=out, workers=workers)
+
+
+def prepare_ids(out, data, vocab_size=2**20, rows_per_part=1000):
+    """A dataset that holds exactly `data`, {split: {field: rows that end in the EOS 1}}."""
+    texts = {
+        split: {f: [" ".join(map(str, row[:-1])) for row in rows] for f, rows in columns.items()}
+        for split, columns in data.items()
+    }
+    return rc.prepare(Given(texts, rows_per_part), Numbers(vocab_size), out=out, workers=1)
+
+
+def random_rows(count, vocab_size, seed=0):
+    rng = random.Random(seed)
+    return [[*rng.choices(range(vocab_size), k=rng.randrange(70)), 1] for _ in range(count)]
+
+
+def write_word_tokenizer(path, words, special=("[PAD]", "</s>", "[UNK]"), **more):
+    """A tokenizer.json with one id for each of `special`, then of `words`."""
+    model = {"type": "WordLevel", "vocab": numbered([*special, *words]), "unk_token": "[UNK]"}
+    return write_tokenizer(path, model, special, **more)
+
+
+def write_tokenizer(path, model, special, **more):
+    definition = {
+        "version": "1.0",
+        "added_tokens": [added_token(number, token) for number, token in enumerate(special)],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": model,
+    }
+    path.write_text(json.dumps(definition | more))
+    return path
+
+
+def added_token(number, content, special=True):
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": number, "content": content, "special": special, **flags}
+
+
+def numbered(tokens):
+    return {token: number for number, token in enumerate(tokens)}
+
+
+def contents(folder):
+    """Everything under `folder`, hidden things too: the bytes of a file, None for a folder."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
