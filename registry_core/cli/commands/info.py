@@ -8,30 +8,44 @@ import click
 
 from registry_core.cli.options import names_dataset
 from registry_core.cli.output import echo, echo_json, echo_table
+from registry_core.cli.plot import save_plot
 from registry_core.cli.summary import echo_summary
 from registry_core.dataset.reader import load
+from registry_core.errors import ConfigError
 from registry_core.registry.catalogue import Details, default_in_words, details
 
 
 @click.command("info")
 @click.argument("target", metavar="NAME|DIR")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; for a dataset, its manifest.")
-def command(target: str, as_json: bool) -> None:
+@click.option(
+    "--plot",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Draw a dataset's lengths and id frequencies, as .png, .svg or .pdf.",
+)
+def command(target: str, as_json: bool, plot: Path | None) -> None:
     """Describe a plugin and its options, or a prepared dataset.
 
     \b
     Example:
       registry-core info lm1b/subword
-      registry-core info pydoc-ids
+      registry-core info pydoc-ids --plot pydoc.png
     """
     if names_dataset(target):
         dataset = load(Path(target))
+        if plot:
+            save_plot(dataset, plot)
         if as_json:
             echo_json(attrs.asdict(dataset.manifest))
         else:
             echo_summary(dataset)
             for caveat in dataset.caveats():
                 echo(caveat)
+    elif plot:
+        raise ConfigError(
+            f"--plot needs the folder of a prepared dataset, and {target} is not one."
+        )
     elif as_json:
         found = [_flat(each) for each in details(target)]
         echo_json(found[0] if len(found) == 1 else found)

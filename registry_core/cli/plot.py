@@ -1,0 +1,88 @@
+"""The picture of a prepared dataset: how long its examples are, and how often its ids occur."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from registry_core.dataset.reader import Dataset
+from registry_core.errors import ConfigError, DataError
+from registry_core.extras import import_extra
+from registry_core.sources.atomic import atomic_write
+
+_MOST_BARS = 100
+_SHARE_SHOWN = 0.999
+_FIELD_STYLES = ("-", "--", ":", "-.")
+
+
+def save_plot(dataset: Dataset, path: Path) -> None:
+    """Write the picture in the format that the extension of `path` names."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf", "jpg", "jpeg"):
+        raise ConfigError(f"The plot's name must end in .png, .svg, .pdf or .jpg, unlike {path}.")
+    figure = draw(dataset)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as temporary:
+            figure.savefig(temporary, format=kind, dpi=130)
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def draw(dataset: Dataset) -> Any:
+    """A matplotlib figure: a histogram of lengths for each field, then rank against frequency."""
+    panels = len(dataset.fields) + 1
+    columns = min(panels, 3)
+    rows = math.ceil(panels / columns)
+    # Not through pyplot, which would look for a display.
+    figure = import_extra("matplotlib.figure", "plot").Figure(
+        figsize=(5 * columns, 4.2 * rows), layout="constrained"
+    )
+    recipe = dataset.manifest.recipe
+    title = f"{recipe.problem.name}, encoder {recipe.encoder.name} ({dataset.vocab_size:,} ids)"
+    figure.suptitle(title, parse_math=False)
+    axes = [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
+    for each, field in zip(axes, dataset.fields, strict=False):
+        _draw_lengths(each, dataset, field)
+    _draw_ranks(axes[-1], dataset)
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.grid(alpha=0.25)
+        each.legend(frameon=False)
+    return figure
+
+
+def _draw_lengths(axes: Any, dataset: Dataset, field: str) -> None:
+    lengths = {name: split.lengths(field) for name, split in dataset.items()}
+    longest = max(int(each.max()) for each in lengths.values())
+    # One huge example must not squeeze all the others into the first bar.
+    shown = max(int(np.quantile(each, _SHARE_SHOWN, method="higher")) for each in lengths.values())
+    shown = longest if longest <= 1.5 * shown else shown
+    width = math.ceil(shown / _MOST_BARS)
+    # Every bar spans the same number of whole lengths; otherwise a comb pattern appears.
+    edges = np.arange(0, shown + width, width) + 0.5
+    for place, (name, each) in enumerate(lengths.items()):
+        percent = 100 * np.histogram(each, edges)[0] / len(each)
+        label = f"{name} ({len(each):,} examples)"
+        axes.stairs(percent, edges, label=label, color=f"C{place}", zorder=3 - place / 100)
+    beyond = f"; the longest has {longest:,}" if longest > edges[-1] else ""
+    axes.set(title=f"Length of {field}", xlabel=f"tokens, with EOS{beyond}", xlim=(0, None))
+    axes.set(ylabel="% of examples" + (f", in bars of {width:,}" if width > 1 else ""))
+    axes.locator_params(axis="x", integer=True)
+
+
+def _draw_ranks(axes: Any, dataset: Dataset) -> None:
+    for place, (name, split) in enumerate(dataset.items()):
+        for number, field in enumerate(dataset.fields):
+            counts = split.counts(field)
+            counts = np.sort(counts[counts > 0])[::-1]
+            series = f"{name} {field}" if len(dataset.fields) > 1 else name
+            axes.loglog(
+                np.arange(1, len(counts) + 1),
+                counts,
+                label=f"{series} ({len(counts):,} ids used)",
+                color=f"C{place}",
+                linestyle=_FIELD_STYLES[number % len(_FIELD_STYLES)],
+            )
+    axes.set(title="Frequency of ids", xlabel="rank", ylabel="occurrences")
