@@ -3,16 +3,43 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from registry_core.kinds.export_folder import ExportFolder
 
 if TYPE_CHECKING:
     from registry_core.dataset.reader import Dataset
 
 
 class Exporter(abc.ABC):
-    """Write `export`."""
+    """Write `export`, best inside `with self.staging(...)`."""
 
     @abc.abstractmethod
     def export(self, dataset: Dataset, out: Path) -> None:
         """Write every split of `dataset` into the folder `out`."""
+
+    @contextlib.contextmanager
+    def staging(
+        self,
+        dataset: Dataset,
+        out: str | os.PathLike[str],
+        names: Sequence[str],
+        *,
+        related: str | None = None,
+        overwrite: bool = False,
+    ) -> Iterator[Path]:
+        """Verify `dataset` and give a folder to write the files `names` in, which then go to `out`.
+
+        After an error, `out` is as it was. A file there with other contents is replaced only with
+        `overwrite`. `related` is a regular expression for the names that a reader would take as
+        part of this export: one in `out` that is not among `names` is an error.
+        """
+        folder = ExportFolder(Path(out).expanduser(), names, type(self).__name__.lower())
+        folder.check(related)
+        dataset.verify()
+        with folder.receiving(overwrite) as scratch:
+            yield scratch

@@ -1,0 +1,102 @@
+"""The exporter `tfrecord`."""
+
+import logging
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+import registry_core as rc
+from registry_plugins.exporters._names import any_split
+from registry_plugins.exporters.tfrecord import naming
+from registry_plugins.exporters.tfrecord.records import records
+
+log = logging.getLogger(__name__)
+
+_MOST_SHARDS = 99_999
+_BLOCK_TOKENS = 2**18
+
+
+@attrs.frozen
+class TfRecord(rc.Exporter):
+    """TFRecord shards and the vocabulary file, as Tensor2Tensor reads them.
+
+    Shards are named NAME-SPLIT-00007-of-00100: `train_shards` for train and `eval_shards` for each
+    other split, valid being called dev. `name` is by default Tensor2Tensor's name for the problem,
+    and `vocab_name` the one under which it looks for a `subword` or `word` vocabulary. The last
+    field is the feature targets and the first of two is inputs, unless the table `features` gives
+    a field another name. `overwrite` replaces files that have the same names and other contents.
+    """
+
+    name: str | None = None
+    train_shards: int = 100
+    eval_shards: int = 1
+    vocab_name: str | None = None
+    features: dict[str, str] = attrs.field(factory=dict, hash=False)
+    overwrite: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        for option in ("train_shards", "eval_shards"):
+            if not 1 <= (count := getattr(self, option)) <= _MOST_SHARDS:
+                raise rc.ConfigError(f"{option} must be from 1 to {_MOST_SHARDS:,}, not {count}.")
+
+    def export(self, dataset: rc.Dataset, out: str | Path) -> None:
+        problem = self.name or naming.problem_name(dataset)
+        features = naming.feature_names(dataset.fields, self.features)
+        shards = {
+            split: naming.shard_names(problem, split, self._count(split)) for split in dataset
+        }
+        vocabulary = self._vocabulary_name(dataset, problem)
+        names = [name for each in shards.values() for name in each]
+        names += [vocabulary] if vocabulary else []
+        related = rf"{re.escape(problem)}-{any_split(dataset)}-\d+-of-\d+"
+        with self.staging(dataset, out, names, related=related, overwrite=self.overwrite) as folder:
+            if vocabulary:
+                (folder / vocabulary).write_bytes(_vocabulary_file(dataset.encoder))
+            for split, its_shards in shards.items():
+                _deal(dataset[split], features, [folder / name for name in its_shards])
+        if dataset.specials[:2] != (0, 1):
+            log.warning(
+                "Tensor2Tensor takes id 0 for padding and 1 for EOS; here pad is %s and EOS is %s",
+                *dataset.specials[:2],
+            )
+
+    def _count(self, split: str) -> int:
+        return self.train_shards if split == "train" else self.eval_shards
+
+    def _vocabulary_name(self, dataset: rc.Dataset, problem: str) -> str | None:
+        usual = naming.vocabulary_name(dataset, problem)
+        if self.vocab_name and not usual:
+            raise rc.ConfigError(
+                "The option vocab_name is for the encoders subword and word. This dataset's is "
+                f"{dataset.manifest.recipe.encoder.name}, for which no vocabulary is written."
+            )
+        return self.vocab_name or usual
+
+
+def _deal(split: rc.Split, features: Mapping[str, str], shards: Sequence[Path]) -> None:
+    """Write example i to shard i mod count, with one file open at a time."""
+    for shard in shards:
+        shard.touch()
+    count, done = len(shards), 0
+    for block in split.blocks(_BLOCK_TOKENS):
+        made = records({features[field]: rows for field, rows in block.items()})
+        for first in range(min(count, len(made))):
+            with shards[(done + first) % count].open("ab") as file:
+                file.write(b"".join(made[first::count]))
+        done += len(made)
+
+
+def _vocabulary_file(encoder: rc.Encoder) -> bytes:
+    """The list that `subword` or `word` saves, which is in Tensor2Tensor's format."""
+    with tempfile.TemporaryDirectory() as scratch:
+        encoder.save(Path(scratch))
+        (file,) = (path for path in Path(scratch).iterdir() if path.suffix != ".json")
+        return file.read_bytes()
+
+
+@rc.hookimpl
+def register_exporters() -> dict[str, type[rc.Exporter]]:
+    return {"tfrecord": TfRecord}

@@ -1,0 +1,46 @@
+"""`registry-core export`."""
+
+from pathlib import Path
+
+import click
+
+from registry_core.cli.output import echo
+from registry_core.dataset.reader import load
+from registry_core.errors import blaming
+from registry_core.registry.hooks import EXPORTER
+from registry_core.registry.lookup import create
+from registry_core.registry.settings import parse_settings
+
+
+@click.command("export")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--to", "name", required=True, metavar="NAME", help="The exporter, such as parquet.")
+@click.option(
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="The folder to write into.",
+)
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set an option of the exporter, such as train_shards=10. `info NAME` lists them.",
+)
+def command(folder: Path, name: str, out: Path, settings: tuple[str, ...]) -> None:
+    """Write a prepared dataset in another system's format.
+
+    \b
+    Example:
+      registry-core export pydoc-ids --to parquet --out pydoc-parquet
+      registry-core export pydoc-ids --to tfrecord --out t2t-data --set train_shards=10
+    """
+    options = {key.removeprefix("exporter."): v for key, v in parse_settings(settings).items()}
+    exporter = create(EXPORTER, name, options)
+    dataset = load(folder)
+    with blaming(f"The exporter {name!r}", f"to write {out}"):
+        exporter.export(dataset, out)
+    sizes = ", ".join(f"{split} {len(examples):,}" for split, examples in dataset.items())
+    echo(f"Exported to {out} as {name}. Examples: {sizes}.")
