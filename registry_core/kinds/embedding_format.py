@@ -1,25 +1,26 @@
 """The contract of a plugin that reads and writes tables of vectors."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
-import attrs
-import numpy.typing as npt
+from registry_core.kinds.embeddings import Embeddings
+from registry_core.sources.atomic import publish
 
-
-@attrs.frozen(eq=False)
-class Embeddings:
-    """A matrix, with or without a word for each row."""
-
-    vectors: npt.NDArray[Any]
-    words: Sequence[str] | None = None
-    metadata: Mapping[str, Any] = attrs.field(factory=dict)
+__all__ = ["EmbeddingFormat", "Embeddings"]
 
 
 class EmbeddingFormat(abc.ABC):
-    """Write `read` and `write`."""
+    """Write `read` and `write`; the rest is optional.
+
+    `convert` goes through `read_blocks` and `write_blocks`. Override them, and it need not hold
+    the whole table.
+    """
+
+    # Extensions that mean this format and no other, such as ".vec".
+    suffixes: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
     def read(self, path: Path) -> Embeddings:
@@ -28,3 +29,23 @@ class EmbeddingFormat(abc.ABC):
     @abc.abstractmethod
     def write(self, table: Embeddings, path: Path) -> None:
         """Write `table` to the file `path`."""
+
+    def read_blocks(self, path: Path) -> Iterator[Embeddings]:
+        """The table in `path` as runs of rows: at least one, which may be empty."""
+        yield self.read(Path(path))
+
+    def write_blocks(self, blocks: Iterable[Embeddings], path: Path) -> None:
+        """Write the rows of all `blocks` as one table. An error leaves `path` as it was."""
+        table, path = Embeddings.concatenate(blocks), Path(path).resolve()
+        # A folder, since `write` may go by the file's name or put other files beside it.
+        with tempfile.TemporaryDirectory(".partial", ".", path.parent) as scratch:
+            self.write(table, Path(scratch, path.name))
+            for written in sorted(Path(scratch).iterdir()):
+                if written.is_dir():
+                    written.replace(path.with_name(written.name))
+                else:
+                    publish(written, path.with_name(written.name))
+
+    def files(self, path: Path) -> list[Path]:
+        """Every file that a table at `path` may take, so that `convert` overwrites no input."""
+        return [Path(path)]
