@@ -1,0 +1,46 @@
+"""Refuse to write a word that would not read back."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import registry_core as rc
+
+
+def encode_words(
+    words: Sequence[str],
+    rows_before: int,
+    path: Path,
+    encoding: str,
+    objection: Callable[[str, int], str | None],
+) -> list[bytes]:
+    """Each word in `encoding`. `objection(word, row)` gives the format's own reason to refuse."""
+    encoded = []
+    for row, word in enumerate(words, rows_before + 1):
+        spelt = word.encode(encoding, "replace")
+        if not word:
+            reason: str | None = "it is empty"
+        elif "\n" in word:
+            reason = "it holds a line end"
+        elif spelt.decode(encoding, "replace") != word:
+            reason = f"{encoding.upper()} cannot spell it"
+        else:
+            reason = objection(word, row)
+        if reason:
+            raise rc.DataError(
+                f"{path} cannot hold the word of row {row}, {shortened(word)}: {reason}. "
+                "Change the word, or choose another format."
+            )
+        encoded.append(spelt)
+    return encoded
+
+
+def byte_order_mark(word: str, row: int) -> str | None:
+    """The objection of a file that starts with its first word."""
+    starts_file = row == 1 and word.startswith("\ufeff")
+    return "it starts with a byte-order mark, which reading drops" if starts_file else None
+
+
+def shortened(text: str | bytes) -> str:
+    """`text` in quotes, for a message."""
+    start = text[:200].decode(errors="replace") if isinstance(text, bytes) else text
+    return repr(start[:60]) + ("..." if len(start) > 60 else "")

@@ -1,0 +1,87 @@
+"""The embedding format `npy`."""
+
+import io
+import tokenize
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+import numpy as np
+
+import registry_core as rc
+from registry_plugins.embedding_formats._files import known_size, reading
+from registry_plugins.embedding_formats._numbers import Floats
+from registry_plugins.embedding_formats._raw import check_size, little_endian, read_rows
+from registry_plugins.embedding_formats._streaming import MAX_DIM, Outgoing
+from registry_plugins.embedding_formats._wordless import Wordless
+
+# Larger than other blocks, since it takes a read for each column.
+_COLUMN_BLOCK_BYTES = 2**22
+
+
+@attrs.frozen(kw_only=True)
+class Npy(Wordless):
+    """NumPy's .npy files that hold a float32 or float64 matrix. Nothing is ever unpickled.
+
+    `words` is a file with one word a line, in `encoding`; without it, a table's words are written
+    to PATH.words.txt. `dim`, if given, is checked.
+    """
+
+    suffixes = (".npy",)
+
+    def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
+        with reading(path) as file:
+            (rows, dim), by_column, dtype = _read_header(file, path)
+            start = file.tell()
+            check_size(path, start, rows * dim, dtype.itemsize, known_size(path))
+            read = _read_columns if by_column and rows else read_rows
+            yield from map(rc.Embeddings, read(file, path, start, (rows, dim), dtype))
+
+    def _header(self, table: Outgoing) -> bytes:
+        header, descr = io.BytesIO(), table.dtype.newbyteorder("<").str
+        np.lib.format.write_array_header_1_0(
+            header, {"descr": descr, "fortran_order": False, "shape": (table.rows, table.dim)}
+        )
+        return header.getvalue()
+
+    def _body(self, vectors: Floats, path: Path) -> bytes:
+        return little_endian(vectors)
+
+
+def _read_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
+    try:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, by_column, dtype = read(file)
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise rc.DataError(f"{path}, byte 0: this is not a sound .npy header ({error}).") from error
+    is_matrix = len(shape) == 2 and shape[0] >= 0 and 1 <= shape[1] <= MAX_DIM
+    if not is_matrix or dtype.kind != "f" or dtype.itemsize not in (4, 8):
+        raise rc.DataError(
+            f"{path} holds {dtype} of shape {shape}. Expected a 2-D array of float32 or float64, "
+            f"with 1 to {MAX_DIM:,} columns."
+        )
+    return shape, by_column, dtype
+
+
+def _read_columns(
+    file: IO[bytes], path: Path, start: int, shape: tuple[int, int], dtype: np.dtype[Any]
+) -> Iterator[Floats]:
+    """Blocks of rows from a file in Fortran order, as `np.save` writes a transposed matrix."""
+    if known_size(path) is None:
+        raise rc.DataError(f"{path} is stored column by column, so it must be unpacked first.")
+    rows, dim = shape
+    step = max(1, _COLUMN_BLOCK_BYTES // (dim * dtype.itemsize))
+    for first in range(0, rows, step):
+        block = np.empty((dim, min(step, rows - first)), dtype)
+        for column in range(dim):
+            file.seek(start + (column * rows + first) * dtype.itemsize)
+            block[column] = np.frombuffer(file.read(block[column].nbytes), dtype)
+        yield block.T
+
+
+@rc.hookimpl
+def register_embedding_formats() -> dict[str, type[rc.EmbeddingFormat]]:
+    return {"npy": Npy}

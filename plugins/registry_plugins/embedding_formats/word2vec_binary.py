@@ -1,0 +1,149 @@
+"""The embedding format `word2vec_binary`."""
+
+import codecs
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import attrs
+import numpy as np
+
+import registry_core as rc
+from registry_plugins.embedding_formats._files import CHUNK_BYTES, reading, writing_header_last
+from registry_plugins.embedding_formats._numbers import Floats
+from registry_plugins.embedding_formats._streaming import Outgoing, Streaming
+from registry_plugins.embedding_formats._word2vec_header import Header
+from registry_plugins.embedding_formats._words import encode_words, shortened
+
+_MAX_WORD_BYTES = 2**16
+_MAX_HEADER_BYTES = 256
+_LF = ord("\n")
+_DOUBT = "The header may be wrong, or the file is text (the format word2vec_text)."
+
+_log = logging.getLogger(__name__)
+
+
+@attrs.frozen(kw_only=True)
+class Word2VecBinary(Streaming):
+    """word2vec's binary files: the line `ROWS DIM`, then each word, a space and its float32s.
+
+    A word cannot hold a space. `encoding` is that of the words. `dim`, if given, is checked.
+    """
+
+    def __attrs_post_init__(self) -> None:
+        if " \n".encode(self.encoding) != b" \n":
+            raise rc.ConfigError(f"A word2vec binary file cannot hold words in {self.encoding}.")
+
+    def _read(self, path: Path) -> Iterator[rc.Embeddings]:
+        with reading(path) as file:
+            line = file.readline(_MAX_HEADER_BYTES)
+            header = Header.parse(line.removeprefix(codecs.BOM_UTF8), path, 1, least_value_bytes=4)
+            yield rc.Embeddings(np.empty((0, header.dim), np.float32), [])
+            yield from self._read_rows(file, path, header, offset=len(line))
+
+    def _read_rows(
+        self, file: IO[bytes], path: Path, header: Header, offset: int
+    ) -> Iterator[rc.Embeddings]:
+        """`offset` is the place in the file of the bytes in hand."""
+        width, found, data = 4 * header.dim, 0, b""
+        while found < header.rows:
+            chunk = file.read(max(CHUNK_BYTES, width))
+            if not chunk:
+                raise rc.DataError(
+                    f"{path}, byte {offset}: the header declares {header.rows} rows, but the file "
+                    f"ends after {found} and {len(data)} more bytes. It may be cut short. {_DOUBT}"
+                )
+            data += chunk
+            starts = _vector_starts(data, width, header.rows - found)
+            if starts:
+                words = self._words(data, starts, width, path, offset, found)
+                # Element i of this view is the vector that starts at byte i.
+                vectors = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+                yield rc.Embeddings(vectors[starts].view("<f4").reshape(-1, header.dim), words)
+                used = starts[-1] + width
+                data, offset, found = data[used:], offset + used, found + len(starts)
+            elif len(data) > _MAX_WORD_BYTES + 2 + width:
+                raise rc.DataError(
+                    f"{path}, byte {offset}: the word of row {found + 1} is over the limit of "
+                    f"{_MAX_WORD_BYTES:,} bytes. {_DOUBT}"
+                )
+        while data or (data := file.read(CHUNK_BYTES)):
+            if rest := data.lstrip(b" \r\n"):
+                raise rc.DataError(
+                    f"{path}, byte {offset + len(data) - len(rest)}: the header declares "
+                    f"{header.rows} rows, but more follows them. {_DOUBT}"
+                )
+            data, offset = b"", offset + len(data)
+
+    def _words(
+        self, data: bytes, starts: list[int], width: int, path: Path, offset: int, rows_before: int
+    ) -> list[str]:
+        words: list[str] = []
+        place, encoding = 0, self.encoding
+
+        def refusal(fault: str) -> rc.DataError:
+            return rc.DataError(
+                f"{path}, byte {offset + start - 1 - len(spelt)}: the word of row "
+                f"{rows_before + len(words) + 1}, {shortened(spelt)}, {fault}"
+            )
+
+        for start in starts:
+            spelt = data[place : start - 1].lstrip(b"\n")
+            if not spelt or _LF in spelt:
+                raise refusal(f"is empty or holds a line end. {_DOUBT}")
+            try:
+                words.append(spelt.decode(encoding))
+            except UnicodeError as error:
+                raise refusal(
+                    f"is not valid {encoding.upper()}. Name the file's encoding in the option "
+                    "`encoding`; or, if that is no word, check the header."
+                ) from error
+            place = start + width
+        return words
+
+    def _write(self, table: Outgoing, path: Path) -> None:
+        table.require_words(path)
+        with writing_header_last(path, lambda: bytes(Header(table.rows, table.dim))) as body:
+            for block in table:
+                words = encode_words(block.words or (), table.rows, path, self.encoding, _objection)
+                rows = zip(words, _as_float32(block.vectors, table.rows, path), strict=True)
+                body.write(b"".join([b"%b %b\n" % (word, row.data) for word, row in rows]))
+        if table.dtype != np.float32:
+            _log.warning("%s can hold only float32, so the float64 values were rounded.", path)
+
+
+def _vector_starts(data: bytes, width: int, most: int) -> list[int]:
+    """Where the vectors of the first whole rows in `data` start."""
+    starts, place, last = [], 0, len(data) - width
+    for _ in range(most):
+        # Beside the word, there is room for the line end before it and the space after it.
+        place = data.find(b" ", place, place + _MAX_WORD_BYTES + 2) + 1
+        if not 0 < place <= last:
+            break
+        starts.append(place)
+        place += width
+    return starts
+
+
+def _objection(word: str, row: int) -> str | None:
+    if len(word.encode()) > _MAX_WORD_BYTES:
+        return f"it is over the limit of {_MAX_WORD_BYTES:,} bytes"
+    return "it holds a space" if " " in word else None
+
+
+def _as_float32(vectors: Floats, rows_before: int, path: Path) -> Floats:
+    with np.errstate(all="ignore"):
+        rounded = np.ascontiguousarray(vectors, "<f4")
+    if vectors.itemsize > 4:
+        for row, column in np.argwhere(np.isinf(rounded) & np.isfinite(vectors)):
+            raise rc.DataError(
+                f"{path} cannot hold {vectors[row, column]}, in row {rows_before + row + 1}: "
+                "it is too large for float32. Choose another format."
+            )
+    return rounded
+
+
+@rc.hookimpl
+def register_embedding_formats() -> dict[str, type[rc.EmbeddingFormat]]:
+    return {"word2vec_binary": Word2VecBinary}
