@@ -1,0 +1,43 @@
+"""`registry-core convert`."""
+
+from pathlib import Path
+
+import click
+
+from registry_core.cli.output import echo
+from registry_core.registry.conversion import convert
+from registry_core.registry.settings import parse_settings
+
+
+@click.command("convert")
+@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
+@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
+@click.option("--from", "source_format", metavar="NAME", help="The format of IN.")
+@click.option("--to", "target_format", metavar="NAME", help="The format of OUT.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set an option of the formats, such as dim, words, decimals or encoding. "
+    "The prefix from. or to. keeps it to one of the two.",
+)
+def command(
+    source: Path,
+    target: Path,
+    source_format: str | None,
+    target_format: str | None,
+    settings: tuple[str, ...],
+) -> None:
+    """Convert a file of embeddings to another format.
+
+    Files that end in .vec or .npy need no --from or --to. `registry-core list embedding_formats`
+    shows the formats.
+
+    \b
+    Example:
+      registry-core convert glove.6B.300d.txt glove.vec --from glove
+      registry-core convert glove.vec glove.npy --set words=words.txt
+    """
+    rows, dim = convert(source, target, source_format, target_format, parse_settings(settings))
+    echo(f"Wrote a table of {rows:,} x {dim:,} to {target}.")
