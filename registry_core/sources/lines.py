@@ -17,18 +17,28 @@ from pathlib import Path
 import numpy as np
 
 from registry_core.arrays import Texts
-from registry_core.errors import ConfigError, DataError
+from registry_core.errors import ConfigError, DataError, check_integer
 
 MAX_LINE_BYTES = 64 * 2**20
 # Small enough that the arrays made from a block stay in the processor's cache.
 _BLOCK_BYTES = 2**18
 
-_OPENERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+_Binary = io.BufferedReader | gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile
+_OPENERS: dict[str, Callable[[Path], _Binary]] = {
     ".gz": gzip.GzipFile,
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
 }
 COMPRESSED_SUFFIXES = tuple(_OPENERS)
+_SIGNATURES = {
+    b"\x1f\x8b\x08": "gzip data. Unpack it, or end its name with .gz",
+    b"\xfd7zXZ\0": "xz data. Unpack it, or end its name with .xz",
+    b"\x28\xb5\x2f\xfd": "zstd data. Unpack it first",
+    b"PK\x03\x04": "a zip archive. Unpack it first",
+    b"PAR1\x15": "Parquet data",
+}
+_NAME_THE_ENCODING = "as UTF-8 or, where there is an option `encoding`, name its encoding there."
+_CONTROLS = bytes(range(0x09))
 
 
 class _BadLineError(Exception):
@@ -50,6 +60,8 @@ def read_lines(
     given = 0
     try:
         with _OPENERS.get(path.suffix.lower(), _open_plain)(path) as file:
+            if not start:
+                _refuse_packed(file)
             chunks = _as_utf8(_chunks(file, start, stop), _codec(encoding))
             for data in _whole_lines(chunks, from_top=start == 0):
                 lines = _split(data)
@@ -63,38 +75,45 @@ def read_lines(
         raise DataError(f"Cannot read {path}: {cause}.") from error
 
 
-def line_ranges(path: Path, size: int, *, encoding: str = "utf-8") -> list[tuple[int, int | None]]:
+def line_ranges(
+    path: str | os.PathLike[str], size: int, *, encoding: str = "utf-8"
+) -> list[tuple[int, int | None]]:
     """Pairs of `start` and `stop`, about `size` bytes apart, that give each line once.
 
     A file that is compressed or not UTF-8 can only be read from its start, so it has one range.
     """
-    if path.suffix.lower() in _OPENERS or _codec(encoding) != "utf-8":
+    check_integer("size", size, 1)
+    path = Path(path)
+    if _codec(encoding) != "utf-8" or path.suffix.lower() in _OPENERS:
         return [(0, None)]
-    starts = range(0, max(path.stat().st_size, 1), size)
+    try:
+        starts = range(0, max(path.stat().st_size, 1), size)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     return list(zip(starts, [*starts[1:], None], strict=True))
 
 
-def line_number(path: Path, start: int) -> int:
+def line_number(path: str | os.PathLike[str], start: int) -> int:
     """The number, from 1, of the first line that `read_lines(path, start=start)` gives."""
     if not start:
         return 1
-    with path.open("rb") as file:
+    with Path(path).open("rb") as file:
         return 1 + sum(chunk.count(b"\n") for chunk in _chunks(file, 0, start))
 
 
-def _open_plain(path: Path) -> io.BufferedIOBase:
+def _open_plain(path: Path) -> _Binary:
     return path.open("rb")
 
 
 def _codec(encoding: str) -> str:
     try:
         "".encode(encoding)
-    except LookupError:
+    except (LookupError, ValueError):
         raise ConfigError(f"The option encoding names no text encoding: {encoding!r}.") from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def _chunks(file: io.BufferedIOBase, start: int, stop: int | None) -> Iterator[bytes]:
+def _chunks(file: _Binary, start: int, stop: int | None) -> Iterator[bytes]:
     """The bytes of the lines that begin from `start` up to `stop`."""
     place = start
     if start:
@@ -123,7 +142,7 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
             text = decoder.decode(chunk)
             yield chunk if encoding == "utf-8" else text.encode()
         chunk, state = b"", decoder.getstate()
-        decoder.decode(chunk, final=True)
+        yield decoder.decode(chunk, final=True).encode()
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             # Hand over the lines before the bad byte, so that its line is the next one.
@@ -134,7 +153,7 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
                 yield chunk[:sound] if encoding == "utf-8" else text.encode()
         raise _BadLineError(
             f"this is not valid {encoding.upper()} ({getattr(error, 'reason', error)}). "
-            "Save the file as UTF-8, or name its encoding in the option `encoding`."
+            f"Save the file {_NAME_THE_ENCODING}"
         ) from error
 
 
@@ -142,14 +161,11 @@ def _whole_lines(chunks: Iterator[bytes], from_top: bool) -> Iterator[bytes]:
     """The same bytes, regrouped so that each block ends with a line end."""
     held: list[bytes] = []
     held_bytes, first_line = 0, from_top
-    for chunk in chunks:
-        if first_line and not held:
-            chunk = chunk.removeprefix(codecs.BOM_UTF8)
-            _refuse_wide_encoding(chunk)
+    for chunk in _without_mark(chunks) if from_top else chunks:
         end = chunk.rfind(b"\n") + 1
         if held_bytes + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
             if first_line:
-                _refuse_cr_line_ends(held[0])
+                _refuse_cr_line_ends(held[0] if held else chunk)
             raise _BadLineError(f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
         if end:
             yield b"".join([*held, memoryview(chunk)[:end]])
@@ -163,12 +179,32 @@ def _whole_lines(chunks: Iterator[bytes], from_top: bool) -> Iterator[bytes]:
         yield last + b"\n"
 
 
+def _without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    head = next(chunks, b"")
+    while len(head) < len(codecs.BOM_UTF8) and b"\n" not in head:
+        if (chunk := next(chunks, None)) is None:
+            break
+        head += chunk
+    _refuse_wide_encoding(head)
+    yield head.removeprefix(codecs.BOM_UTF8)
+    yield from chunks
+
+
+def _refuse_packed(file: _Binary) -> None:
+    # In an encoding such as Latin-1 any bytes are text, so decoding would not notice.
+    head = file.peek(8)
+    for signature, what in _SIGNATURES.items():
+        if head.startswith(signature):
+            raise _BadLineError(f"this is not text but {what}.")
+
+
 def _refuse_wide_encoding(head: bytes) -> None:
-    # UTF-16 without a byte-order mark is valid UTF-8, and would be read as nonsense.
-    if b"\0" in head and head.count(b"\0") > max(2, len(head) // 3):
+    # UTF-16 without a byte-order mark can be valid UTF-8, and would be read as nonsense. For
+    # Latin, Greek, Cyrillic, Hebrew and Arabic letters, every other byte is a control character.
+    if b"\0" in head and len(head) - len(head.translate(None, _CONTROLS)) > max(2, len(head) // 3):
         raise _BadLineError(
             "the file is full of zero bytes, as UTF-16 and binary files are. If it is text, "
-            "save it as UTF-8, or name its encoding in the option `encoding`."
+            f"save it {_NAME_THE_ENCODING}"
         )
 
 

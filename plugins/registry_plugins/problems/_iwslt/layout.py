@@ -1,0 +1,78 @@
+"""Find the two files of a set: in a folder, in an archive, or by downloading them."""
+
+from pathlib import Path, PurePosixPath
+
+import registry_core as rc
+from registry_plugins.problems._iwslt import releases
+from registry_plugins.problems._iwslt.releases import Release
+
+
+def set_files(path: Path | None, release: Release, pair: str, name: str) -> tuple[Path, Path]:
+    """The source's and the target's file of the set `name`, such as "train" or "tst2013"."""
+    source, target = pair.split("-")
+    target_pair = releases.reverse(pair) if name in releases.LATE_SETS else pair
+    top = path or _fetch(release, pair, name)
+    if not top.exists():
+        raise rc.DataError(f"{top} does not exist.")
+    return _find(top, release, pair, name, source), _find(top, release, target_pair, name, target)
+
+
+def _file_name(release: Release, pair: str, name: str, language: str) -> str:
+    if name == "train":
+        return f"train.tags.{pair}.{language}"
+    talks = name if name.startswith("TEDX.") else f"TED.{name}"
+    return f"IWSLT{release.folder[2:4]}.{talks}.{pair}.{language}.xml"
+
+
+def _home(release: Release, pair: str) -> tuple[str, str]:
+    """The way from the release's folder to the pair's, and the name of that."""
+    source, target = (release.shared_name or language for language in pair.split("-"))
+    return f"texts/{source}/{target}", f"{source}-{target}"
+
+
+def _find(top: Path, release: Release, pair: str, name: str, language: str) -> Path:
+    file = _file_name(release, pair, name, language)
+    release_folder = releases.LATE_FOLDER if name in releases.LATE_SETS else release.folder
+    parents, own = _home(release, pair)
+    steps = [release_folder, *parents.split("/")]
+    homes = [PurePosixPath(*steps[level:], own) for level in range(len(steps) + 1)]
+    roots = [top, top / f"{release_folder}.tgz"] if top.is_dir() else [top]
+    for root in filter(Path.exists, roots):
+        folder = root if root.is_dir() else rc.extract(root)
+        for home in homes:
+            if (found := folder / home / file).is_file():
+                return found
+            archive = folder / f"{home}.tgz"
+            if archive.is_file() and (found := rc.extract(archive) / own / file).is_file():
+                return found
+        if (found := folder / file).is_file():
+            return found
+    raise rc.DataError(
+        f"{top} does not hold {file}, of {release.name} ({release_folder}). It was looked for in "
+        f"these folders, each also as a .tgz, and at the top: {', '.join(map(str, homes))}."
+        + _other_release(release, pair)
+    )
+
+
+def _other_release(release: Release, pair: str) -> str:
+    if release is releases.MULTILINGUAL and pair in releases.BILINGUAL.pairs:
+        return ' If your copy is the bilingual release, set the option `release` to "bilingual".'
+    return ""
+
+
+def _fetch(release: Release, pair: str, name: str) -> Path:
+    if release is releases.IWSLT2016:
+        raise rc.ConfigError(
+            "IWSLT 2016 cannot be downloaded: its links at https://wit3.fbk.eu are dead. Give "
+            "the option `path` (--path) your copy of 2016-01.tgz (MD5 "
+            f"c393ed3fc2a1b0f004b3331043f615ae), of {pair}.tgz, or of a folder unpacked from one."
+        )
+    if name in releases.LATE_SETS:
+        raise rc.ConfigError(
+            f"The set {name} is not in the download. Fetch the folder {releases.LATE_FOLDER} from "
+            "archive/ in https://github.com/hlt-mt/WIT3 and name it in the option `path` (--path)."
+        )
+    try:
+        return releases.download(release, *_home(release, pair)).fetch()
+    except rc.DownloadError as error:
+        raise rc.DownloadError(f"{error}\nor name your copy in the option `path`.") from error

@@ -1,0 +1,42 @@
+"""Read the training files, whose sentences are mixed with lines of metadata."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+import registry_core as rc
+from registry_plugins.problems._aligned import Stretch, in_step
+
+# Not str.strip's own choice, which would take U+00A0 and U+3000 too.
+TRIMMED = " \t\r\n"
+_TAG = re.compile(
+    r"</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)[ />]"
+)
+
+
+def read_training(source: Stretch, target: Stretch) -> Iterator[rc.Block]:
+    done = 0
+    for source_lines, target_lines in in_step(source, target):
+        sources, source_metadata = _trimmed(source_lines)
+        targets, target_metadata = _trimmed(target_lines)
+        if source_metadata != target_metadata:
+            row = min(set(source_metadata) ^ set(target_metadata))
+            tagged, plain = (source, target) if row in source_metadata else (target, source)
+            raise tagged.fault(
+                done + row,
+                f"this is metadata, but the same line of {plain.path} is a sentence, so the files "
+                "are not aligned. Take both from one copy of the corpus.",
+            )
+        for row in reversed(source_metadata):
+            del sources[row], targets[row]
+        yield {"source": sources, "target": targets}
+        done += len(source_lines)
+
+
+def _trimmed(lines: rc.Texts) -> tuple[list[str], list[int]]:
+    """The trimmed lines, and the numbers of those that are metadata."""
+    rows = [line.strip(TRIMMED) for line in lines]
+    with_bracket = lines.offsets.searchsorted(np.flatnonzero(lines.array == ord(">")), "right") - 1
+    candidates = dict.fromkeys(with_bracket.tolist())
+    return rows, [row for row in candidates if rows[row].endswith(">") and _TAG.match(rows[row])]

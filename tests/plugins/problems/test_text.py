@@ -1,0 +1,298 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import registry_core as rc
+from registry_plugins.problems._own_text import pieces
+
+LINES = ["Moos wächst.", " 苔 ", '"Quoted",\tand tabbed', "a\rb\fc\x85d\u2028e\u2029f"]
+CLEAN = "".join(f"{line}\n" for line in LINES)
+MANY = [f"sentence number {number}" for number in range(300)]
+
+
+def json_lines(texts, field="text"):
+    return "".join(json.dumps({"id": 1, field: text}, ensure_ascii=False) + "\n" for text in texts)
+
+
+def parquet(columns, **options):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file, **options)
+    return file.getvalue()
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, data):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(pieces, "LEAST_PART_BYTES", 1000)
+
+
+def texts(split="train", **options):
+    return [row["text"] for row in rc.problem("text", **options).examples(split)]
+
+
+SAVED = {
+    "clean.txt": CLEAN,
+    "no extension": CLEAN,
+    "my notes [1] (copy).TXT": CLEAN,
+    "windows.txt": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "unended.txt": CLEAN[:-1],
+    "blanks.txt": "\n" + CLEAN.replace("\n", "\n \t\n\u00a0\u3000\n\n"),
+    "a.txt.GZ": gzip.compress(CLEAN.encode()),
+    "a.bz2": bz2.compress(CLEAN.encode()),
+    "a.jsonl": json_lines(LINES),
+    "windows.JSONL": "\ufeff" + json_lines([" ", *LINES, ""]).replace("\n", "\r\n\r\n"),
+    "a.json.xz": lzma.compress(json_lines(LINES).encode()),
+    "a.parquet": parquet({"id": range(5), "text": [*LINES, ""]}, row_group_size=3),
+    "categories.parquet": parquet({"text": pa.array(LINES).dictionary_encode()}),
+    "large.PARQUET": parquet({"text": pa.array(LINES, pa.large_string())}),
+    "a.parquet.bz2": bz2.compress(parquet({"text": LINES})),
+    "inside.parquet.gz": parquet({"text": LINES}, compression="gzip"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_gives_the_same_examples_however_it_was_saved(save, name):
+    assert texts(path=str(save(name, SAVED[name]))) == LINES
+
+
+def test_crlf_and_lf_files_give_the_same_tokens(save):
+    problems = [rc.problem("text", path=save(n, SAVED[n])) for n in ("clean.txt", "windows.txt")]
+
+    clean, windows = ([row["text"].tolist() for row in rc.prepare(p)["train"]] for p in problems)
+
+    assert clean == windows
+    assert len(clean) == len(LINES)
+
+
+def test_a_split_is_a_file_a_folder_a_glob_or_a_list(save, tmp_path):
+    files = [save("d/1.txt", "a"), save("d/2.jsonl", json_lines("b")), save("d/3.txt", "c")]
+    save("d/empty.txt", "")
+    save("d/empty.parquet", parquet({"text": pa.array([], pa.string())}))
+
+    assert texts(train=tmp_path / "d") == ["a", "b", "c"]
+    assert texts("valid", valid=tmp_path / "d/*.txt") == ["a", "c"]
+    assert texts("test", test=files[::-1]) == ["c", "b", "a"]
+    assert rc.problem("text", test=files).splits == ("test",)
+
+
+def test_options_name_the_field_the_format_and_the_encoding(save):
+    nested = [{"body": "a\nb"}]
+
+    assert texts(path=save("a.jsonl", json_lines("x", "a.b")), field="a.b") == ["x"]
+    assert texts(path=save("a.jsonl", json_lines(nested, "post")), field="post.body") == ["a\nb"]
+    assert texts(path=save("a.parquet", parquet({"post": nested})), field="post.body") == ["a\nb"]
+    assert texts(path=save("a.dump", json_lines("x")), format="jsonl") == ["x"]
+    assert texts(path=save("a.csv", "a,b\n"), format="lines") == ["a,b"]
+    assert texts(path=save("a.txt", CLEAN.encode("utf-16")), encoding="utf-16") == LINES
+
+
+def test_a_field_that_one_split_uses_does_not_trouble_plain_files_in_another(save):
+    options = {"train": save("a.jsonl", json_lines("x", "body")), "test": save("b.txt", "y")}
+
+    assert texts("all", field="body", **options) == ["x", "y"]
+
+
+FIRST = json_lines("a")
+REFUSED = [
+    ("a.txt", b"a\ncaf\xe9\n", {}, r"a\.txt, line 2: .*UTF-8.*`encoding`"),
+    ("a.txt", "a\rb\r", {}, r"a\.txt, line 1: .*CR line ends"),
+    ("a.txt", "\n \n", {}, "no examples"),
+    ("a.txt", FIRST, {"field": "body"}, r"a\.txt is read as plain lines.*jsonl"),
+    ("a.txt", SAVED["a.parquet"], {}, "not text but Parquet"),
+    ("a.jsonl", FIRST + '\n{"txt": "b"}', {}, r"line 3: .*no field 'text'.*`field`.*'txt'"),
+    ("a.jsonl", FIRST + '{"text": null}', {}, "line 2: .*null, not a string"),
+    ("a.jsonl", FIRST + '{"text": ["a"]}', {}, "line 2: .*not a string"),
+    ("a.jsonl", FIRST + '{"text": "\\ud83d"}', {}, "line 2: .*surrogate"),
+    ("a.jsonl", FIRST + '{"text": "cut', {}, "line 2: this is not valid JSON"),
+    ("a.jsonl", "[" * 100_000, {}, "line 1: this is not valid JSON"),
+    ("a.json", '[{"text": "a"}]', {}, "line 1: this is a JSON array"),
+    ("a.json", '[\n{"text": "a"}\n]', {}, "line 1: .*JSON array"),
+    ("a.parquet", parquet({"body": ["a"]}), {}, "no column 'text'.*`field`.*body"),
+    ("a.parquet", parquet({"text": [1]}), {}, "holds int64, not strings"),
+    ("a.parquet", parquet({"text": [b"\xe9"]}), {}, r"a\.parquet.*UTF8"),
+    ("a.parquet", SAVED["a.parquet"][:-9], {}, r"a\.parquet as Parquet"),
+    ("a.CSV.gz", gzip.compress(b"id,text\n"), {}, "is a CSV file.*`format`"),
+    ("a.tsv", "a\tb\n", {}, "problem parallel"),
+    ("a.jsonl.zst", "x", {"format": "jsonl"}, r"packed as \.zst"),
+    ("a.tar.gz", gzip.compress(b"x"), {}, r"packed as \.tar"),
+    ("a.docx", "x", {}, r"\.docx file"),
+]
+
+
+@pytest.mark.parametrize(("name", "data", "options", "message"), REFUSED, ids=range(len(REFUSED)))
+def test_what_cannot_be_read_is_refused_with_the_cause(save, name, data, options, message):
+    with pytest.raises(rc.Error, match=message):
+        texts(path=save(name, data), **options)
+
+
+def test_a_fault_in_a_later_part_has_its_place_in_the_whole_file(save, small_parts):
+    with pytest.raises(rc.DataError, match="line 301: "):
+        texts(path=save("a.jsonl", json_lines([*MANY, 5])))
+    with pytest.raises(rc.DataError, match="row 301: 'text' is null"):
+        texts(path=save("a.parquet", parquet({"text": [*MANY, None]}, row_group_size=40)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "No text was given"),
+        ({"path": "a", "train": "b"}, "only one"),
+        ({"path": "a", "valid_fraction": 10}, "below 1"),
+        ({"path": "a", "valid_fraction": float("nan")}, "below 1"),
+        ({"path": "a", "valid": "b", "valid_fraction": 0.1}, "none for valid"),
+        ({"test": "a", "valid_fraction": 0.1}, "files for train"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(options, message):
+    with pytest.raises(rc.ConfigError, match=message):
+        rc.problem("text", **options)
+
+
+def test_a_glob_that_matches_nothing_fails_only_its_own_split(save, tmp_path):
+    options = {"train": save("a.txt", "a"), "test": tmp_path / "*.gone"}
+
+    assert texts(**options) == ["a"]
+    with pytest.raises(rc.DataError, match=r"\*\.gone matches no file"):
+        texts("test", **options)
+
+
+def test_a_folder_for_train_gives_up_the_files_of_valid_and_test(save, tmp_path):
+    train, valid = save("d/train.txt", "a"), save("d/valid.txt", "b")
+
+    assert texts("all", train=tmp_path / "d", valid=valid) == ["a", "b"]
+    assert not rc.problem("text", train=tmp_path / "d", valid=valid).remarks()
+    assert "not held out" in rc.problem("text", train=[train, valid], test=valid).remarks()[0]
+
+
+LARGE = {
+    "a.txt": "\n".join(MANY),
+    "a.jsonl": json_lines(MANY),
+    "a.parquet": parquet({"text": MANY}, row_group_size=30),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize("count", [1, 2, 7, 23])
+def test_a_large_file_is_cut_and_its_shards_are_disjoint_and_complete(
+    save, small_parts, name, count
+):
+    problem = rc.problem("text", path=save(name, LARGE[name]))
+
+    shards = [problem.examples("train", num_shards=count, shard_id=n) for n in range(count)]
+
+    assert len(problem.parts("train")) > 4
+    assert [row["text"] for shard in shards for row in shard] == MANY
+
+
+def test_thousands_of_small_files_make_a_few_parts(save, tmp_path):
+    for number in range(2000):
+        save(f"d/{number:04d}.txt", str(number))
+
+    assert len(rc.problem("text", path=tmp_path / "d").parts("train")) == 2
+    assert texts(path=tmp_path / "d") == [str(number) for number in range(2000)]
+
+
+def test_valid_fraction_divides_the_examples_in_about_that_share(save):
+    lines = [f"line {number}" for number in range(20_000)]
+    options = {"path": save("a.txt", "\n".join(lines)), "valid_fraction": 0.1}
+
+    train, valid = texts("train", **options), texts("valid", **options)
+
+    assert sorted(train + valid) == sorted(lines)
+    # The count's standard deviation is sqrt(20,000 * 0.1 * 0.9), 42; allow four.
+    assert abs(len(valid) - 2000) < 170
+
+
+def test_the_held_out_examples_never_change(save):
+    held = texts("valid", path=save("a.txt", LARGE["a.txt"]), valid_fraction=0.02)
+
+    assert [MANY.index(text) for text in held] == [2, 22, 147, 190, 194, 214, 287]
+
+
+def test_the_held_out_examples_do_not_depend_on_how_the_text_is_saved(save, small_parts):
+    files = LARGE | {
+        "windows.txt": "\ufeff\r\n" + "\r\n\r\n".join(MANY),
+        "a.gz": gzip.compress(LARGE["a.txt"].encode()),
+        "reversed.txt": "\n".join(MANY[::-1]),
+    }
+
+    held = {frozenset(texts("valid", path=save(*f), valid_fraction=0.2)) for f in files.items()}
+
+    assert len(held) == 1
+
+
+def test_copies_of_an_example_fall_on_one_side(save):
+    options = {
+        "path": save("a.txt", "\n".join(MANY + [f"{x} " for x in MANY])),
+        "valid_fraction": 0.3,
+    }
+
+    train, valid = ({text.strip() for text in texts(s, **options)} for s in ("train", "valid"))
+
+    assert train.isdisjoint(valid)
+
+
+@pytest.mark.parametrize(("fraction", "held"), [(1e-9, 1), (1 - 1e-9, 3)])
+def test_neither_side_of_a_small_corpus_is_left_empty(save, fraction, held):
+    problem = rc.problem("text", path=save("a.txt", CLEAN), valid_fraction=fraction)
+
+    assert (problem.count("train"), problem.count("valid")) == (len(LINES) - held, held)
+
+
+def test_one_example_cannot_be_divided(save):
+    with pytest.raises(rc.DataError, match="two different examples"):
+        texts(path=save("a.txt", "a\na\n"), valid_fraction=0.5)
+
+
+def test_the_summary_counts_blank_lines_once(cli, save):
+    path = save("a.txt", "a\n\n \nb\n")
+
+    result = cli("prepare", "text", "--path", path, "--set", "problem.valid_fraction=0.5")
+
+    assert result.stdout.count("blank lines skipped") == 1
+    assert "train: blank lines skipped: 2" in result.stdout
+
+
+def test_the_bytes_depend_on_neither_the_workers_nor_the_place(save, small_parts, tmp_path):
+    manifests = []
+    for workers in (1, 2):
+        path = save(f"{workers}/text {workers}.txt", LARGE["a.txt"])
+        problem = rc.problem("text", path=path, valid_fraction=0.01)
+        data = rc.prepare(problem, "byte", out=tmp_path / f"out{workers}", workers=workers)
+        manifests.append(data.manifest)
+
+    assert manifests[0] == manifests[1]
+
+
+@pytest.mark.parametrize("out", ["d", "d/ids"])
+def test_a_new_file_is_noticed_but_the_dataset_beside_it_is_not(save, tmp_path, out):
+    problem = rc.problem("text", path=save("d/a.txt", "a").parent)
+
+    assert [len(rc.prepare(problem, out=tmp_path / out)["train"]) for _ in "12"] == [1, 1]
+    save("d/b.txt", "b")
+    with pytest.raises(rc.ConfigError, match="files of the split 'train' have changed"):
+        rc.prepare(problem, out=tmp_path / out)
+
+
+def test_plain_text_needs_no_pyarrow(save):
+    script = "import sys, registry_core as rc; rc.problem('text', path=sys.argv[1]).count('train')"
+    script += "; assert 'pyarrow' not in sys.modules"
+
+    assert subprocess.run([sys.executable, "-c", script, save("a.txt", "a")]).returncode == 0
