@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal
 
 import attrs
 
@@ -22,14 +21,18 @@ class Iwslt2017(Iwslt):
     also has tst2011 to tst2017; the last two need the folder 2017-01-ted-test in `path`.
     """
 
-    release: Literal["multilingual", "bilingual"] | None = None
+    release: str | None = None
 
     def __attrs_post_init__(self) -> None:
         holders = [name for name, release in _RELEASES.items() if self._pair in release.pairs]
+        if self.release not in (None, *_RELEASES):
+            raise rc.ConfigError(
+                f"The option release must be 'multilingual' or 'bilingual', not {self.release!r}."
+            )
         if self.release not in (None, *holders):
             raise rc.ConfigError(
-                f"The {self.release} release of IWSLT 2017 has no pair {self._pair}; the "
-                f"{holders[0]} one does. Its pairs are: {', '.join(self._release.pairs)}."
+                f"The {self.release} release of IWSLT 2017 has no pair {self._pair}, only "
+                f"{', '.join(self._release.pairs)}. The {holders[0]} release has it."
             )
         object.__setattr__(self, "release", self.release or holders[0])
         super().__attrs_post_init__()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
 import attrs
 
@@ -33,9 +32,9 @@ class Parallel(OwnText):
     test_target: Paths = ()
     source_field: str = "source"
     target_field: str = "target"
-    format: Literal["lines", "tsv", "jsonl", "parquet"] | None = None
 
     fields = ("source", "target")
+    _formats = ("lines", "tsv", "jsonl", "parquet")
 
     @property
     def _names(self) -> Mapping[str, str]:

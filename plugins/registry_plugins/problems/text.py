@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
 import attrs
 
@@ -17,14 +16,13 @@ class Text(OwnText):
     """Your own text, one example a line or record.
 
     `train` (or `path`), `valid` and `test` are each a file, a folder, a glob or a list of them.
-    Files are plain lines, JSON Lines or Parquet, as their extension or `format` says, and may be
-    compressed (.gz, .bz2, .xz). `field` is the JSON field or Parquet column that holds the text.
-    `valid_fraction` holds that share of train out as valid, the same on every run. `encoding` is
-    that of the files. Blank lines are skipped.
+    Files are plain lines, JSON Lines or Parquet, as their extension says or else `format` (lines,
+    jsonl, parquet), and may be compressed (.gz, .bz2, .xz). `field` is the JSON field or Parquet
+    column that holds the text. `valid_fraction` holds that share of train out as valid, the same
+    on every run. `encoding` is that of the files. Blank lines are skipped.
     """
 
     field: str = "text"
-    format: Literal["lines", "jsonl", "parquet"] | None = None
 
     @property
     def _names(self) -> Mapping[str, str]:

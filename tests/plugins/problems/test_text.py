@@ -153,6 +153,7 @@ def test_a_fault_in_a_later_part_has_its_place_in_the_whole_file(save, small_par
     ("options", "message"),
     [
         ({}, "No text was given"),
+        ({"path": "a", "format": "csv"}, "one of lines, jsonl, parquet"),
         ({"path": "a", "train": "b"}, "only one"),
         ({"path": "a", "valid_fraction": 10}, "below 1"),
         ({"path": "a", "valid_fraction": float("nan")}, "below 1"),

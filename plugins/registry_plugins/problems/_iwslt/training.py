@@ -36,7 +36,13 @@ def read_training(source: Stretch, target: Stretch) -> Iterator[rc.Block]:
 
 def _trimmed(lines: rc.Texts) -> tuple[list[str], list[int]]:
     """The trimmed lines, and the numbers of those that are metadata."""
-    rows = [line.strip(TRIMMED) for line in lines]
-    with_bracket = lines.offsets.searchsorted(np.flatnonzero(lines.array == ord(">")), "right") - 1
-    candidates = dict.fromkeys(with_bracket.tolist())
+    # One decoding and one split are several times quicker than a decoding for each line.
+    data = np.insert(lines.array, lines.offsets[1:], 0x0A)
+    rows = str(data.data, "utf-8").split("\n")
+    rows.pop()
+    starts = lines.offsets + np.arange(len(lines.offsets))
+    firsts, lasts = data[starts[:-1]], data[starts[1:] - 2]
+    for row in np.flatnonzero((firsts <= 0x20) | (lasts <= 0x20)).tolist():
+        rows[row] = rows[row].strip(TRIMMED)
+    candidates = np.flatnonzero((lasts == ord(">")) | (lasts <= 0x20)).tolist()
     return rows, [row for row in candidates if rows[row].endswith(">") and _TAG.match(rows[row])]

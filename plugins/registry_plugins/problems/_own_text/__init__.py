@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import attrs
 import numpy as np
@@ -27,6 +27,10 @@ class _Part(NamedTuple):
     highest_held_lot: int | None = None
     is_held_out: bool = False
 
+    def __repr__(self) -> str:
+        more = f" and {len(self.pieces) - 1:,} more" if len(self.pieces) > 1 else ""
+        return f"{self.pieces[0].stretches[0].path}{more}"
+
 
 @attrs.frozen
 class OwnText(rc.Problem):
@@ -36,6 +40,9 @@ class OwnText(rc.Problem):
     test: Paths = ()
     valid_fraction: float = 0.0
     encoding: str = "utf-8"
+    format: str | None = None
+
+    _formats: ClassVar[tuple[str, ...]] = ("lines", "jsonl", "parquet")
 
     @property
     @abc.abstractmethod
@@ -60,6 +67,10 @@ class OwnText(rc.Problem):
         # One spelling, so that either matches a dataset that the other made.
         object.__setattr__(self, "train", self.train or self.path)
         object.__setattr__(self, "path", ())
+        if self.format not in (None, *self._formats):
+            raise rc.ConfigError(
+                f"The option format must be one of {', '.join(self._formats)}, not {self.format!r}."
+            )
         if not 0 <= self.valid_fraction < 1:
             raise rc.ConfigError(
                 "The option valid_fraction must be at least 0 and below 1, such as 0.01, "
