@@ -10,7 +10,7 @@ from registry_plugins.problems._aligned import cut_in_step, in_step
 from registry_plugins.problems._own_text import OwnText, Paths, pieces
 from registry_plugins.problems._own_text.formats import format_of
 from registry_plugins.problems._own_text.pieces import Piece
-from registry_plugins.problems._own_text.tabs import find_header, read_tabs
+from registry_plugins.problems._own_text.tabs import Layout, find_layout, read_tabs
 
 
 @attrs.frozen
@@ -20,8 +20,9 @@ class Parallel(OwnText):
     A split is two files whose lines belong together (`train_source` and `train_target`, and so on),
     or one file of tab-separated lines, JSON Lines or Parquet (`train` or `path`, `valid`, `test`).
     Each may also be a folder, a glob or a list, and files may be compressed (.gz, .bz2, .xz).
-    `source_field` and `target_field` name the JSON fields or the columns. `valid_fraction`,
-    `encoding` and `format` are as for the problem text. A pair is skipped if both sides are blank.
+    `source_field` and `target_field` name the JSON fields or the columns. `quoted` says whether
+    tab-separated cells are in a spreadsheet's quotes. `valid_fraction`, `encoding` and `format` are
+    as for the problem text. A pair is skipped if both sides are blank.
     """
 
     train_source: Paths = ()
@@ -32,6 +33,7 @@ class Parallel(OwnText):
     test_target: Paths = ()
     source_field: str = "source"
     target_field: str = "target"
+    quoted: bool | None = None
 
     fields = ("source", "target")
     _formats = ("lines", "tsv", "jsonl", "parquet")
@@ -68,13 +70,16 @@ class Parallel(OwnText):
     def _cut_one(self, file: Path, size: int) -> list[Piece]:
         format, names = format_of(file, self.format), tuple(self._names.values())
         needs_header = format in ("lines", "tsv") and names != self.fields
-        if needs_header and not find_header(file, names, self.encoding):
+        if needs_header and not self._layout(file).has_header:
             raise rc.DataError(
                 f"{file} is read as tab-separated lines, and its first line is not a header with "
                 f"the columns {names[0]!r} and {names[1]!r}. Add one, unset source_field and "
                 "target_field, or name the file's format in the option `format`."
             )
         return pieces.cut(file, format, size, self.encoding)
+
+    def _layout(self, file: Path) -> Layout:
+        return find_layout(file, self._names.values(), self.encoding, self.quoted)
 
     def _cut_two(self, source: Path, target: Path, size: int) -> list[Piece]:
         for file in (source, target):
@@ -92,7 +97,8 @@ class Parallel(OwnText):
 
     def _read_lines(self, piece: Piece) -> Iterator[list[rc.Texts]]:
         if len(piece.stretches) == 1:
-            return read_tabs(piece.stretches[0], self._names.values(), self.encoding)
+            stretch = piece.stretches[0]
+            return read_tabs(stretch, self._layout(stretch.path), self.encoding)
         source, target = piece.stretches
         return map(list, in_step(source, target, self.encoding, blank_tail=True))
 

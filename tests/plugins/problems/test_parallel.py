@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import json
 
 import pyarrow as pa
@@ -149,6 +151,32 @@ def test_a_tab_separated_file_may_be_saved_on_windows_with_blank_lines(save):
     assert rows(path=save("my pairs [1].TSV", data)) == PAIRS
 
 
+SPEECH = [("Ja", "Yes"), ('Sag "Moos"', 'Say "moss"'), ('"Nein"', '"No"')]
+
+
+def as_spreadsheet(pairs, quoting):
+    file = io.StringIO()
+    csv.writer(file, delimiter="\t", quoting=quoting).writerows(pairs)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(("quoting", "line"), [(csv.QUOTE_MINIMAL, 2), (csv.QUOTE_ALL, 1)])
+def test_quotes_that_may_be_a_spreadsheets_need_the_option(save, quoting, line):
+    path = save("a.tsv", as_spreadsheet(SPEECH, quoting))
+
+    with pytest.raises(rc.DataError, match=f"line {line}: .*`quoted`"):
+        rows(path=path)
+    assert rows(path=path, quoted=True) == SPEECH
+    assert rows(path=path, quoted=False)[2] == ('"""Nein"""', '"""No"""')
+
+
+def test_quotes_that_can_mean_only_one_thing_need_no_option(save):
+    with_quoted_header = as_spreadsheet([("source", "target"), *SPEECH], csv.QUOTE_ALL)
+
+    assert rows(path=save("a.tsv", with_quoted_header)) == SPEECH
+    assert rows(path=save("a.tsv", tabbed(SPEECH[::-1]))) == SPEECH[::-1]
+
+
 def test_fields_are_chosen_by_name(save, tmp_path):
     record = {"translation": {"de": "Moos", "en": "moss"}}
     pq.write_table(pa.Table.from_pylist([record]), tmp_path / "a.parquet")
@@ -169,8 +197,9 @@ def test_fields_are_chosen_by_name(save, tmp_path):
         ("a.tsv", "a\tb\n", {"source_field": "de"}, "not a header with the columns 'de'"),
         ("a.jsonl", '{"source": "a"}', {}, "line 1: .*no field 'target'.*`target_field`"),
         ("a.csv", "a,b\n", {}, "is a CSV file"),
+        ("a.tsv", "My corpus\t\n\nsource\ttarget\na\tb\n", {}, "line 3: this is a header"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_row_is_refused_with_its_line(save, small_parts, name, data, options, message):
     with pytest.raises(rc.DataError, match=message):
