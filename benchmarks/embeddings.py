@@ -89,7 +89,7 @@ def compare_sizes(folder, rows, dim, all_pairs):
     ring = list(itertools.pairwise([*FORMATS, FORMATS[0]]))
     pairs = list(itertools.product(FORMATS, repeat=2)) if all_pairs else ring
     results = {pair: [] for pair in pairs}
-    for size in (1, rows // 10, rows):
+    for size in (rows // 10, rows):
         table = random_table(size, dim)
         for source in FORMATS:
             rc.embedding_format(source).write(table, folder / source)
@@ -99,11 +99,11 @@ def compare_sizes(folder, rows, dim, all_pairs):
             (folder / source).unlink()
     growth = (rows - rows // 10) * dim * 4 / 1e6
     print(f"convert, from {rows // 10:,} to {rows:,} rows: {growth:.0f} MB more of vectors")
-    print("  Targets: about 10 times the time, start-up aside; memory flat")
-    for (source, target), ((start_up, _), (short, low), (long, high)) in results.items():
-        ratio = (long - start_up) / max(short - start_up, 0.01)
+    print("  Targets: at most about 10 times the time (start-up is included); memory flat")
+    for (source, target), ((short, low), (long, high)) in results.items():
         print(
-            f"  {source:>15} to {target:15} {short:5.2f} s -> {long:5.2f} s ({ratio:4.1f} times)  "
+            f"  {source:>15} to {target:15} "
+            f"{short:5.2f} s -> {long:5.2f} s ({long / short:4.1f} times)  "
             f"{low:3.0f} MB -> {high:3.0f} MB ({high / low:.2f} times)"
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -66,20 +67,27 @@ class Embeddings:
             raise DataError(f"There are {len(self.words)} words for {len(self)} rows of vectors.")
 
     @classmethod
-    def concatenate(cls, blocks: Iterable[Embeddings]) -> Embeddings:
-        """The rows of all `blocks`, in order, with the metadata of the first."""
+    def concatenate(cls, blocks: Iterable[Embeddings], *, expected_bytes: int = 0) -> Embeddings:
+        """The rows of all `blocks`, in order, with the metadata of the first.
+
+        `expected_bytes`, a guess at the size of the matrix, affects only the speed.
+        """
         blocks = iter(blocks)
         first = next(blocks, None)
         if first is None:
             raise DataError("There are no blocks to join. A table without rows is one empty block.")
-        # One buffer that grows: a list of blocks would need twice the memory when it is joined.
-        values = bytearray(np.ascontiguousarray(first.vectors).data)
-        words = list(first.words or ())
-        for block in blocks:
+        # One array that grows in place: joining a list of blocks would take twice the memory.
+        rows, words = 0, list[str]()
+        capacity = max(len(first), expected_bytes // (first.dim * first.vectors.itemsize))
+        vectors = np.empty((capacity, first.dim), first.vectors.dtype)
+        for block in itertools.chain([first], blocks):
             first.check_joins(block)
-            values += np.ascontiguousarray(block.vectors).data
+            start, rows = rows, rows + len(block)
+            if rows > len(vectors):
+                vectors.resize((rows + rows // 8, first.dim), refcheck=False)
+            vectors[start:rows] = block.vectors
             words += block.words or ()
-        vectors = np.frombuffer(values, first.vectors.dtype).reshape(-1, first.dim)
+        vectors.resize((rows, first.dim), refcheck=False)
         return cls(vectors, None if first.words is None else words, first.metadata)
 
     def check_joins(self, other: Embeddings) -> None:

@@ -51,7 +51,7 @@ class Lines:
         places = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord(separator))
         return places, places.searchsorted(self.starts), places.searchsorted(self.ends)
 
-    def parse(self, edges: Places, dtype: npt.DTypeLike) -> Floats:
+    def parse(self, edges: Places, dtype: npt.DTypeLike, separators: str) -> Floats:
         """The matrix of the numbers that lie between the bytes at neighbouring `edges`."""
         starts, ends = (edges[:, :-1] + 1).ravel(), edges[:, 1:].ravel()
         dim = edges.shape[1] - 1
@@ -60,8 +60,11 @@ class Lines:
         except BadNumberError as error:
             index, fault = error.args
             field = shortened(self.text[starts[index] : ends[index]])
-            message = f"value {index % dim + 1} of {dim}, {field}, {fault}."
-            raise self.error(index // dim, message) from None
+            raise self.error(
+                index // dim,
+                f"value {index % dim + 1} of {dim}, {field}, {fault}. "
+                f"Expected numbers such as -0.25 or 1e-05, with {separators} between them.",
+            ) from None
 
 
 def read_filled_lines(path: Path, encoding: str) -> Iterator[Lines]:

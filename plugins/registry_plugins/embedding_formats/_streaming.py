@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 import registry_core as rc
 from registry_plugins.embedding_formats._repeats import warning_of_repeats
@@ -87,7 +88,11 @@ class Streaming(rc.EmbeddingFormat):
         self.write_blocks([table], path)
 
     def read_blocks(self, path: Path | str) -> Iterator[rc.Embeddings]:
-        for block in warning_of_repeats(self._read(Path(path)), Path(path)):
+        for number, block in enumerate(warning_of_repeats(self._read(Path(path)), Path(path))):
+            if number == 2:
+                # A long file. Until glibc has freed something this large, it hands each block's
+                # working memory back to the system, which doubles the time that text takes.
+                np.empty(2**22, np.uint8)
             self._check_dim(block.dim, f"The rows of {path}")
             yield block
 

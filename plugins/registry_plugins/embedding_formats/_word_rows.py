@@ -43,7 +43,7 @@ class WordRows(Streaming):
         words = [lines.text[start:end].decode() for start, end in bounds]
         if not all(words):
             raise lines.error(words.index(""), "expected a word before the numbers, found none.")
-        return rc.Embeddings(lines.parse(edges, self.dtype), words)
+        return rc.Embeddings(lines.parse(edges, self.dtype, "single spaces"), words)
 
     def _format(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
         """The lines of `block`, in UTF-8."""

@@ -43,4 +43,4 @@ def byte_order_mark(word: str, row: int) -> str | None:
 def shortened(text: str | bytes) -> str:
     """`text` in quotes, for a message."""
     start = text[:200].decode(errors="replace") if isinstance(text, bytes) else text
-    return repr(start[:60]) + ("..." if len(start) > 60 else "")
+    return repr(start if len(start) <= 60 else f"{start[:60]}...")

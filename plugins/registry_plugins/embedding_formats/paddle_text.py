@@ -106,7 +106,7 @@ def _parse(lines: Lines, dim: int, reason: str, dtype: npt.DTypeLike) -> Floats:
     for row in np.flatnonzero(counts != dim).tolist():
         raise lines.error(row, f"expected {dim} numbers, {reason}, and found {counts[row]}.")
     edges = np.column_stack([lines.starts - 1, runs(commas, firsts, dim - 1), lines.ends])
-    return lines.parse(edges, dtype)
+    return lines.parse(edges, dtype, "commas")
 
 
 @rc.hookimpl

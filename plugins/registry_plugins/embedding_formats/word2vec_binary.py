@@ -10,7 +10,12 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._files import CHUNK_BYTES, reading, writing_header_last
+from registry_plugins.embedding_formats._files import (
+    CHUNK_BYTES,
+    known_size,
+    reading,
+    writing_header_last,
+)
 from registry_plugins.embedding_formats._numbers import Floats
 from registry_plugins.embedding_formats._streaming import Outgoing, Streaming
 from registry_plugins.embedding_formats._word2vec_header import Header
@@ -34,6 +39,10 @@ class Word2VecBinary(Streaming):
     def __attrs_post_init__(self) -> None:
         if " \n".encode(self.encoding) != b" \n":
             raise rc.ConfigError(f"A word2vec binary file cannot hold words in {self.encoding}.")
+
+    def read(self, path: Path | str) -> rc.Embeddings:
+        size = known_size(Path(path)) or 0
+        return rc.Embeddings.concatenate(self.read_blocks(path), expected_bytes=size)
 
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
         with reading(path) as file:

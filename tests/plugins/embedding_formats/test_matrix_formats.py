@@ -47,6 +47,7 @@ def test_line_1_is_a_header_just_when_it_is_three_integers_with_a_float_size(
         (b"4294967296,4,1\n1\n", "line 1: .* version"),
         (b"1,2\n\n1,2,3\n", "line 3: expected 2 numbers, as in the first row, and found 3"),
         (b"1,2,\n", "line 1: value 3 of 3, '', is not a number"),
+        (b"1;2\n", "line 1: .* '1;2', is not a number. .* with commas between them"),
         (b"1 2,3\n", "line 1: value 1 of 2, '1 2', is not a number"),
     ],
     ids=lambda value: value[:20],
