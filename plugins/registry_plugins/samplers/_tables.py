@@ -1,0 +1,55 @@
+"""Tables that draw ids by weight, and look their weights up, in constant time for each."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+
+class AliasTable:
+    """Walker's alias method: column `i` is 1 wide, and is shared by the id `i` and one other."""
+
+    def __init__(self, weights: npt.NDArray[Any]) -> None:
+        size = len(weights)
+        widths = weights * (size / weights.sum())
+        # Rounding can leave equal weights all just under 1.
+        wide = np.flatnonzero(widths >= min(1, widths.max())).astype(np.int32)
+
+        # Lay the narrow ids' gaps end to end, and the wide ids' surpluses beside them. A wide id
+        # fills every gap that starts beside its surplus; the next wide id makes up its overdraft.
+        edges = np.zeros(size + 1)
+        np.subtract(1, widths, out=edges[1:])
+        edges[wide + 1] = 0
+        np.cumsum(edges, out=edges)
+        surplus_ends = np.cumsum(np.maximum(widths[wide] - 1, 0))
+        filled = np.minimum(np.searchsorted(edges, surplus_ends), size)
+        filled[-1] = size
+        others = np.repeat(wide, np.diff(filled, prepend=0))
+        others[wide] = np.append(wide[1:], wide[-1])
+        widths[wide] = 1 - (edges[filled] - surplus_ends)
+
+        ids = np.arange(size, dtype=np.int32)
+        self._jumps = np.subtract(others, ids, out=others)  # From a column's id to its other one.
+        self._borders = np.add(widths, ids, out=widths)
+
+    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
+        points = rng.random(n)
+        points *= float(len(self._jumps))
+        ids = points.astype(np.int64)
+        # Nothing wraps here or below: that mode is the fastest at reading from a large table.
+        jumps = self._jumps.take(ids, mode="wrap")
+        jumps *= points >= self._borders.take(ids, mode="wrap")
+        ids += jumps
+        return ids
+
+
+def with_final_zero(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """A table for `look_up`."""
+    return np.pad(values, (0, 1))
+
+
+def look_up(table: npt.NDArray[Any], ids: npt.ArrayLike) -> npt.NDArray[Any]:
+    """The value of each id; an id out of range, even a negative one, gets the final zero."""
+    places = np.minimum(np.asarray(ids, np.int64).view(np.uint64), len(table) - 1)
+    values: npt.NDArray[Any] = table.take(places.view(np.int64), mode="wrap")
+    return values

@@ -1,0 +1,109 @@
+"""The sampler `learned_unigram`."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+import registry_core as rc
+from registry_plugins.samplers._sizes import MOST_TABLE_IDS, check_size
+from registry_plugins.samplers.learned_unigram.urn import Urn
+
+_MOST_TOTAL = 2**62
+
+
+@attrs.frozen(eq=False)
+class LearnedUnigram(rc.Sampler):
+    """Ids in proportion to how often they have been true ids so far.
+
+    Each of the `size` counts starts at 1. A call to `sample` draws first and then counts its
+    `true_ids`, unless it is given `update=False`, as for validation. Save `state_dict()` with a
+    checkpoint. With `thread_safe`, each call is atomic; turning it off only drops the lock.
+    """
+
+    size: int
+    thread_safe: bool = True
+    _urn: Urn = attrs.field(init=False, repr=False)
+    _lock: contextlib.AbstractContextManager[Any] = attrs.field(init=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        check_size(self.size, MOST_TABLE_IDS)
+        lock = threading.RLock() if self.thread_safe else contextlib.nullcontext()
+        object.__setattr__(self, "_lock", lock)
+        object.__setattr__(self, "_urn", Urn(np.ones(self.size, np.int64)))
+
+    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
+        with self._lock:
+            return self._urn.draw(n, rng)
+
+    def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
+        with self._lock:
+            return self._urn.probability(ids)
+
+    def update(self, ids: npt.NDArray[Any]) -> None:
+        ids = self.check_ids(ids).ravel()
+        with self._lock:
+            self._urn.add(ids)
+
+    def sample(
+        self,
+        k: int,
+        *,
+        true_ids: Any = None,
+        unique: bool = False,
+        avoid: Any = None,
+        rng: np.random.Generator | int | None = None,
+        update: bool = True,
+    ) -> rc.Sample:
+        with self._lock:
+            return super().sample(
+                k, true_ids=true_ids, unique=unique, avoid=avoid, rng=rng, update=update
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        """`counts`, and the `recent` ids among them, which make a resumed run draw the same ids.
+
+        Both are lists, since JSON and `torch.load` refuse NumPy's arrays.
+        """
+        with self._lock:
+            return {"counts": self._urn.counts.tolist(), "recent": self._urn.recent.tolist()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        counts = np.asarray(state.get("counts", ()))
+        if counts.shape != (self.size,) or counts.dtype.kind not in "iu":
+            raise rc.ConfigError(
+                f"The state must hold 'counts', {self.size:,} whole numbers, but has "
+                f"{counts.size:,} of type {counts.dtype}. Was it saved by another sampler?"
+            )
+        recent = self.check_ids(state.get("recent", ()), "The state's 'recent'").ravel()
+        older = counts.astype(np.int64) - np.bincount(recent, minlength=self.size)
+        if older.min() < 1 or counts.sum(dtype=np.float64) > _MOST_TOTAL:
+            raise rc.ConfigError(
+                "The state's counts must each be at least 1, besides its recent ids, and add up "
+                "to at most 2**62."
+            )
+        urn = Urn(older)
+        urn.add(recent)
+        with self._lock:
+            object.__setattr__(self, "_urn", urn)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A lock cannot be pickled, and the urn's table is quicker built than sent.
+        return _restored, (type(self), self.size, self.thread_safe, self.state_dict())
+
+
+def _restored(
+    cls: type[LearnedUnigram], size: int, thread_safe: bool, state: dict[str, Any]
+) -> LearnedUnigram:
+    sampler = cls(size, thread_safe)
+    sampler.load_state_dict(state)
+    return sampler
+
+
+@rc.hookimpl
+def register_samplers() -> dict[str, type[rc.Sampler]]:
+    return {"learned_unigram": LearnedUnigram}

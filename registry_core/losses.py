@@ -1,1 +1,0 @@
-"""Losses that score a sample of candidates in place of the whole vocabulary."""
