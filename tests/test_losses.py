@@ -205,6 +205,15 @@ def test_sparse_embeddings_get_sparse_gradients(loss):
     assert_close([losses.detach(), *rows], by_hand(loss, MODEL, LABELS, SAMPLE, True))
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo detected a call")
+def test_a_loss_compiles_into_one_torch_graph():
+    compiled = torch.compile(sampled_softmax, backend="eager", fullgraph=True)
+
+    case = (MODEL, LABELS, SAMPLE, True)
+
+    assert_close(in_torch(compiled, *case), by_hand(sampled_softmax, *case))
+
+
 def test_any_function_can_look_rows_up():
     losses = nce(WEIGHTS.__getitem__, BIASES.__getitem__, INPUTS, LABELS, SAMPLE)
 
@@ -263,7 +272,8 @@ def test_labels_may_be_flattened_after_sampling():
         ({"inputs": INPUTS.astype(int)}, "floating point"),
         ({"weights": WEIGHTS[:, :3]}, r"weights must be \[size, 4\]"),
         ({"weights": WEIGHTS.T}, "lengths differ: 4 and 9"),
-        ({"weights": None}, "arrays of rows or functions"),
+        ({"weights": None}, "arrays or functions"),
+        ({"weights": lambda ids: torch.ones(len(ids), 4)}, "inputs in the function's framework"),
         ({"biases": WEIGHTS}, "one number for each id"),
         ({"weights": torch.nn.Embedding(7, 4), "biases": None}, "outside 0 to 6"),
         ({"weights": torch.ones(9, 4), "inputs": jnp.ones((3, 4))}, "one framework"),

@@ -1,6 +1,7 @@
 """Take ids from a list, a set or an array of any framework, as checked int64 in NumPy."""
 
 import reprlib
+import sys
 from collections.abc import Set
 from typing import Any
 
@@ -15,8 +16,9 @@ Floats = npt.NDArray[np.float64]
 
 def on_host(value: Any) -> npt.NDArray[Any] | None:
     """`value` in NumPy, or None if it has no contents yet, as under `jax.jit`."""
-    if type(value) is np.ndarray:  # Under `torch.compile`, it would seem to have `detach`.
-        return value
+    # `torch.compile` traces NumPy's arrays as well as its own.
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        return None
     try:
         return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     except (TypeError, RuntimeError):

@@ -1,6 +1,7 @@
 """Refuse arguments of a loss that do not fit together, before broadcasting can hide it."""
 
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,6 @@ def check_sample(sample: Sample) -> None:
             "The sample was made without true_ids, so it lacks the labels' expected counts. "
             "Make it with sampler.sample(k, true_ids=labels)."
         )
-    if np.ndim(sample.ids) != 1:
-        raise ConfigError(f"The sample's ids must be flat, not {tuple(np.shape(sample.ids))}.")
 
 
 def check_pairing(ids: Array, expected: Array, name: str) -> None:
@@ -61,17 +60,21 @@ def num_classes(weights: Array, biases: Array) -> int | None:
 
 
 def _length(table: Array) -> int:
-    if not np.ndim(table) or not len(table):
-        raise ConfigError(f"weights and biases must be arrays of rows or functions, not {table!r}.")
-    return len(table)
-
-
-def batch_shape(inputs: Array, labels: Array) -> tuple[int, int]:
-    """B and T."""
-    shape = (*labels.shape, 1) if labels.ndim == 1 else tuple(labels.shape)
-    if np.ndim(inputs) != 2 or len(shape) != 2 or shape[0] != inputs.shape[0] or not shape[1]:
+    if not getattr(table, "ndim", 0) or not table.shape[0]:
         raise ConfigError(
-            f"inputs must be [B, D] and labels [B] or [B, T], not {tuple(np.shape(inputs))} and "
+            f"weights and biases must be arrays or functions, not {reprlib.repr(table)}."
+        )
+    return int(table.shape[0])
+
+
+def batch_shape(inputs: Array, labels: Array, candidates: Array) -> tuple[int, int]:
+    """B and T."""
+    if candidates.ndim != 1:
+        raise ConfigError(f"The sample's ids must be flat, not {tuple(candidates.shape)}.")
+    shape = (*labels.shape, 1) if labels.ndim == 1 else tuple(labels.shape)
+    if inputs.ndim != 2 or len(shape) != 2 or shape[0] != inputs.shape[0] or not shape[1]:
+        raise ConfigError(
+            f"inputs must be [B, D] and labels [B] or [B, T], not {tuple(inputs.shape)} and "
             f"{tuple(labels.shape)}. For sequences, take inputs[mask] and labels[mask]."
         )
     return shape[0], shape[1]

@@ -16,13 +16,10 @@ class Place:
     def __init__(self, model: list[Array], others: list[Array]) -> None:
         import array_api_compat as compat
 
-        def foreign(values: list[Array]) -> list[Array]:
-            return [
-                v for v in values if compat.is_array_api_obj(v) and not compat.is_numpy_array(v)
-            ]
-
         # NumPy arrays follow the others, as they do in JAX's own functions.
-        leaders = foreign(model) or [v for v in foreign(others) if on_host(v) is None]
+        leaders = _not_numpy(model) or [
+            each for each in _not_numpy(others) if on_host(each) is None
+        ]
         leaders = leaders or [np.empty(0)]
         try:
             self.xp = compat.array_namespace(*leaders)
@@ -38,7 +35,7 @@ class Place:
 
     def adopt(self, value: Array) -> Array:
         """`value` in this framework. One that is there already keeps its gradient."""
-        if isinstance(value, np.ndarray | list | tuple):
+        if isinstance(value, (np.ndarray, list, tuple)):  # `torch.compile` cannot trace a union.
             return self.xp.asarray(np.asarray(value), device=self.device)
         return value
 
@@ -46,6 +43,18 @@ class Place:
         return self.xp.asarray(value, dtype=dtype, device=self.device)
 
     def look_up(self, table: Array, ids: Array) -> Array:
-        if callable(table):
-            return self.adopt(table(ids))
-        return self.xp.take(self.adopt(table), ids, axis=0)
+        if not callable(table):
+            return self.xp.take(self.adopt(table), ids, axis=0)
+        rows = self.adopt(table(ids))
+        if isinstance(ids, np.ndarray) and _not_numpy([rows]):
+            raise ConfigError(
+                f"A function looked rows up as {type(rows).__name__}, but inputs is a NumPy array. "
+                "Give inputs in the function's framework."
+            )
+        return rows
+
+
+def _not_numpy(values: list[Array]) -> list[Array]:
+    from array_api_compat import is_array_api_obj, is_numpy_array
+
+    return [value for value in values if is_array_api_obj(value) and not is_numpy_array(value)]

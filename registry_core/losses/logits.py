@@ -22,7 +22,7 @@ def logits_of(
     size = checks.num_classes(weights, biases) or place.most_ids
     true_ids, true_offsets = _columns(place, labels, sample.true_expected, size, "labels")
     sampled_ids, sampled_offsets = _columns(place, sample.ids, sample.expected, size, "The sample")
-    batch, num_true = checks.batch_shape(inputs, true_ids)
+    batch, num_true = checks.batch_shape(inputs, true_ids, sampled_ids)
     split = batch * num_true
 
     # One look-up for both: each one's dense gradient is as large as the whole table.
@@ -57,11 +57,11 @@ def _columns(
     known_ids, known_counts = on_host(ids), on_host(expected)
     if known_ids is not None:
         ids = known_ids = as_ids(known_ids, size, name).copy()  # Torch wants plain strides.
-    elif not xp.isdtype(ids.dtype, "integral"):
+    elif not xp.isdtype((ids := place.adopt(ids)).dtype, "integral"):
         raise ConfigError(f"{name} must hold whole numbers, not {ids.dtype}.")
     checks.check_pairing(ids, expected if known_counts is None else known_counts, name)
     if known_counts is None:
-        offsets = -xp.log(xp.reshape(expected, (-1,)))
+        offsets = -xp.log(xp.reshape(place.adopt(expected), (-1,)))
     else:
         checks.check_expected(known_ids, known_counts, name)
         offsets = -np.log(known_counts.ravel(), dtype=np.float64)
