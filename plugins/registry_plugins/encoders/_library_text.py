@@ -1,9 +1,7 @@
-"""Pass text to a tokenizer library, and take its ids back."""
+"""Check text before it goes to a tokenizer library."""
 
 import itertools
 from collections.abc import Sequence
-
-import numpy as np
 
 import registry_core as rc
 
@@ -23,9 +21,3 @@ def utf8_rows(texts: Sequence[str]) -> list[bytes]:
                     "a character. Remove it from the text."
                 ) from error
     return rows
-
-
-def as_ragged(rows: Sequence[Sequence[int]]) -> rc.Ragged:
-    offsets = rc.offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
-    values = np.fromiter(itertools.chain.from_iterable(rows), np.int32, offsets[-1])
-    return rc.Ragged(values, offsets)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 import registry_core as rc
-from registry_plugins.encoders._library_text import as_ragged, utf8_rows
+from registry_plugins.encoders._library_text import utf8_rows
 
 _MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
 _WORD_START = "▁"
@@ -30,7 +31,9 @@ class PieceModel(rc.Encoder):
         return ids
 
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
-        return as_ragged(self._processor.encode(utf8_rows(texts), num_threads=1))
+        rows = self._processor.encode(utf8_rows(texts), num_threads=1, return_type="numpy")
+        offsets = rc.offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+        return rc.Ragged(np.frombuffer(bytearray().join(rows), np.int32), offsets)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._processor.decode(self.check_ids(ids)))
@@ -92,6 +95,7 @@ def read_model(path: Path) -> bytes:
     return proto
 
 
+@functools.lru_cache(maxsize=1)  # A model is opened to check it, and again to use it.
 def _open(proto: bytes) -> Any:
     import sentencepiece
 

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.encoders._library_text import as_ragged, utf8_rows
+from registry_plugins.encoders._library_text import utf8_rows
 from registry_plugins.encoders.huggingface import definition, files
 from registry_plugins.encoders.huggingface.specials import find_specials, id_of
 
@@ -68,10 +68,10 @@ class HuggingFace(rc.Encoder):
 
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         strings = [row.decode() for row in utf8_rows(texts)]
-        rows = as_ragged(definition.encode(self._compiled, strings))
+        rows = definition.encode(self._compiled, strings)
         # Some models, T5's among them, hold </s> as a piece of their own and find it in text.
         if np.isin(rows.values, list(self._markers)).any():
-            rows = as_ragged(definition.encode(self._compiled_without_markers, strings))
+            rows = definition.encode(self._compiled_without_markers, strings)
         return rows
 
     def decode(self, ids: Sequence[int]) -> str:

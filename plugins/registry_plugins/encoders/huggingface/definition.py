@@ -54,7 +54,7 @@ def compiled(definition: str, origin: str) -> Any:
         raise rc.DataError(f"{origin} is refused by the tokenizers library: {error}") from error
 
 
-def encode(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+def encode(tokenizer: Any, texts: list[str]) -> rc.Ragged:
     """The ids of each text alone, on one thread: parallel work is the workers' business."""
     library = _library()
     threads = library.get_max_threads()
@@ -65,7 +65,7 @@ def encode(tokenizer: Any, texts: list[str]) -> list[list[int]]:
         raise rc.DataError(f"The tokenizer cannot encode this text: {error}") from error
     finally:
         library.set_max_threads(threads)
-    return [row.ids for row in rows]
+    return rc.Ragged.from_rows(row.ids for row in rows)
 
 
 def readable_tokens(tokenizer: Any, model: dict[str, Any], size: int) -> list[str]:
