@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,23 @@ from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
 from registry_core.dataset.manifest import Shard
 from registry_core.dataset.npy import MappedArray
 from registry_core.errors import DataError
+
+_CELL = 16
+
+
+class Fetched(NamedTuple):
+    """Row `i` is at `starts[i]` in `ids`, and the longest row would fit there too."""
+
+    ids: Ints
+    starts: Offsets
+    lengths: Offsets
+
+    def matrix(self, rows: slice, width: int) -> Offsets:
+        """`width` ids from the start of each row. Past a row's end they mean nothing."""
+        size = self.ids.itemsize
+        # Element i of this view is the `width` ids that start at place i.
+        windows = np.ndarray(len(self.ids) - width + 1, f"V{width * size}", self.ids, 0, (size,))
+        return windows[self.starts[rows]].view(self.ids.dtype).reshape(-1, width).astype(np.int64)
 
 
 class ShardedColumn:
@@ -56,21 +74,48 @@ class ShardedColumn:
         offsets = self._offsets[shard].get()[first : stop + 1]
         return Ragged(self._ids[shard].get()[offsets[0] : offsets[-1]].copy(), offsets - offsets[0])
 
-    def take(self, rows: Ints) -> Ragged:
-        """Any rows, in the order given. Each shard is visited once."""
-        if not len(rows):
-            return Ragged(np.empty(0, self.dtype), [0])
+    def stretch(self, start: int, out: Ints) -> None:
+        """Fill `out` with the ids from place `start` of the stream of all rows."""
+        shard = int(self.first_tokens.searchsorted(start, "right")) - 1
+        skip, filled = start - self.first_tokens[shard], 0
+        while filled < len(out):
+            piece = self._ids[shard].get()[skip : skip + len(out) - filled]
+            out[filled : filled + len(piece)] = piece
+            shard, skip, filled = shard + 1, 0, filled + len(piece)
+
+    def fetch(self, rows: Ints) -> Fetched:
+        """Copy any rows into memory. Each file is visited once, however many rows it holds."""
         order = np.argsort(rows)
         rising = rows[order]
         bounds = rising.searchsorted(self.first_rows)
-        pieces = []
-        for shard in np.flatnonzero(np.diff(bounds)).tolist():
-            places = rising[bounds[shard] : bounds[shard + 1]] - self.first_rows[shard]
-            offsets = self._offsets[shard].get()
-            starts = offsets[places]
-            pieces.append(
-                Ragged.gather(self._ids[shard].get(), starts, offsets[places + 1] - starts)
-            )
-        place_of_row = np.empty_like(order)
-        place_of_row[order] = np.arange(len(order))
-        return Ragged.concatenate(pieces).take(place_of_row)
+        shards = np.flatnonzero(np.diff(bounds)).tolist()
+        rising -= np.repeat(self.first_rows[:-1], np.diff(bounds))
+        starts, ends = np.empty((2, len(rows)), np.int64)
+        for shard in shards:
+            here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
+            starts[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
+        sizes = np.repeat(np.diff(self.first_tokens), np.diff(bounds))
+        if ((starts < 0) | (ends <= starts) | (ends > sizes)).any():
+            raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
+
+        # Copying whole cells, with some of a row's neighbours, beats copying id by id.
+        first_cells = starts // _CELL
+        counts = (ends - 1) // _CELL - first_cells + 1
+        places = offsets_of(counts)
+        cells = np.repeat(first_cells - places[:-1], counts) + np.arange(places[-1])
+        copied = np.empty((places[-1] + counts.max(initial=1), _CELL), self.dtype)
+        for shard in shards:
+            here = slice(places[bounds[shard]], places[bounds[shard + 1]])
+            _copy_cells(self._ids[shard].get(), cells[here], copied[here])
+        fetched = Fetched(copied.ravel(), np.empty_like(starts), np.empty_like(starts))
+        fetched.starts[order] = places[:-1] * _CELL + (starts - first_cells * _CELL)
+        fetched.lengths[order] = ends - starts
+        return fetched
+
+
+def _copy_cells(ids: Ints, cells: Ints, out: Ints) -> None:
+    whole, rest = divmod(len(ids), _CELL)
+    if whole:
+        ids[: whole * _CELL].reshape(whole, _CELL).take(cells, axis=0, out=out, mode="clip")
+    if cells[-1] == whole:  # The file ends within this cell.
+        out[cells == whole, :rest] = ids[whole * _CELL :]

@@ -2,13 +2,18 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints, Offsets, Ragged, cut_rows
+from registry_core.dataset.batching.iterator import Batches
+from registry_core.dataset.batching.packed import Packed
+from registry_core.dataset.batching.padded import Padded
+from registry_core.dataset.batching.settings import BatchSettings, TooLong
 from registry_core.dataset.columns import ShardedColumn
 from registry_core.dataset.manifest import Counts, Manifest
 from registry_core.errors import ConfigError, DataError, NotFoundError, suggest
@@ -79,7 +84,7 @@ class Split:
         ):
             raise IndexError(f"Rows must be whole numbers from 0 to {len(self) - 1}.")
         numbers = numbers.astype(np.int64).ravel()
-        return {field: column.take(numbers) for field, column in self._columns.items()}
+        return {f: Ragged.gather(*column.fetch(numbers)) for f, column in self._columns.items()}
 
     def lengths(self, field: str | None = None) -> Offsets:
         """Each example's number of ids, EOS included."""
@@ -96,6 +101,53 @@ class Split:
                 )
             counts += np.bincount(ids.astype(np.intp), minlength=self.vocab_size)
         return counts
+
+    def batches(
+        self,
+        *,
+        max_tokens: int | None = None,
+        batch_size: int | None = None,
+        shift: bool = False,
+        seed: int = 0,
+        shuffle: bool = True,
+        epochs: int | None = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
+        state: Mapping[str, Any] | None = None,
+        too_long: TooLong = "error",
+    ) -> Batches:
+        """Padded batches of `batch_size` examples, or of as many as fit in `max_tokens`.
+
+        Examples of like length go together unless `shuffle` is false, which keeps file order. Each
+        comes once an epoch across all ranks; `epochs=None` never ends. `state` resumes from a
+        `state_dict()`, on any number of ranks. docs/batches.md lists a batch's keys.
+        """
+        settings = BatchSettings(
+            max_tokens, batch_size, None, shift, seed, shuffle, epochs, too_long
+        )
+        layout = Padded(self._columns, self.specials, settings, self.name)
+        return Batches(layout, settings, self.digest, rank, world_size, state)
+
+    def windows(
+        self,
+        length: int,
+        batch_size: int,
+        *,
+        shift: bool = False,
+        seed: int = 0,
+        shuffle: bool = True,
+        epochs: int | None = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
+        state: Mapping[str, Any] | None = None,
+    ) -> Batches:
+        """Like `batches`, but the examples are laid end to end and cut into rows of `length`.
+
+        Only the last row of the stream is padded. A row does not continue in the next batch.
+        """
+        settings = BatchSettings(None, batch_size, length, shift, seed, shuffle, epochs)
+        layout = Packed(self._columns, self.specials, settings)
+        return Batches(layout, settings, self.digest, rank, world_size, state)
 
     def word_perplexity(self, total_nll: float, *, num_tokens: int) -> float:
         """exp(`total_nll` / words), from the summed loss in nats over every token of the split."""

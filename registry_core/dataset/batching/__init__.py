@@ -1,0 +1,1 @@
+"""Batches that resume exactly, on any number of ranks."""
