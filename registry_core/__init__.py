@@ -5,6 +5,7 @@ These names are the public interface, and all that a plugin may import.
 
 from registry_core import losses
 from registry_core.arrays import Ragged, Texts, offsets_of
+from registry_core.dataset.batching.iterator import Batches
 from registry_core.dataset.prepare import prepare
 from registry_core.dataset.reader import Dataset, load
 from registry_core.dataset.split import Split
@@ -18,6 +19,7 @@ from registry_core.errors import (
     check_integer,
     suggest,
 )
+from registry_core.experiment.experiment import Experiment
 from registry_core.extras import import_extra
 from registry_core.kinds.blocks import Block, tally
 from registry_core.kinds.embedding_format import EmbeddingFormat, Embeddings
@@ -41,6 +43,7 @@ from registry_core.version import __version__
 
 __all__ = [
     "COMPRESSED_SUFFIXES",
+    "Batches",
     "Block",
     "ConfigError",
     "DataError",
@@ -51,6 +54,7 @@ __all__ = [
     "Embeddings",
     "Encoder",
     "Error",
+    "Experiment",
     "Exporter",
     "NotFoundError",
     "PluginError",

@@ -41,7 +41,7 @@ def register(module: object) -> None:
     Registering a module again, as when a notebook cell is rerun, replaces what it gave before.
     """
     if isinstance(module, str | os.PathLike):
-        module = _import_file(Path(module))
+        module = import_file(Path(module), "plugin")
     name = getattr(module, "__name__", None) or f"{type(module).__name__}-{id(module):x}"
     origin = getattr(module, "__file__", None) or name
     try:
@@ -68,10 +68,11 @@ def registered_modules() -> list[object]:
     return [plugins[0].registered for plugins in _registered.values()]
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path, role: str) -> ModuleType:
+    """Run a Python file as a module. `role` is what messages call it."""
     path = path.expanduser().resolve()
     if not path.is_file():
-        raise NotFoundError(f"The plugin file {path} does not exist.")
+        raise NotFoundError(f"The {role} file {path} does not exist.")
     name = re.sub(r"\W", "_", path.stem)
     taken = sys.modules.get(name) or importlib.util.find_spec(name)
     if taken and str(path) not in (getattr(taken, "__file__", 0), getattr(taken, "origin", 0)):
@@ -88,7 +89,7 @@ def _import_file(path: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise PluginError(
-            f"The plugin {path} cannot be loaded: {type(error).__name__}: {error}"
+            f"The {role} {path} cannot be loaded: {type(error).__name__}: {error}"
         ) from error
     return module
 

@@ -43,11 +43,20 @@ class Anchored(str):
     @classmethod
     def throughout(cls, folder: Path, value: Any) -> Any:
         """`value`, which was read from TOML or JSON, with each of its strings anchored."""
-        if isinstance(value, list):
-            return [cls.throughout(folder, item) for item in value]
-        if isinstance(value, dict):
-            return {key: cls.throughout(folder, item) for key, item in value.items()}
-        return cls.at(folder, value) if isinstance(value, str) else value
+        return _map_strings(value, functools.partial(cls.at, folder))
+
+
+def without_anchors(value: Any) -> Any:
+    """A copy of `value` in which every string is a plain one."""
+    return _map_strings(value, str)
+
+
+def _map_strings(value: Any, change: abc.Callable[[str], str]) -> Any:
+    if isinstance(value, list):
+        return [_map_strings(item, change) for item in value]
+    if isinstance(value, dict):
+        return {key: _map_strings(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value
 
 
 class Option(NamedTuple):

@@ -1,0 +1,49 @@
+"""`registry-core cache`."""
+
+import click
+
+from registry_core.cli.output import echo, echo_table, human_size
+from registry_core.dataset.cache_entries import cache_entries
+from registry_core.errors import ConfigError, NotFoundError, suggest
+from registry_core.sources.cache import cache_folder
+
+
+@click.group("cache", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List the downloads, unpacked archives and prepared datasets in the cache.
+
+    \b
+    Example:
+      registry-core cache
+    """
+    if context.invoked_subcommand is None:
+        rows = [(entry.name, entry.kind, entry.size, entry.about) for entry in cache_entries()]
+        if rows:
+            shown = [(name, kind, human_size(size), about) for name, kind, size, about in rows]
+            echo_table([("name", "kind", "size", "holds"), *shown])
+        echo(f"{human_size(sum(row[2] for row in rows))} in {cache_folder()}")
+
+
+@command.command("remove")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Remove every entry.")
+def remove(names: tuple[str, ...], everything: bool) -> None:
+    """Remove entries, by the names that `registry-core cache` lists.
+
+    \b
+    Example:
+      registry-core cache remove pydoc-4f1c09a7d2b3e856
+    """
+    if bool(names) == everything:
+        raise ConfigError("Name the entries to remove, or give --all.")
+    entries = cache_entries()
+    known = [entry.name for entry in entries]
+    for name in names:
+        if name not in known:
+            raise NotFoundError(f"The cache has no entry {name!r}. {suggest(name, known)}")
+    for entry in entries:
+        if everything or entry.name in names:
+            size, about = entry.size, entry.about
+            entry.remove()
+            echo(f"Removed {entry.name} ({about}), {human_size(size)}")

@@ -1,0 +1,24 @@
+"""`registry-core run`."""
+
+from pathlib import Path
+
+import click
+
+from registry_core.cli.options import set_option
+from registry_core.cli.output import echo
+from registry_core.experiment.experiment import Experiment
+
+
+@click.command("run")
+@click.argument("config", type=click.Path(path_type=Path))
+@set_option
+def command(config: Path, settings: tuple[str, ...]) -> None:
+    """Prepare the data that a config file describes, and call its target.
+
+    \b
+    Example:
+      registry-core run examples/pydoc.toml --set params.hidden_size=64
+    """
+    experiment = Experiment.from_file(config, settings)
+    experiment.run()
+    echo(f"Results: {experiment.out}")

@@ -1,0 +1,63 @@
+"""List and remove what the cache holds."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import attrs
+
+from registry_core.dataset.manifest import read_manifest
+from registry_core.dataset.workspace import turn_at
+from registry_core.errors import DataError
+from registry_core.sources.archives import SOURCE_NOTE
+from registry_core.sources.cache import cache_folder, working_on
+
+_SECTIONS = {"downloads": "download", "unpacked": "unpacked", "datasets": "dataset"}
+
+
+@attrs.frozen
+class CacheEntry:
+    kind: str
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def size(self) -> int:
+        total = 0
+        for path in self.folder.rglob("*"):
+            with contextlib.suppress(FileNotFoundError):  # Another process may be at work.
+                total += 0 if path.is_dir() else path.lstat().st_size
+        return total
+
+    @property
+    def about(self) -> str:
+        """The file that was downloaded or unpacked, or the problem and encoder of a dataset."""
+        with contextlib.suppress(OSError, DataError):
+            if self.kind == "download":
+                return ", ".join(sorted(path.name for path in self.folder.iterdir())) or "empty"
+            if self.kind == "unpacked":
+                return (self.folder / SOURCE_NOTE).read_text(encoding="utf-8", errors="replace")
+            recipe = read_manifest(self.folder).recipe
+            return f"{recipe.problem.name} with {recipe.encoder.name}"
+        return "unfinished"
+
+    def remove(self) -> None:
+        """Wait for any process that is writing the entry, and delete it."""
+        with turn_at(self.folder) if self.kind == "dataset" else working_on(self.folder):
+            # Renamed first, so that a removal cut short cannot leave half an entry in use.
+            doomed = self.folder.with_name(f"{self.name}.removing")
+            shutil.rmtree(doomed, ignore_errors=True)
+            self.folder.rename(doomed)
+        shutil.rmtree(doomed)
+
+
+def cache_entries() -> list[CacheEntry]:
+    return [
+        CacheEntry(kind, folder)
+        for section, kind in _SECTIONS.items()
+        for folder in sorted((cache_folder() / section).glob("*/"))
+        if folder.is_dir() and not folder.is_symlink()
+    ]

@@ -1,0 +1,1 @@
+"""From one config file to data, a sampler, batches and a folder for the results."""

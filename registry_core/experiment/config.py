@@ -1,0 +1,150 @@
+"""Check every table of a config before any work starts. A mistake names its key."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+from registry_core.dataset.batching.settings import BatchSettings
+from registry_core.dataset.choice import encoder_from_table
+from registry_core.errors import ConfigError, NotFoundError, suggest
+from registry_core.experiment.files import Tables
+from registry_core.kinds.encoder import Encoder
+from registry_core.kinds.problem import Problem, named_splits
+from registry_core.registry.discovery import import_file, register
+from registry_core.registry.hooks import PROBLEM, SAMPLER, Kind
+from registry_core.registry.lookup import Entry, find
+from registry_core.registry.options import build, check_options, convert, options_of
+
+FROM_THE_DATASET = ("size", "counts")
+
+
+@attrs.frozen
+class RunSettings:
+    """The table `[run]`."""
+
+    target: str | None = None
+    out: Path | None = None
+    runs: Path | None = None
+    data: Path | None = None
+    splits: tuple[str, ...] | None = None
+    workers: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
+    )
+    plugins: tuple[Path, ...] = ()
+
+
+@attrs.frozen
+class Recorded:
+    """The table `[resolved]`, which a run writes."""
+
+    fingerprint: str = ""
+    ids: dict[str, str] = attrs.field(factory=dict)
+    versions: dict[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen
+class Config:
+    tables: Tables
+    problem_entry: Entry
+    problem: Problem
+    encoder: Encoder
+    sampler_entry: Entry | None
+    sampler_options: dict[str, Any]
+    batches: BatchSettings | None
+    run: RunSettings
+    recorded: Recorded
+
+    @classmethod
+    def of(cls, tables: Tables) -> Self:
+        run = build(RunSettings, tables.get("run", {}), "[run]", "run.")
+        if run.target is not None:
+            run = attrs.evolve(run, target=_located(tables["run"]["target"]))
+        recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
+        batches = _batch_settings(tables["batches"]) if "batches" in tables else None
+        for plugin in run.plugins:
+            register(plugin)
+        entry, options = _named(PROBLEM, tables.get("problem", {}))
+        problem = build(entry.factory, options, entry.title, "problem.")
+        if batches and batches.length and len(problem.fields) > 1:
+            raise ConfigError(f"batches.length packs one field; {entry.name!r} has several.")
+        try:
+            named_splits(problem, run.splits or ())
+        except NotFoundError as error:
+            raise NotFoundError(f"run.splits: {error}") from None
+        sampler = _sampler(tables.get("sampler", {}))
+        # Last, since a problem's default encoder may need a download.
+        try:
+            encoder = encoder_from_table(problem, tables.get("encoder", {}))
+        except NotFoundError as error:
+            raise NotFoundError(f"encoder.name: {error}") from None
+        return cls(tables, entry, problem, encoder, *sampler, batches, run, recorded)
+
+    def target(self) -> Callable[[Any], object] | None:
+        """The function that `run.target` names. This imports its module."""
+        if self.run.target is None:
+            return None
+        where, _, name = self.run.target.rpartition(":")
+        try:
+            is_file = where.endswith(".py")
+            module = (
+                import_file(Path(where), "target") if is_file else importlib.import_module(where)
+            )
+        except ImportError as error:
+            raise ConfigError(f"run.target: cannot import {where}: {error}") from error
+        function: Callable[[Any], object] | None = getattr(module, name, None)
+        if not callable(function):
+            known = [key for key, value in vars(module).items() if callable(value)]
+            raise ConfigError(
+                f"run.target: {where} has no function {name!r}. {suggest(name, known)}"
+            )
+        return function
+
+
+def _named(kind: Kind[Any], table: Mapping[str, Any]) -> tuple[Entry, dict[str, Any]]:
+    options = dict(table)
+    if "name" not in options:
+        raise ConfigError(f"{kind.name}.name is missing. `registry-core list` shows the names.")
+    name = convert(options.pop("name"), str, f"{kind.name}.name")
+    try:
+        return find(kind, name), options
+    except NotFoundError as error:
+        raise NotFoundError(f"{kind.name}.name: {error}") from None
+
+
+def _sampler(table: Mapping[str, Any]) -> tuple[Entry | None, dict[str, Any]]:
+    if table in ({}, {"name": ""}):
+        return None, {}
+    entry, given = _named(SAMPLER, table)
+    options = check_options(entry.factory, given, entry.title, "sampler.")
+    for option in options_of(entry.factory).values():
+        if option.default is attrs.NOTHING and option.name not in (*options, *FROM_THE_DATASET):
+            raise ConfigError(f"{entry.title} needs the option 'sampler.{option.name}'.")
+    return entry, options
+
+
+def _batch_settings(table: Mapping[str, Any]) -> BatchSettings:
+    # TOML has no None.
+    table = {**table, "epochs": None} if table.get("epochs") == math.inf else table
+    options = check_options(BatchSettings, table, "[batches]", "batches.")
+    try:
+        return BatchSettings(**options)
+    except ConfigError as error:
+        raise ConfigError(f"batches.{error}") from None
+
+
+def _located(target: str) -> str:
+    where, _, name = target.rpartition(":")
+    if not where or not name.isidentifier():
+        raise ConfigError(
+            f'run.target must look like "train.py:main" or "package.module:main", not {target!r}.'
+        )
+    if not where.endswith(".py"):
+        return str(target)
+    file = (getattr(target, "folder", Path()) / Path(where).expanduser()).absolute()
+    if not file.is_file():
+        raise ConfigError(f"run.target: {file} does not exist.")
+    return f"{file}:{name}"

@@ -1,0 +1,102 @@
+"""`Experiment`, which a runner is handed."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import attrs
+
+from registry_core.dataset.batching.iterator import Batches
+from registry_core.dataset.prepare import prepare
+from registry_core.dataset.reader import Dataset
+from registry_core.errors import ConfigError
+from registry_core.experiment.config import Config
+from registry_core.experiment.files import read_config, with_batch_changes
+from registry_core.experiment.resolved import claim, identity, require_recorded_ids, resolve
+from registry_core.kinds.sampler import Sampler
+from registry_core.registry.options import build, options_of, without_anchors
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Experiment:
+    """A checked config. The data is prepared, or reused, when something first needs it."""
+
+    def __init__(self, config: Config, runs: Path) -> None:
+        self._config, self._runs = config, runs
+        self.problem = config.problem
+        self.params: dict[str, Any] = without_anchors(config.tables.get("params", {}))
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Self:
+        """Read and check a TOML file. Each override is "table.key=value"."""
+        file = Path(path).expanduser().absolute()
+        config = Config.of(
+            read_config(file, [overrides] if isinstance(overrides, str) else overrides)
+        )
+        return cls(config, config.run.runs or file.parent / "runs")
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        config, run = self._config, self._config.run
+        dataset = prepare(
+            config.problem, config.encoder, out=run.data, splits=run.splits, workers=run.workers
+        )
+        require_recorded_ids(config, dataset)
+        return dataset
+
+    @functools.cached_property
+    def sampler(self) -> Sampler | None:
+        """None without a `[sampler]`. Its size, or else its counts, are the dataset's."""
+        entry, options = self._config.sampler_entry, dict(self._config.sampler_options)
+        if entry is None:
+            return None
+        takes = options_of(entry.factory)
+        if "size" in takes:
+            options.setdefault("size", self.dataset.vocab_size)
+        if "counts" in takes and not options.keys() & {"counts", "vocab"}:
+            options["counts"] = self.dataset["train"].counts()
+        sampler: Sampler = build(entry.factory, options, entry.title, "sampler.")
+        return sampler
+
+    @functools.cached_property
+    def out(self) -> Path:
+        """This run's own folder, which holds its resolved config."""
+        tables = without_anchors(resolve(self._config, self.dataset, self._runs))
+        out = self._config.run.out or self._runs / identity(tables)
+        claim(out, tables)
+        return out
+
+    def batches(self, split: str = "train", **changes: Any) -> Batches:
+        """Batches as `[batches]` describes them, with `changes`, such as `state`, made.
+
+        `epochs` is for train alone: any other split is gone through once.
+        """
+        if self._config.batches is None and not changes.keys() & {"max_tokens", "batch_size"}:
+            raise ConfigError("batches.max_tokens or batches.batch_size is needed in the config.")
+        settings = attrs.asdict(self._config.batches) if self._config.batches else {}
+        if split != "train":
+            settings["epochs"] = 1
+        settings = with_batch_changes(settings, changes)
+        if length := settings.pop("length", None):
+            settings.pop("max_tokens", None)
+            settings.pop("too_long", None)
+            return self.dataset[split].windows(length, **settings)
+        return self.dataset[split].batches(**settings)
+
+    def params_as(self, cls: type[T]) -> T:
+        """`[params]` as an attrs class, checked against its fields as a plugin's options are."""
+        checked: T = build(cls, self.params, "[params]", "params.")
+        return checked
+
+    def run(self) -> object:
+        """Prepare the data, write the resolved config, and call `run.target` if there is one."""
+        target = self._config.target()
+        self.sampler  # noqa: B018 - a bad sampler should leave no folder behind.
+        log.info("This run's folder is %s", self.out)
+        return target(self) if target else None
