@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import registry_core as rc
+import toys
 from registry_core.cli.main import main
 from registry_core.registry.discovery import registered_modules
 
@@ -60,6 +61,13 @@ def standin(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("standin")
     subprocess.run([sys.executable, shared / "make-lm1b-standin", folder], check=True)
     return folder
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """A small invented corpus, with the plugins of toys.py registered to read it."""
+    rc.register(toys)
+    return toys.Corpus.write(tmp_path / "corpus")
 
 
 @pytest.fixture

@@ -1,0 +1,163 @@
+import collections
+import json
+import pickle
+import random
+import sys
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import registry_core as rc
+from registry_plugins.encoders.subword import blocks, definition
+from support import digest
+
+any_text = st.text(st.characters(exclude_categories=()))
+tricky_text = st.text("aab1   ._\\u;\n\r\0é中\u0301\xa0\ud800", max_size=40)
+CORPUS = ["the moss keeps the stone , the owl keeps the moss .", "a_b \\ naïve\r\n中文 aab"] * 3
+
+
+def learn(lines, **options):
+    return rc.encoder("subword", **options).fit([{"text": lines}])
+
+
+def from_file(tmp_path, content):
+    (tmp_path / "vocab").write_bytes(content)
+    return rc.encoder("subword", vocab=tmp_path / "vocab")
+
+
+def learn_plainly(lines, min_count):
+    """The learning algorithm on strings, one substring at a time."""
+    counts = collections.Counter(token for line in lines for token in definition.split(line))
+    alphabet = set("".join(counts) + "<pad><EOS>") | definition.ESCAPE_CHARACTERS
+    alphabet = frozenset(c for c in alphabet if c not in "\n\r" and unicodedata.category(c) != "Cs")
+    entries = sorted(alphabet)
+    for _ in range(4):
+        vocabulary, tally = definition.Vocabulary(entries), collections.Counter()
+        for token, count in counts.items():
+            escaped, start = definition.escape(token, alphabet), 0
+            for number in vocabulary.encode_token(token) if len(token) <= 1000 else ():
+                for end in range(start + 1, min(len(escaped), start + 199) + 1):
+                    tally[escaped[start:end]] += count
+                start += len(entries[number])
+        kept = []
+        for string in sorted((s for s in tally if len(s) > 1), key=len, reverse=True):
+            if tally[string] >= min_count:
+                kept.append((tally[string], string))
+                for end in range(1, len(string)):
+                    tally[string[:end]] -= tally[string]
+        ranked = sorted(kept + [(tally[c], c) for c in alphabet], reverse=True)
+        entries = ["<pad>_", "<EOS>_", *(string for _, string in ranked)]
+    return tuple(entries)
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return learn(CORPUS, min_count=2)
+
+
+@given(st.lists(any_text | tricky_text, max_size=6))
+def test_any_text_comes_back_exactly_and_the_fast_path_agrees_with_the_definition(encoder, texts):
+    rows = encoder.encode_batch(texts)
+
+    assert rows.tolist() == [encoder.encode(text) for text in texts]
+    assert encoder.decode_batch(rows) == texts
+
+
+def test_a_character_is_alphanumeric_if_it_is_a_letter_or_a_number():
+    characters = list(map(chr, range(sys.maxunicode + 1)))
+    texts = rc.Texts.of(["a" + character for character in characters])
+
+    expected = [1 if unicodedata.category(c)[0] in "LN" else 2 for c in characters]
+    offsets = blocks.find_tokens(texts).offsets
+    assert (offsets[1:] - offsets[:-1]).tolist() == expected
+    assert [len(definition.split(text)) for text in texts] == expected
+
+
+def test_ids_stay_right_across_threads_and_when_the_token_memory_starts_afresh(monkeypatch):
+    monkeypatch.setattr(blocks, "_MOST_TOKENS", 500)
+    encoder, rng = learn(CORPUS), random.Random(0)
+    batches = [[f"moss{rng.randrange(3000)} owl" for _ in range(200)] for _ in range(40)]
+
+    with ThreadPoolExecutor(4) as threads:
+        found = [rows.tolist() for rows in threads.map(encoder.encode_batch, batches)]
+
+    assert found == [list(map(encoder.encode, batch)) for batch in batches]
+
+
+@given(st.lists(tricky_text, max_size=12), st.integers(1, 4))
+def test_learning_agrees_with_the_plain_algorithm(lines, min_count):
+    assert learn(lines, min_count=min_count).entries == learn_plainly(lines, min_count)
+
+
+@pytest.mark.parametrize("min_count", [1, 2, 7])
+def test_learning_keeps_to_the_length_limits(min_count):
+    lines = ["ab" * 130, "ab" * 130 + "c", "b" * 205, "b" * 199, "b" * 198, "q" * 1001 + "z"]
+
+    assert learn(lines, min_count=min_count).entries == learn_plainly(lines, min_count)
+
+
+def test_a_line_of_a_million_letters_is_learned_from_and_encoded():
+    line = "".join(random.Random(0).choices("abcdefgh", k=10**6))
+    encoder = learn([line, *CORPUS], size=100)
+
+    assert encoder.decode_batch(encoder.encode_batch([line])) == [line]
+
+
+@given(any_text | tricky_text)
+def test_a_saved_or_pickled_vocabulary_gives_the_same_ids(encoder, tmp_path, text):
+    encoder.save(tmp_path)
+    reloaded = rc.encoder("subword", vocab=tmp_path / "vocab.subwords")
+
+    for copy in (reloaded, pickle.loads(pickle.dumps(encoder))):
+        assert copy.encode(text) == encoder.encode(text)
+        assert copy.decode(copy.encode(text)) == text
+
+
+def test_a_file_is_read_as_tensor2tensor_reads_it(tmp_path):
+    content = "\ufeff'<pad>'\r\n\"<EOS>\"  \n a\n'\n''a''\n'x\u2028y'\nb\n'b'\n_\n'c\"".encode()
+
+    encoder = from_file(tmp_path, content)
+
+    assert encoder.entries == ("<pad>", "<EOS>", " a", "", "'a'", "x\u2028y", "b", "b", "_", "'c\"")
+    assert encoder.encode("b") == [7, 8]
+
+
+@pytest.mark.parametrize(
+    ("escaped", "text"),
+    [("\\\\u", "\\u"), ("\\0065;", "A"), ("\\1114112;", "\u3013"), ("\\x\\;\\12", "\\x\\;\\12")],
+)
+def test_unescaping_scans_once(escaped, text):
+    assert definition.unescape(escaped) == text
+
+
+def test_mistakes_are_named(encoder, tmp_path):
+    with pytest.raises(rc.DataError, match="single character 'b'"):
+        from_file(tmp_path, b"<pad>\n<EOS>\nab_\n_\n").encode_batch(["b"])
+    with pytest.raises(rc.DataError, match="id 9999"):
+        encoder.decode([5, 9999])
+    with pytest.raises(rc.DataError, match="id -1"):
+        encoder.decode([-1])
+    with pytest.raises(rc.ConfigError, match="min_count and size"):
+        rc.encoder("subword", min_count=2, size=100)
+    with pytest.raises(rc.ConfigError, match="no vocabulary yet"):
+        rc.encoder("subword").encode("moss")
+
+
+def test_the_ids_are_those_of_tensor2tensor(shared):
+    heldout = next((shared / "data/lm1b").glob("*/news.en.heldout-00000-of-00050"))
+    lines = [line for block in rc.read_lines(heldout) for line in block]
+    recorded = json.loads((shared / "expected/subword_encode.json").read_bytes())
+    assert len(recorded) == 3
+
+    for name, expected in recorded.items():
+        encoder = rc.encoder("subword", vocab=shared / "data/vocab" / name)
+        for case in expected["cases"]:
+            assert definition.split(case["text"]) == case["tokens"]
+            assert encoder.encode(case["text"]) == case["ids"]
+            assert encoder.encode_batch([case["text"]]).tolist() == [case["ids"]]
+        rows = encoder.encode_batch(lines).ending_in(1)
+        found = {"tokens": len(rows.values), "sha256": digest(rows.tolist())}
+        assert found == expected["heldout_00000"]
