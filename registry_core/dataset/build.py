@@ -17,7 +17,8 @@ from registry_core.dataset.workers import Workers
 from registry_core.dataset.workspace import Workspace
 from registry_core.errors import DataError, Error, PluginError, blaming
 from registry_core.kinds.encoder import Encoder, required_eos
-from registry_core.kinds.problem import Problem, empty_split
+from registry_core.kinds.problem import Problem
+from registry_core.kinds.rows import empty_split
 from registry_core.sources.digests import digest_of
 
 log = logging.getLogger(__name__)

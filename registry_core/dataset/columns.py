@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
+from registry_core.arrays import Ints, Offsets, offsets_of
 from registry_core.dataset.manifest import Shard
 from registry_core.dataset.npy import MappedArray
 from registry_core.errors import DataError
@@ -30,7 +30,7 @@ class Fetched(NamedTuple):
 
 
 class ShardedColumn:
-    """What it returns are copies, so that holding them keeps no file open."""
+    """Apart from `shards`, it returns copies, so that holding them keeps no file open."""
 
     def __init__(self, folder: Path, shards: Sequence[Shard], field: str, dtype: str) -> None:
         filled = [shard for shard in shards if shard.examples]
@@ -53,7 +53,7 @@ class ShardedColumn:
     def lengths(self) -> Iterator[Offsets]:
         """The lengths of the rows, a shard at a time."""
         for shard, offsets in enumerate(self._offsets):
-            lengths = np.diff(offsets.get()).astype(np.int64, copy=False)
+            lengths = np.diff(offsets.once()).astype(np.int64, copy=False)
             tokens = self.first_tokens[shard + 1] - self.first_tokens[shard]
             if lengths.min() < 1 or lengths.sum() != tokens:
                 raise DataError(f"{offsets.path} is damaged. Prepare it again with --force.")
@@ -62,17 +62,14 @@ class ShardedColumn:
     def ids(self, size: int) -> Iterator[Ints]:
         """All the ids in order, at most `size` at a time."""
         for ids in self._ids:
-            array = ids.get()
+            array = ids.once()
             for start in range(0, len(array), size):
                 yield array[start : start + size].copy()
 
-    def shard_offsets(self, shard: int) -> Ints:
-        return self._offsets[shard].get()
-
-    def run(self, shard: int, first: int, stop: int) -> Ragged:
-        """Neighbouring rows of one shard."""
-        offsets = self._offsets[shard].get()[first : stop + 1]
-        return Ragged(self._ids[shard].get()[offsets[0] : offsets[-1]].copy(), offsets - offsets[0])
+    def shards(self) -> Iterator[tuple[Ints, Ints]]:
+        """The mapped ids and offsets of each shard."""
+        for ids, offsets in zip(self._ids, self._offsets, strict=True):
+            yield ids.once(), offsets.once()
 
     def stretch(self, start: int, out: Ints) -> None:
         """Fill `out` with the ids from place `start` of the stream of all rows."""

@@ -159,10 +159,15 @@ def _encoder_digest(encoder: Encoder) -> str | None:
         settings = _settings_digest(encoder)
         files = find_files(path_options(encoder))
         return settings and digest_of([settings, [sha256_of(file) for file in files]])
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "encoder")
-        files = store_encoder(encoder, folder)
-        return digest_of({file.relative_to(folder).as_posix(): sha256_of(file) for file in files})
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "encoder")
+            files = store_encoder(encoder, folder)
+            return digest_of({f.relative_to(folder).as_posix(): sha256_of(f) for f in files})
+    except OSError as error:
+        raise DataError(
+            f"Cannot write to the temporary folder: {error.strerror or error}. Free some space."
+        ) from error
 
 
 def _differences(kind: str, old: Component, new: Component) -> Iterator[str]:

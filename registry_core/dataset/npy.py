@@ -68,6 +68,10 @@ class MappedArray:
             self._open.append(weakref.ref(self))
         return array
 
+    def once(self) -> Ints:
+        """A map that ends with the array, so that a pass over all shards leaves none resident."""
+        return self._map() if self._array is None else self._array
+
     def _map(self) -> Ints:
         header = _header(self._dtype, self._length)
         try:

@@ -26,7 +26,8 @@ from registry_core.dataset.workers import Workers
 from registry_core.dataset.workspace import Workspace, tidy, turn_at, unfinished
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer
 from registry_core.kinds.encoder import Encoder, required_eos
-from registry_core.kinds.problem import Problem, named_splits
+from registry_core.kinds.problem import Problem
+from registry_core.kinds.rows import named_splits
 from registry_core.registry import hooks
 from registry_core.registry.lookup import create
 from registry_core.sources.cache import cache_folder

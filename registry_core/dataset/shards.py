@@ -1,7 +1,7 @@
 """Encode one part of a problem into one shard. This is all that a worker does."""
 
 import contextlib
-import reprlib
+import functools
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,15 +15,12 @@ from registry_core.dataset.manifest import Column, Counts, File, Recipe, Shard
 from registry_core.dataset.npy import ArrayWriter
 from registry_core.dataset.workspace import Workspace, cannot_write
 from registry_core.errors import DataError, PluginError, blaming
-from registry_core.kinds.blocks import checked_length, collecting_tallies
+from registry_core.kinds.blocks import checked_length, collecting_tallies, name_part
 from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.spans import count_words
 
 _BLOCK_BYTES = 2**21
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 200
 
 
 @attrs.frozen
@@ -40,7 +37,11 @@ class Task:
         return f"{self.split}-{self.number:05d}"
 
     def __str__(self) -> str:
-        return f"part {self.number} of {self.split!r} ({_brief.repr(self.part)})"
+        return self._description
+
+    @functools.cached_property
+    def _description(self) -> str:
+        return f"part {self.number} of {self.split!r} ({name_part(self.part)})"
 
 
 @attrs.frozen

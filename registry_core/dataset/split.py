@@ -70,11 +70,15 @@ class Split:
 
     def blocks(self, max_tokens: int = _BLOCK_TOKENS) -> Iterator[dict[str, Ragged]]:
         """All the examples in order, about `max_tokens` ids at a time, in their stored type."""
-        columns = self._columns.values()
-        for shard in range(len(self._columns[self.fields[0]].first_rows) - 1):
-            offsets = np.add.reduce([column.shard_offsets(shard) for column in columns])
-            for first, stop in cut_rows(offsets, max_tokens):
-                yield {f: column.run(shard, first, stop) for f, column in self._columns.items()}
+        for shard in zip(*(column.shards() for column in self._columns.values()), strict=True):
+            tokens_before = np.add.reduce([offsets for _, offsets in shard])
+            for first, stop in cut_rows(tokens_before, max_tokens):
+                yield {
+                    field: Ragged(
+                        ids[at[first] : at[stop]].copy(), at[first : stop + 1] - at[first]
+                    )
+                    for field, (ids, at) in zip(self.fields, shard, strict=True)
+                }
 
     def take(self, rows: npt.ArrayLike) -> dict[str, Ragged]:
         """The examples with these numbers, in this order, in their stored type."""

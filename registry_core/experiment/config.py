@@ -13,7 +13,8 @@ from registry_core.dataset.choice import encoder_from_table
 from registry_core.errors import ConfigError, NotFoundError, suggest
 from registry_core.experiment.files import Tables
 from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem, named_splits
+from registry_core.kinds.problem import Problem
+from registry_core.kinds.rows import named_splits
 from registry_core.registry.discovery import import_file, register
 from registry_core.registry.hooks import PROBLEM, SAMPLER, Kind
 from registry_core.registry.lookup import Entry, find

@@ -178,7 +178,7 @@ def describe(wanted: Any) -> str:
     origin, arguments = typing.get_origin(wanted), typing.get_args(wanted)
     if _is_union(wanted):
         return " or ".join(dict.fromkeys(describe(each) for each in _members(wanted)))
-    if origin is Literal:
+    if _is_literal(wanted):
         return " or ".join(map(repr, arguments))
     if _is_sequence(wanted):
         item = describe(arguments[0]) if arguments else "value"
@@ -208,6 +208,7 @@ def _converter() -> "cattrs.Converter":
     converter.register_structure_hook(str, _exactly(str, str))
     converter.register_structure_hook(bytes, _exactly(bytes, bytes))
     converter.register_structure_hook(Path, _path)
+    converter.register_structure_hook_func(_is_literal, _literal)
     converter.register_structure_hook_func(_is_array, _array)
     converter.register_structure_hook_func(_is_sequence, _sequence)
     converter.register_structure_hook_func(_is_union, _union)
@@ -227,6 +228,13 @@ def _exactly(plain: type, accepted: type) -> abc.Callable[[Any, Any], Any]:
         return plain(value)
 
     return hook
+
+
+def _literal(value: Any, wanted: Any) -> Any:
+    for allowed in typing.get_args(wanted):
+        if isinstance(value, bool) == isinstance(allowed, bool) and value == allowed:
+            return allowed
+    raise ValueError(value)
 
 
 def _instance(value: Any, wanted: Any) -> Any:
@@ -291,6 +299,10 @@ def _union(value: Any, wanted: Any) -> Any:
 
 def _members(union: Any) -> list[Any]:
     return [member for member in typing.get_args(union) if member is not types.NoneType]
+
+
+def _is_literal(wanted: Any) -> bool:
+    return typing.get_origin(wanted) is Literal
 
 
 def _is_union(wanted: Any) -> bool:

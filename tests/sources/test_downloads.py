@@ -17,7 +17,7 @@ SHA256 = hashlib.sha256(BODY).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Answers each request as the next word of the server's script says, and the rest as the last."""
+    """Answers each request as the next word of the server's script says; the last one repeats."""
 
     def do_GET(self):
         script, requests = self.server.script, self.server.requests
