@@ -32,9 +32,8 @@ class AliasTable:
         self._jumps = np.subtract(others, ids, out=others)  # From a column's id to its other one.
         self._borders = np.add(widths, ids, out=widths)
 
-    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
-        points = rng.random(n)
-        points *= float(len(self._jumps))
+    def at(self, points: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
+        """The id that owns each of `points`, which run from 0 to below the number of ids."""
         ids = points.astype(np.int64)
         # Nothing wraps here or below: that mode is the fastest at reading from a large table.
         jumps = self._jumps.take(ids, mode="wrap")
@@ -50,6 +49,8 @@ def with_final_zero(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 def look_up(table: npt.NDArray[Any], ids: npt.ArrayLike) -> npt.NDArray[Any]:
     """The value of each id; an id out of range, even a negative one, gets the final zero."""
-    places = np.minimum(np.asarray(ids, np.int64).view(np.uint64), len(table) - 1)
-    values: npt.NDArray[Any] = table.take(places.view(np.int64), mode="wrap")
-    return values
+    places = np.asarray(ids, np.int64)
+    unsigned = places.view(np.uint64)
+    if places.size and unsigned.item(unsigned.argmax()) >= len(table):
+        places = np.minimum(unsigned, len(table) - 1).view(np.int64)
+    return table.take(places, mode="wrap")

@@ -57,7 +57,7 @@ class FixedUnigram(rc.Sampler):
         object.__setattr__(self, "_table", AliasTable(weights))
 
     def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
-        return self._table.draw(n, rng)
+        return self._table.at(rng.random(n) * float(self.size))
 
     def probability(self, ids: npt.NDArray[Any]) -> Floats:
         return look_up(self._chances, ids)

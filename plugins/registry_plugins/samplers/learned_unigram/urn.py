@@ -21,7 +21,7 @@ class Urn:
     def __init__(self, older_counts: Ints) -> None:
         self._counts = with_final_zero(older_counts)
         self._total = int(older_counts.sum())
-        self._list = np.zeros(max(2 * len(older_counts), 2**14), np.int32)
+        self._list = np.zeros(max(4 * len(older_counts), 2**14), np.int32)
         self._table, self._listed = AliasTable(older_counts), 0
 
     @property
@@ -44,11 +44,19 @@ class Urn:
             self._listed = end
 
     def draw(self, n: int, rng: np.random.Generator) -> Ints:
-        places = (rng.random(n) * float(self._total)).astype(np.int64)
-        ids = self._list.take(np.minimum(places, self._listed), mode="wrap").astype(np.int64)
-        older = (places >= self._listed).nonzero()[0]
-        ids[older] = self._table.draw(len(older), rng)
+        # The list lies on one line with the table's columns, after the last of them.
+        size = len(self._counts) - 1.0
+        counts_per_column = (self._total - self._listed) / size
+        points = rng.random(n)
+        points *= size + self._listed / counts_per_column
+        beyond = (points >= size).nonzero()[0]
+        places = (points.take(beyond) - size) * counts_per_column
+        points[beyond] = 0.0
+        ids = self._table.at(points)
+        ids[beyond] = self._list.take(places.astype(np.int64), mode="wrap")
         return ids
 
     def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
-        return look_up(self._counts, ids).astype(np.float64) / float(self._total)
+        chances = look_up(self._counts, ids).astype(np.float64)
+        chances /= float(self._total)
+        return chances
