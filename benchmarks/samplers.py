@@ -90,7 +90,7 @@ def compare_learning(tf, counts):
     for unique in (False, True):
         # Rounds this long include the rebuilds of the sampler's table.
         sampler = rc.sampler("learned_unigram", size=SIZE)
-        times = compare(tf, sampler, op, 8192, unique, batches, rounds=5, calls=400)
+        times = compare(tf, sampler, op, 8192, unique, batches, rounds=4, calls=800)
         report(f"learned_unigram, k = 8,192{', unique' * unique}, 8,192 true ids", *times, 4)
 
 
@@ -99,7 +99,7 @@ def time_updates():
     for size in (SIZE // 100, SIZE // 10, SIZE, SIZE * 10):
         batches = np.random.default_rng(0).zipf(1.15, (64, 512)) % size
         update = in_turn(rc.sampler("learned_unigram", size=size).update, batches)
-        best = min(seconds_per_call(update, max(size // 128, 2000)) for _ in range(3))
+        best = min(seconds_per_call(update, max(size // 60, 2000)) for _ in range(3))
         print(f"  size {size:>9,}: {best * 1e6:.1f} us")
 
 

@@ -128,10 +128,11 @@ def _first_places(ids: Ids, size: int) -> Ids:
     keys |= np.arange(len(ids))
     keys.sort()
     ordered = keys >> shift
-    repeats = (ordered[1:] == ordered[:-1]).nonzero()[0]
-    repeated = np.zeros(len(ids), np.bool_)
-    repeated[keys[1:].take(repeats) & ((1 << shift) - 1)] = True
-    return (~repeated).nonzero()[0]
+    keys &= (1 << shift) - 1
+    is_first = np.empty(len(ids), np.bool_)
+    is_first[keys.item(0)] = True
+    is_first[keys[1:]] = ordered[1:] != ordered[:-1]
+    return is_first.nonzero()[0]
 
 
 def _remaining(sampler: Sampler, excluded: Ids) -> tuple[Ids, Floats]:

@@ -103,6 +103,14 @@ def test_a_run_resumed_at_every_step_draws_what_an_unbroken_run_draws(stored):
         )
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_probability_that_rounds_to_one_is_expected_once():
+    sampler = learned(2)
+    sampler.load_state_dict({"counts": [2**60, 1]})
+
+    assert sampler.sample(2, unique=True, rng=0).expected[0] == 1
+
+
 def test_counts_alone_are_a_state_and_may_pass_int32():
     sampler = learned(2)
 
@@ -121,8 +129,9 @@ def test_counts_alone_are_a_state_and_may_pass_int32():
         ({"counts": [1.5, 1]}, "float64"),
         ({"counts": [0, 1]}, "at least 1"),
         ({"counts": [2**62, 2**62]}, "add up"),
-        ({"counts": [1, 2], "recent": [0]}, "besides its recent ids"),
-        ({"counts": [1, 2], "recent": [2]}, "holds the id 2"),
+        ({"counts": [1, 2], "recent": "AAAAAA=="}, "besides its recent ids"),
+        ({"counts": [1, 2], "recent": "AgAAAA=="}, "holds the id 2"),
+        ({"counts": [1, 2], "recent": "AgA"}, "damaged"),
     ],
 )
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(state, message):

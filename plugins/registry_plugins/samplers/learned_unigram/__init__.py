@@ -1,5 +1,6 @@
 """The sampler `learned_unigram`."""
 
+import base64
 import contextlib
 import threading
 from collections.abc import Mapping
@@ -44,6 +45,17 @@ class LearnedUnigram(rc.Sampler):
         with self._lock:
             return self._urn.probability(ids)
 
+    def expected_counts(
+        self, ids: npt.NDArray[np.int64], tries: float, unique: bool
+    ) -> npt.NDArray[np.float64]:
+        # The inherited way checks ids and probabilities, which is a tenth of a small call.
+        with self._lock:
+            if not unique:
+                return self._urn.expected_in(tries, ids)
+            if self._urn.may_be_certain:
+                return super().expected_counts(ids, tries, unique)
+            return -np.expm1(tries * np.log1p(self._urn.expected_in(-1.0, ids)))
+
     def update(self, ids: npt.NDArray[Any]) -> None:
         ids = self.check_ids(ids).ravel()
         with self._lock:
@@ -67,10 +79,12 @@ class LearnedUnigram(rc.Sampler):
     def state_dict(self) -> dict[str, Any]:
         """`counts`, and the `recent` ids among them, which make a resumed run draw the same ids.
 
-        Both are lists, since JSON and `torch.load` refuse NumPy's arrays.
+        JSON and `torch.load` refuse NumPy's arrays, so the first is a list and the second, which
+        can be several times as long, a string.
         """
         with self._lock:
-            return {"counts": self._urn.counts.tolist(), "recent": self._urn.recent.tolist()}
+            recent = base64.b64encode(self._urn.recent.astype("<i4").tobytes()).decode()
+            return {"counts": self._urn.counts.tolist(), "recent": recent}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         counts = np.asarray(state.get("counts", ()))
@@ -79,7 +93,7 @@ class LearnedUnigram(rc.Sampler):
                 f"The state must hold 'counts', {self.size:,} whole numbers, but has "
                 f"{counts.size:,} of type {counts.dtype}. Was it saved by another sampler?"
             )
-        recent = self.check_ids(state.get("recent", ()), "The state's 'recent'").ravel()
+        recent = self.check_ids(_unpacked(state.get("recent", "")), "The state's 'recent'")
         older = counts.astype(np.int64) - np.bincount(recent, minlength=self.size)
         if older.min() < 1 or counts.sum(dtype=np.float64) > _MOST_TOTAL:
             raise rc.ConfigError(
@@ -94,6 +108,15 @@ class LearnedUnigram(rc.Sampler):
     def __reduce__(self) -> tuple[Any, ...]:
         # A lock cannot be pickled, and the urn's table is quicker built than sent.
         return _restored, (type(self), self.size, self.thread_safe, self.state_dict())
+
+
+def _unpacked(recent: object) -> npt.NDArray[np.int32]:
+    try:
+        return np.frombuffer(base64.b64decode(str(recent), validate=True), "<i4")
+    except ValueError:
+        raise rc.ConfigError(
+            "The state's 'recent' is damaged. Leave it out to resume from the counts alone."
+        ) from None
 
 
 def _restored(

@@ -21,7 +21,7 @@ class Urn:
     def __init__(self, older_counts: Ints) -> None:
         self._counts = with_final_zero(older_counts)
         self._total = int(older_counts.sum())
-        self._list = np.zeros(max(4 * len(older_counts), 2**14), np.int32)
+        self._list = np.zeros(max(8 * len(older_counts), 2**14), np.int32)
         self._table, self._listed = AliasTable(older_counts), 0
 
     @property
@@ -33,8 +33,13 @@ class Urn:
         """The ids that are among `counts` but not yet in the table."""
         return self._list[: self._listed]
 
+    @property
+    def may_be_certain(self) -> bool:
+        """Whether a probability can be 1, or round to it."""
+        return len(self._counts) == 2 or self._total > 2**50
+
     def add(self, ids: Ints) -> None:
-        np.add.at(self.counts, ids, 1)
+        np.add.at(self._counts, ids, 1)
         self._total += len(ids)
         end = self._listed + len(ids)
         if end > len(self._list):
@@ -55,6 +60,12 @@ class Urn:
         ids = self._table.at(points)
         ids[beyond] = self._list.take(places.astype(np.int64), mode="wrap")
         return ids
+
+    def expected_in(self, draws: float, ids: Ints) -> npt.NDArray[np.float64]:
+        """`draws * probability(ids)`, for ids known to be in range."""
+        expected = self._counts.take(ids, mode="wrap").astype(np.float64)
+        expected *= draws / self._total
+        return expected
 
     def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
         chances = look_up(self._counts, ids).astype(np.float64)
