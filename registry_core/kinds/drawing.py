@@ -59,19 +59,17 @@ def draw_unique(
     seen, tries, count = avoided, 0, k + k // 4 + 16
     while tries + count <= patience:
         count = min(count, max(_BLOCK, 2 * wanted))
-        pool = draws(sampler, count, rng)
-        if len(seen):
-            pool = np.concatenate((seen, pool))
-        elif k * k < size // 16 and _all_differ(pool[:k]):  # Likely, for so few.
-            return pool[:k], float(k)
-        firsts = _first_places(pool, size)
-        if len(firsts) >= wanted:
-            tries += firsts.item(wanted - 1) + 1 - len(seen)
-            return pool.take(firsts[len(avoided) : wanted]), float(tries)
+        drawn = draws(sampler, count, rng)
+        if not len(seen) and k * k < size // 16 and _all_differ(drawn[:k]):  # Likely, for so few.
+            return drawn[:k], float(k)
+        missing = wanted - len(seen)
+        new = _new_places(drawn, seen, size)[:missing]
+        seen = np.concatenate((seen, drawn.take(new))) if len(seen) else drawn.take(new)
+        if len(new) == missing:
+            return seen[len(avoided) :], float(tries + new.item(-1) + 1)
         tries += count
         # New ids grow rarer, so ask for half as many again as the last round's rate suggests.
-        count = 3 * count * (wanted - len(firsts)) // (2 * (len(firsts) - len(seen)) + 1) + 16
-        seen = pool.take(firsts)
+        count = 3 * count * (wanted - len(seen)) // (2 * len(new) + 1) + 16
 
     ids, chances = _remaining(sampler, seen)
     if len(seen) + len(ids) < wanted:
@@ -116,6 +114,19 @@ def _all_differ(ids: Ids) -> bool:
     ordered = ids.copy()
     ordered.sort()
     return not np.count_nonzero(ordered[1:] == ordered[:-1])
+
+
+def _new_places(ids: Ids, seen: Ids, size: int) -> Ids:
+    """The places, in rising order, where an id that is not among `seen` first occurs."""
+    if not len(seen):
+        return _first_places(ids, size)
+    if size > 128 * len(ids):
+        return _first_places(np.concatenate((seen, ids)), size)[len(seen) :] - len(seen)
+    # So many ids pay for a table, which spares most of them the sort.
+    is_unseen = np.ones(size, np.bool_)
+    is_unseen[seen] = False
+    places = is_unseen.take(ids, mode="wrap").nonzero()[0]
+    return places.take(_first_places(ids.take(places), size)) if len(places) else places
 
 
 def _first_places(ids: Ids, size: int) -> Ids:

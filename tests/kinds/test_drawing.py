@@ -65,7 +65,7 @@ def test_ordered_pairs_and_mean_tries_follow_their_formulas(size):
     assert np.mean(tries) == pytest.approx(1 + (p / (1 - p)).sum(), abs=4 * stats.sem(tries))
 
 
-@pytest.mark.parametrize("size", [10**4, 2**62])
+@pytest.mark.parametrize("size", [10**4, 10**6, 2**62])
 def test_a_unique_draw_is_the_first_new_ids_of_the_samplers_own_draws(size):
     drawn = []
 
