@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/registry-core show build/pydoc -n 3
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

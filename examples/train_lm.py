@@ -7,6 +7,7 @@ command after an interruption and it goes on from its last checkpoint, to the sa
 """
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ class Params:
     num_sampled: int = 1024
     checkpoint_every: int = 250
     seed: int = 0
-    embedding_format: str = "npy"
+    embedding_format: str = "word2vec_binary"
 
 
 class LanguageModel(nn.Module):
@@ -168,5 +169,7 @@ def main(run: rc.Experiment) -> None:
     print(summary.format(**results))
     (run.out / "results.json").write_text(json.dumps({**results, "losses": trainer.losses}))
     plot(trainer.losses, summary.format(**results), run.out / "loss.png")
-    table = rc.Embeddings(trainer.model.embedding.weight.detach().numpy())
+    # Embedding files part a word from its numbers by white space, so a word can hold none.
+    words = [re.sub(r"\s|^$", "▁", token) for token in run.dataset.encoder.tokens()]
+    table = rc.Embeddings(trainer.model.embedding.weight.detach().numpy(), words)
     embedding_format.write(table, run.out / f"embeddings.{params.embedding_format}")

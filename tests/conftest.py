@@ -63,6 +63,22 @@ def standin(shared, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def t5_cache(tmp_path_factory):
+    """A cache that holds the real T5 model."""
+    folder = str(tmp_path_factory.mktemp("t5-cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("REGISTRY_CORE_OFFLINE")
+        patch.setenv("REGISTRY_CORE_CACHE", folder)
+        try:
+            rc.encoder("t5").encode("")
+        except rc.DownloadError as error:
+            if "wrong file" in str(error):
+                raise
+            pytest.skip("huggingface.co cannot be reached")
+    return folder
+
+
 @pytest.fixture
 def corpus(tmp_path):
     """A small invented corpus, with the plugins of toys.py registered to read it."""

@@ -1,4 +1,4 @@
-"""Small problems, encoders and tokenizer files for the tests of encoders and exporters."""
+"""Small invented problems, encoders, corpora and tokenizer files."""
 
 import json
 import random
@@ -6,6 +6,10 @@ import random
 import attrs
 
 import registry_core as rc
+from registry_plugins.problems.lm1b import layout
+
+TRAINING = "training-monolingual.tokenized.shuffled"
+HELD_OUT = "heldout-monolingual.tokenized.shuffled"
 
 
 def sentences(count, seed=0):
@@ -107,3 +111,29 @@ def contents(folder):
         path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
         for path in folder.rglob("*")
     }
+
+
+def write_lm1b(folder):
+    """The benchmark's layout, with one or two lines a file."""
+    top = folder / "lm1b" / layout.TOP
+    (top / TRAINING).mkdir(parents=True)
+    (top / HELD_OUT).mkdir()
+    for n in range(1, 100):
+        (top / TRAINING / f"news.en-{n:05d}-of-00100").write_text(f"the owl {n} .\n")
+    for n in range(50):
+        (top / HELD_OUT / f"news.en.heldout-{n:05d}-of-00050").write_text(" the  fern\n\n")
+    (top / HELD_OUT / "news.en-00000-of-00100").write_text("in no split\n")
+    words = "<S>\n</S>\n<UNK>\nthe\n!!!MAXTERMID\nowl\n.\n7\n"
+    (top.parent / layout.WORD_LIST).write_text(words)
+    return top.parent
+
+
+def write_iwslt(folder, year, pair):
+    """One pair's training files and XML files, with two sentences each."""
+    for language in pair.split("-"):
+        (folder / f"train.tags.{pair}.{language}").write_text(f"owl {language}\nmoss {language}\n")
+        for name in ("dev2010", "tst2010", "tst2013", "tst2014"):
+            segments = "".join(f'<seg id="{n}">{language} {name} {n} .</seg>' for n in (1, 2))
+            xml = f'<mteval><srcset><doc docid="1">{segments}</doc></srcset></mteval>'
+            (folder / f"IWSLT{year}.TED.{name}.{pair}.{language}.xml").write_text(xml)
+    return folder

@@ -4,8 +4,11 @@ import hashlib
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import toys
+
+ROOT = Path(__file__).parent.parent
 
 
 def snapshot(folder):

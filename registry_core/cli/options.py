@@ -51,4 +51,8 @@ def names_dataset(target: str) -> bool:
     # A folder of text may well be called `text`, or `lm1b`.
     is_name = any(plugin.serves(target) for kind in KINDS for plugin in plugins_of(kind))
     is_family = any(p.name.startswith(f"{target}/") for p in plugins_of(PROBLEM))
-    return folder.is_absolute() or (folder.is_dir() and not is_name and not is_family)
+    return (
+        folder.is_absolute()
+        or target.startswith(".")
+        or (folder.is_dir() and not is_name and not is_family)
+    )

@@ -10,7 +10,7 @@ from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.registry.hooks import ENCODER
 from registry_core.registry.lookup import create, evolve
-from registry_core.registry.options import convert
+from registry_core.registry.values import convert
 
 
 def choose_encoder(

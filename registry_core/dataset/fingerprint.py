@@ -17,7 +17,8 @@ from registry_core.kinds.problem import Problem, path_options
 from registry_core.registry.code import code_digest, core_digest
 from registry_core.registry.hooks import ENCODER, PROBLEM, Kind
 from registry_core.registry.lookup import entry_of
-from registry_core.registry.options import option_values, to_plain
+from registry_core.registry.options import option_values
+from registry_core.registry.values import to_plain
 from registry_core.sources.digests import (
     HashPieces,
     Stamp,

@@ -13,7 +13,7 @@ import attrs
 
 from registry_core.errors import ConfigError, DataError
 from registry_core.kinds.encoder import Specials
-from registry_core.registry.options import convert
+from registry_core.registry.values import convert
 from registry_core.sources.digests import sha256_of
 from registry_core.sources.files import DATASET_MARK
 from registry_core.version import __version__

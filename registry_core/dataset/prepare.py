@@ -53,7 +53,7 @@ def prepare(
     """
     if isinstance(problem, str):
         problem = create(hooks.PROBLEM, problem, {})
-    _check_problem(problem)
+    check_declaration(problem)
     wanted = named_splits(problem, [splits] if isinstance(splits, str) else splits or ["all"])
     if workers is not None:
         check_integer("workers", workers, 1)
@@ -78,7 +78,7 @@ def prepare(
     return dataset
 
 
-def _check_problem(problem: object) -> None:
+def check_declaration(problem: object) -> None:
     if not isinstance(problem, Problem):
         raise ConfigError(f"The problem must be a name or an rc.Problem, not {problem!r}.")
     for what, names in (("splits", problem.splits), ("fields", problem.fields)):

@@ -10,7 +10,8 @@ import attrs
 from registry_core.dataset.checks import leads_outside
 from registry_core.errors import DataError, PluginError, blaming
 from registry_core.kinds.encoder import Encoder
-from registry_core.registry.options import Anchored, convert, to_plain, typed_fields
+from registry_core.registry.anchors import Anchored
+from registry_core.registry.values import convert, to_plain, typed_fields
 
 _SETTINGS = "settings.json"
 

@@ -18,7 +18,8 @@ from registry_core.kinds.rows import named_splits
 from registry_core.registry.discovery import import_file, register
 from registry_core.registry.hooks import PROBLEM, SAMPLER, Kind
 from registry_core.registry.lookup import Entry, find
-from registry_core.registry.options import build, check_options, convert, options_of
+from registry_core.registry.options import build, check_options, options_of
+from registry_core.registry.values import convert
 
 FROM_THE_DATASET = ("size", "counts")
 
@@ -145,7 +146,7 @@ def _located(target: str) -> str:
         )
     if not where.endswith(".py"):
         return str(target)
-    file = (getattr(target, "folder", Path()) / Path(where).expanduser()).absolute()
+    file = (getattr(target, "folder", Path()) / Path(where).expanduser()).resolve()
     if not file.is_file():
         raise ConfigError(f"run.target: {file} does not exist.")
     return f"{file}:{name}"

@@ -17,7 +17,8 @@ from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, with_batch_changes
 from registry_core.experiment.resolved import claim, identity, require_recorded_ids, resolve
 from registry_core.kinds.sampler import Sampler
-from registry_core.registry.options import build, options_of, without_anchors
+from registry_core.registry.anchors import without_anchors
+from registry_core.registry.options import build, options_of
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError, suggest
-from registry_core.registry.options import Anchored, convert
+from registry_core.registry.anchors import Anchored
 from registry_core.registry.settings import parse_settings
+from registry_core.registry.values import convert
 
 Tables = dict[str, dict[str, Any]]
 

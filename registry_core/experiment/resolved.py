@@ -15,7 +15,8 @@ from registry_core.experiment.config import FROM_THE_DATASET, Config
 from registry_core.experiment.files import Tables
 from registry_core.registry.hooks import ENCODER
 from registry_core.registry.lookup import entry_of
-from registry_core.registry.options import convert, option_values, options_of, to_plain
+from registry_core.registry.options import option_values, options_of
+from registry_core.registry.values import convert, to_plain
 from registry_core.sources.atomic import atomic_write
 from registry_core.sources.digests import digest_of
 from registry_core.version import __version__

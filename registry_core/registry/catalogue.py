@@ -10,8 +10,9 @@ from registry_core.errors import NotFoundError, PluginError, suggest
 from registry_core.registry.discovery import plugins_of
 from registry_core.registry.hooks import KINDS, Kind
 from registry_core.registry.lookup import Entry, entries_of, find, known_names
-from registry_core.registry.options import Option, describe, options_of, to_plain
+from registry_core.registry.options import Option, options_of
 from registry_core.registry.plugins import Plugin, class_of
+from registry_core.registry.values import describe, to_plain
 
 
 @attrs.frozen

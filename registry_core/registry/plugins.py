@@ -80,7 +80,7 @@ class Plugin:
                 f"{self.kind.hook} must return a dict of names and classes, not {found!r}."
             )
         for name, factory in found.items():
-            _check_factory(self.kind, name, factory)
+            check_factory(self.kind, name, factory)
         if not any(map(self.serves, found)):
             raise PluginError(
                 f"{self.kind.hook} returns the names {list(found)}, and none is that of the entry "
@@ -141,7 +141,7 @@ def _check_requirements(distribution: metadata.Distribution) -> None:
             require_core(str(requirement.specifier))
 
 
-def _check_factory(kind: Kind[Any], name: str, factory: Factory) -> None:
+def check_factory(kind: Kind[Any], name: str, factory: Factory) -> None:
     cls, base = class_of(factory), cast(type, kind.base)
     if not inspect.isclass(cls) or not issubclass(cls, base):
         raise PluginError(

@@ -9,18 +9,13 @@ from small_datasets import prepare_texts
 
 
 @pytest.fixture(scope="module")
-def t5(tmp_path_factory):
-    """The real model, downloaded once and then held in memory."""
+def t5(t5_cache, tmp_path_factory):
+    """The real model, held in memory."""
     folder = tmp_path_factory.mktemp("t5")
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("REGISTRY_CORE_OFFLINE")
+        patch.setenv("REGISTRY_CORE_CACHE", t5_cache)
         encoder = rc.encoder("t5")
-        try:
-            encoder.save(folder)
-        except rc.DownloadError as error:
-            if "wrong file" in str(error):
-                raise
-            pytest.skip("huggingface.co cannot be reached")
+        encoder.save(folder)
     return type(encoder).load(folder)
 
 

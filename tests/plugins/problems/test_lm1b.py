@@ -8,26 +8,13 @@ from hypothesis import strategies as st
 import registry_core as rc
 from registry_plugins.problems.lm1b import layout
 from registry_plugins.problems.lm1b.cleaning import clean
+from small_datasets import TRAINING, write_lm1b
 from support import digest, snapshot
-
-TRAINING = "training-monolingual.tokenized.shuffled"
-HELD_OUT = "heldout-monolingual.tokenized.shuffled"
 
 
 @pytest.fixture
 def tiny(tmp_path):
-    """The benchmark's layout, with one or two invented lines a file."""
-    top = tmp_path / "lm1b" / layout.TOP
-    (top / TRAINING).mkdir(parents=True)
-    (top / HELD_OUT).mkdir()
-    for n in range(1, 100):
-        (top / TRAINING / f"news.en-{n:05d}-of-00100").write_text(f"the owl {n} .\n")
-    for n in range(50):
-        (top / HELD_OUT / f"news.en.heldout-{n:05d}-of-00050").write_text(" the  fern\n\n")
-    (top / HELD_OUT / "news.en-00000-of-00100").write_text("in no split\n")
-    words = "<S>\n</S>\n<UNK>\nthe\n!!!MAXTERMID\nowl\n.\n7\n"
-    (top.parent / layout.WORD_LIST).write_text(words)
-    return top.parent
+    return write_lm1b(tmp_path)
 
 
 def pack(tiny):

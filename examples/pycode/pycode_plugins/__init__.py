@@ -1,0 +1,1 @@
+"""Python source as a dataset for registry-core."""

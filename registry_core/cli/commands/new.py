@@ -1,0 +1,28 @@
+"""`registry-core new`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from registry_core.cli.output import echo
+from registry_core.registry.hooks import kind_named
+from registry_core.testing.scaffold import write_package
+
+
+@click.command("new")
+@click.argument("kind_name", metavar="KIND")
+@click.argument("name")
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Default: ./NAME-KIND.")
+def command(kind_name: str, name: str, out: Path | None) -> None:
+    """Write an installable package with a working plugin and its test.
+
+    KIND is problem, encoder, sampler, exporter or embedding_format.
+
+    \b
+    Example:
+      registry-core new problem proverbs
+    """
+    folder = write_package(kind_named(kind_name), name, out)
+    echo(f"Wrote {folder}. Next:")
+    echo(f'  cd {shlex.quote(str(folder))}\n  pip install --editable ".[test]"\n  pytest')

@@ -1,0 +1,111 @@
+"""The checks of an EmbeddingFormat."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from registry_core.errors import Error
+from registry_core.kinds.embedding_format import EmbeddingFormat
+from registry_core.kinds.embeddings import Embeddings
+from registry_core.registry.hooks import EMBEDDING_FORMAT
+from registry_core.testing.contract import Contract, contents, new_folder, repickled, require
+
+_WORDS = ("owl", "naïve", "7", "中文", ",", "no\xa0break", "moss")
+_HARD_VALUES = (-0.0, 1e-45, 7.038531e-26, 3.4028235e38, 0.1)
+
+
+class EmbeddingFormatContract(Contract[EmbeddingFormat]):
+    """Tables have as many columns as the plugin's option `dim` says, or else five."""
+
+    kind = EMBEDDING_FORMAT
+
+    def test_a_table_comes_back_bit_for_bit(self, tmp_path: Path) -> None:
+        form = self.instance(tmp_path)
+        table = _table(form)
+        found = form.read(_written(form, table, tmp_path, "table"))
+        require(isinstance(found, Embeddings), "read must return an rc.Embeddings.")
+        require(
+            _bits(found) == _bits(table),
+            "The vectors came back changed. Keep their shape and every bit of a float32, which "
+            "takes 9 significant digits as text.",
+        )
+        require(
+            found.words is None or tuple(found.words) == _WORDS,
+            f"The words {_WORDS} came back as {found.words}. Keep their order, and use UTF-8.",
+        )
+
+    def test_an_awkward_word_is_kept_or_refused(self, tmp_path: Path) -> None:
+        form = self.instance(tmp_path)
+        for number, word in enumerate(("two words", "line\nend", "tab\there", " edge", "")):
+            words = (word, *_WORDS[1:])
+            try:
+                path = _written(form, _table(form, words), tmp_path, f"word-{number}")
+            except Error:
+                continue
+            try:
+                found = form.read(path).words
+            except Exception:
+                found = ()
+            require(
+                found is None or tuple(found) == words,
+                f"The word {word!r} was written and did not come back. Make write raise an "
+                "rc.DataError for a word that the format cannot hold.",
+            )
+
+    def test_a_cut_file_raises_nothing_but_a_data_error(self, tmp_path: Path) -> None:
+        form = self.instance(tmp_path)
+        path = _written(form, _table(form), tmp_path, "table")
+        whole = path.read_bytes()
+        for size in range(0, len(whole), max(1, len(whole) // 13)):
+            path.write_bytes(whole[:size])
+            try:
+                form.read(path)
+            except Error:
+                continue
+            except Exception as error:
+                raise AssertionError(
+                    f"Reading a cut file raised {error!r}. Raise an rc.DataError that names it."
+                ) from error
+
+    def test_blocks_equal_the_whole_table(self, tmp_path: Path) -> None:
+        form = self.instance(tmp_path)
+        table, path = _table(form), new_folder(tmp_path, "blocks") / _name(form)
+        halves = [Embeddings(table.vectors[rows], _WORDS[rows]) for rows in np.s_[:3, 3:]]
+        form.write_blocks(iter(halves), path)
+        require(
+            _bits(Embeddings.concatenate(form.read_blocks(path))) == _bits(form.read(path))
+            and _bits(form.read(path))
+            == _bits(form.read(_written(form, table, tmp_path, "table"))),
+            "read_blocks and write_blocks must handle the same rows as read and write, in order.",
+        )
+
+    def test_it_survives_pickling_and_writes_the_same_bytes(self, tmp_path: Path) -> None:
+        form = self.instance(tmp_path)
+        first = _written(form, _table(form), tmp_path, "first")
+        second = _written(repickled(form), _table(form), tmp_path, "second")
+        require(
+            contents(first.parent) == contents(second.parent),
+            "The same table gave other bytes. Write no times or paths.",
+        )
+
+
+def _table(form: EmbeddingFormat, words: Sequence[str] = _WORDS) -> Embeddings:
+    shape = len(words), getattr(form, "dim", None) or 5
+    vectors = np.random.default_rng(0).standard_normal(shape, np.float32)
+    vectors.flat[: len(_HARD_VALUES)] = _HARD_VALUES
+    return Embeddings(vectors, list(words))
+
+
+def _name(form: EmbeddingFormat) -> str:
+    return "table" + "".join(form.suffixes[:1])
+
+
+def _written(form: EmbeddingFormat, table: Embeddings, tmp_path: Path, folder: str) -> Path:
+    path = new_folder(tmp_path, folder) / _name(form)
+    form.write(table, path)
+    return path
+
+
+def _bits(table: Embeddings) -> tuple[tuple[int, ...], bytes]:
+    return table.vectors.shape, table.vectors.astype(np.float32).tobytes()

@@ -1,0 +1,138 @@
+"""The checks of an Encoder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from registry_core.arrays import Ragged, Texts
+from registry_core.dataset.stored_encoder import restore_encoder, store_encoder
+from registry_core.errors import PluginError
+from registry_core.kinds.encoder import Encoder, Specials
+from registry_core.registry.hooks import ENCODER
+from registry_core.testing.contract import Contract, contents, repickled, require
+
+
+class EncoderContract(Contract[Encoder]):
+    """Set `lossless` if any text must decode back exactly, and `texts` to suit a special domain."""
+
+    kind = ENCODER
+    lossless = False
+    texts: Sequence[str] = (
+        "the owl keeps the lantern and the river keeps the moss",
+        "The quick brown fox jumps over 12 lazy dogs, twice.",
+        "",
+        " two  spaces,\ta tab and a last space ",
+        "under_score, back\\slash; naïve café, 中文, 🦉",
+        "moss",
+    )
+
+    def fitted(self, tmp_path: Path) -> Encoder:
+        encoder = self.instance(tmp_path)
+        return (
+            encoder.fit(iter([{"text": Texts.of([*self.texts] * 8)}]))
+            if encoder.needs_fit
+            else encoder
+        )
+
+    def test_fit_returns_a_new_fitted_encoder(self, tmp_path: Path) -> None:
+        encoder = self.instance(tmp_path)
+        if encoder.needs_fit:
+            fitted = encoder.fit(iter([{"text": Texts.of([*self.texts] * 8)}]))
+            require(
+                type(fitted) is type(encoder) and encoder.needs_fit and not fitted.needs_fit,
+                "fit must leave the encoder as it is and return a new one of the same class, "
+                "whose needs_fit is false. Use attrs.evolve.",
+            )
+
+    def test_the_same_text_always_gives_the_same_ids(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        first = self._rows(encoder)
+        backwards = [self.fitted(tmp_path).encode(text) for text in self.texts[-1:]]
+        require(
+            self._rows(encoder) == first and backwards == first[-1:],
+            "The same text gave other ids. Let neither chance nor earlier texts decide them, in "
+            "fit or in encode.",
+        )
+
+    def test_special_ids_are_in_the_vocabulary(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        require(
+            isinstance(encoder.specials, Specials) and encoder.specials.eos is not None,
+            "specials must be an rc.Specials with an eos, which preparing puts after each example.",
+        )
+        require(
+            all(0 <= each < encoder.vocab_size for each in encoder.specials if each is not None),
+            f"{encoder.specials} reaches outside the vocabulary. Count them in vocab_size.",
+        )
+
+    def test_ids_are_in_the_vocabulary_and_hold_no_eos(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        for text, ids in zip(self.texts, self._rows(encoder), strict=True):
+            require(
+                isinstance(ids, list) and all(type(number) is int for number in ids),
+                f"encode({text!r}) must return a list of ints. Call tolist() on an array.",
+            )
+            require(
+                all(0 <= number < encoder.vocab_size for number in ids),
+                f"encode({text!r}) gave ids outside 0 to {encoder.vocab_size - 1}. "
+                "Raise vocab_size, or map what is unknown to specials.unk.",
+            )
+            require(
+                encoder.specials.eos not in ids or encoder.specials.eos == encoder.specials.unk,
+                f"encode({text!r}) holds the EOS id. Leave it out: the core appends it.",
+            )
+
+    def test_encode_batch_equals_encode(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        for texts in (list(self.texts), Texts.of(self.texts), [], [""]):
+            rows = encoder.encode_batch(texts)
+            require(
+                isinstance(rows, Ragged) and rows.tolist() == [encoder.encode(t) for t in texts],
+                f"encode_batch({texts!r}) must return an rc.Ragged whose rows equal what encode "
+                "gives for each text, empty ones included.",
+            )
+
+    def test_decode_undoes_encode(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        for text, ids in zip(self.texts, self._rows(encoder), strict=True):
+            decoded = encoder.decode(ids)
+            require(isinstance(decoded, str), "decode must return a string.")
+            if self.lossless:
+                require(decoded == text, f"decode gave {decoded!r} for the ids of {text!r}.")
+            elif encoder.specials.unk not in ids:
+                require(
+                    encoder.encode(decoded) == ids,
+                    f"decode gave {decoded!r} for the ids of {text!r}, and that has other ids. "
+                    "Make decode the inverse of encode.",
+                )
+
+    def test_it_survives_pickling(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        encoder.encode_batch(self.texts)  # Whatever it caches must not get in the way.
+        require(
+            self._rows(repickled(encoder)) == self._rows(encoder),
+            "A pickled copy gave other ids. Keep all that it has learned in attrs fields.",
+        )
+
+    def test_it_is_the_same_after_saving(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        try:
+            for name in ("saved", "saved again"):
+                store_encoder(encoder, tmp_path / name)
+            moved = (tmp_path / "saved").rename(tmp_path / "moved")
+            require(
+                contents(moved) == contents(tmp_path / "saved again"),
+                "Saving twice gave different files. Write no paths or times, and sort any sets.",
+            )
+            loaded = restore_encoder(type(encoder), moved)
+        except PluginError as error:
+            raise AssertionError(str(error)) from error
+        require(
+            not loaded.needs_fit
+            and (loaded.vocab_size, loaded.specials) == (encoder.vocab_size, encoder.specials)
+            and self._rows(loaded) == self._rows(encoder),
+            "The loaded encoder differs from the saved one. Make save and load carry every "
+            "option and all that was learned.",
+        )
+
+    def _rows(self, encoder: Encoder) -> list[list[int]]:
+        return [encoder.encode(text) for text in self.texts]

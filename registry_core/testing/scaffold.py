@@ -1,0 +1,51 @@
+"""Write an installable package that holds one working plugin and its contract test."""
+
+import re
+import string
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from registry_core.errors import ConfigError
+from registry_core.registry.discovery import plugins_of
+from registry_core.registry.hooks import Kind
+from registry_core.version import __version__
+
+
+def write_package(kind: Kind[Any], name: str, out: Path | None) -> Path:
+    """Returns the package's folder: `out`, or a new one in the current folder."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_/-][A-Za-z0-9]+)*", name):
+        raise ConfigError(
+            f"{name!r} cannot name a plugin. Start with a letter, and use letters and digits "
+            "with single _, - or / between them."
+        )
+    for plugin in plugins_of(kind):
+        if plugin.name == name:
+            raise ConfigError(f"The {kind.label} {name!r} is taken, by {plugin}.")
+    # With the kind at its end, no name hides another module or a name that the templates use.
+    words = re.split("[_/-]", f"{name}_{kind.name}".lower())
+    module = "_".join(words)
+    folder = out or Path("-".join(words))
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    values = {
+        "name": name,
+        "kind": kind.name,
+        "label": kind.label,
+        "group": kind.group,
+        "module": module,
+        "distribution": "-".join(words),
+        "Class": "".join(word.capitalize() for word in words),
+        "version": __version__,
+    }
+    files = {
+        "pyproject.toml": "pyproject",
+        "README.md": "readme",
+        f"{module}.py": kind.name,
+        f"tests/test_{module}.py": f"test_{kind.name}",
+    }
+    (folder / "tests").mkdir(parents=True)
+    for path, template in files.items():
+        text = (resources.files(__package__) / "templates" / f"{template}.txt").read_text("utf-8")
+        (folder / path).write_text(string.Template(text).substitute(values), encoding="utf-8")
+    return folder

@@ -1,0 +1,212 @@
+"""Every check of the kit catches a plugin with that fault, and passes the one without it."""
+
+import itertools
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pytest
+
+import registry_core as rc
+from registry_core.registry.hooks import kind_named
+from registry_core.testing.runner import run_checks
+
+ticks = itertools.count()
+
+
+@attrs.frozen
+class Flawed:
+    fault: str = ""
+    lock: object = None
+
+
+@attrs.frozen
+class Problem(Flawed, rc.Problem):
+    splits = ("train",)
+
+    def parts(self, split):
+        return [0, 1, 2]
+
+    def default_encoder(self):
+        return "subwrod" if self.fault == "encoder" else "subword"
+
+    def read(self, part):
+        if self.fault == "unlisted":
+            Path(__file__).parents[2].joinpath("pyproject.toml").read_text()
+        if self.fault == "order":
+            vars(self)["turn"] = part = (vars(self).get("turn", -1) + 1) % 3
+        texts = {"bytes": [b"owl"], "string": "owl", "again": [str(next(ticks))], "empty": []}
+        yield {"text": texts.get(self.fault, [f"owl {part}"])}
+
+
+@attrs.frozen
+class Encoder(Flawed, rc.Encoder):
+    learned: bool = False
+
+    @property
+    def needs_fit(self):
+        return not self.learned
+
+    @property
+    def vocab_size(self):
+        return 100 if self.fault == "range" else 0x110001
+
+    @property
+    def specials(self):
+        return rc.Specials(eos={"no eos": None, "far eos": 2**30}.get(self.fault, 0))
+
+    def fit(self, blocks):
+        if self.fault == "in place":
+            object.__setattr__(self, "learned", True)
+        return attrs.evolve(self, learned=True)
+
+    def encode(self, text):
+        ids = [ord(character) + 1 for character in text]
+        return ids + {"eos": [0], "again": [next(ticks) + 1]}.get(self.fault, [])
+
+    def encode_batch(self, texts):
+        return rc.Ragged.from_rows(self.encode(t) for t in texts if t or self.fault != "batch")
+
+    def decode(self, ids):
+        return "".join(chr(number - 1 + (self.fault == "decode")) for number in ids)
+
+    def save(self, folder):
+        (folder / "saved").write_text(str(folder) if self.fault == "path" else self.fault)
+
+    @classmethod
+    def load(cls, folder):
+        return cls(learned=(folder / "saved").read_text() != "forgets")
+
+
+@attrs.frozen
+class Sampler(Flawed, rc.Sampler):
+    size = 1000
+
+    def draw(self, n, rng):
+        rng = np.random.default_rng() if self.fault == "seed" else rng
+        if self.fault == "skew":
+            return (rng.random(n) ** 1.05 * self.size).astype(int)
+        return rng.integers(self.size + (self.fault == "range"), size=n)
+
+    def probability(self, ids):
+        taught = vars(self).get("taught", 0) * (-1.0) ** ids
+        return (np.full(ids.shape, 2.0 if self.fault == "sum" else 1.0) + taught) / self.size
+
+    def update(self, ids):
+        vars(self)["taught"] = 0.5 * (self.fault == "state")
+
+
+@attrs.frozen
+class Exporter(Flawed, rc.Exporter):
+    def export(self, dataset, out):
+        if self.fault == "wipes":
+            shutil.rmtree(out)
+            out.mkdir()
+        for name in ["train"] if self.fault == "split" else dataset:
+            rows = [[ids.tolist() for ids in row.values()] for row in dataset[name]]
+            (out / name).write_text(json.dumps([rows, self.fault == "again" and next(ticks)]))
+
+
+@attrs.frozen
+class EmbeddingFormat(Flawed, rc.EmbeddingFormat):
+    def write(self, table, path):
+        vectors = table.vectors.astype(float).round(6) if self.fault == "rounds" else table.vectors
+        words = [word.strip() if self.fault == "words" else word for word in table.words]
+        path.write_text(
+            json.dumps([vectors.tolist(), words, self.fault == "again" and next(ticks)])
+        )
+
+    def read(self, path):
+        try:
+            vectors, words, _ = json.loads(path.read_text())
+        except () if self.fault == "cut" else ValueError as error:  # noqa: B030
+            raise rc.DataError(f"{path} is cut short.") from error
+        return rc.Embeddings(np.array(vectors, np.float32), words)
+
+    def write_blocks(self, blocks, path):
+        super().write_blocks(itertools.islice(blocks, 1 if self.fault == "blocks" else None), path)
+
+
+CLASSES = {
+    "problem": Problem,
+    "encoder": Encoder,
+    "sampler": Sampler,
+    "exporter": Exporter,
+    "embedding_format": EmbeddingFormat,
+}
+FAULTS = [
+    ("problem", "bytes", "every split yields blocks of strings", "Yield text, not bytes"),
+    ("problem", "string", "every split yields blocks of strings", "must yield a list of strings"),
+    ("problem", "empty", "every split yields blocks of strings", "Leave it out of `splits`"),
+    ("problem", "again", "a second read gives the same rows", "Start afresh"),
+    ("problem", "order", "parts can be read in any order", "into the part itself"),
+    ("problem", "unlisted", "files lists every file that is read", "Return that from files"),
+    ("problem", "encoder", "its default encoder exists", "Did you mean 'subword'"),
+    ("encoder", "in place", "fit returns a new fitted encoder", "attrs.evolve"),
+    ("encoder", "again", "the same text always gives the same ids", "neither chance nor"),
+    ("encoder", "no eos", "special ids are in the vocabulary", "with an eos"),
+    ("encoder", "far eos", "special ids are in the vocabulary", "Count them in vocab_size"),
+    ("encoder", "range", "ids are in the vocabulary and hold no eos", "Raise vocab_size"),
+    ("encoder", "eos", "ids are in the vocabulary and hold no eos", "the core appends it"),
+    ("encoder", "batch", "encode batch equals encode", "empty ones included"),
+    ("encoder", "decode", "decode undoes encode", "the inverse of encode"),
+    ("encoder", "path", "it is the same after saving", "no paths or times"),
+    ("encoder", "forgets", "it is the same after saving", "all that was learned"),
+    ("sampler", "sum", "probabilities sum to one", "Divide the weights"),
+    ("sampler", "range", "draws are ids below size", "Keep them below size"),
+    ("sampler", "seed", "the same seed gives the same draws", "from the rng"),
+    ("sampler", "skew", "draws match the probabilities", "the same distribution"),
+    ("sampler", "state", "what it learns is in its state", "all that update changes"),
+    ("exporter", "split", "every split and field is exported", "every split"),
+    ("exporter", "again", "a second export gives the same bytes", "no times or paths"),
+    ("exporter", "wipes", "other files are left alone", "Write only new files"),
+    ("embedding_format", "rounds", "a table comes back bit for bit", "9 significant digits"),
+    ("embedding_format", "words", "an awkward word is kept or refused", "raise an rc.DataError"),
+    ("embedding_format", "cut", "a cut file raises nothing but a data error", "that names it"),
+    ("embedding_format", "blocks", "blocks equal the whole table", "the same rows"),
+    ("embedding_format", "again", "it survives pickling and writes the same bytes", "no times"),
+]
+
+
+def results(kind, make):
+    return dict(run_checks(kind_named(kind), make))
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_a_sound_plugin_passes_and_every_check_has_a_fault_to_catch(kind):
+    found = results(kind, CLASSES[kind])
+
+    assert set(found.values()) == {None}
+    covered = {check for each, _, check, _ in FAULTS if each == kind}
+    assert set(found) - covered <= {"it can be registered", "it survives pickling"}
+
+
+@pytest.mark.parametrize(("kind", "fault", "check", "advice"), FAULTS)
+def test_a_fault_is_caught_with_advice(kind, fault, check, advice):
+    assert advice in results(kind, lambda: CLASSES[kind](fault))[check]
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_a_plugin_that_cannot_be_pickled_is_caught(kind):
+    found = results(kind, lambda: CLASSES[kind](lock=threading.Lock()))
+
+    (failure,) = [found[check] for check in found if "pickling" in check]
+    assert "make locks inside methods" in failure
+
+
+def test_a_class_without_attrs_is_caught():
+    class Plain(rc.Exporter):
+        def export(self, dataset, out):
+            Exporter().export(dataset, out)
+
+    assert "@attrs.frozen" in results("exporter", Plain)["it can be registered"]
+
+
+def test_the_command_fails_when_a_check_does(corpus, cli):
+    result = cli("check", "encoder", "letters", "--set", "vocab_size=300")
+
+    assert result.exit_code == 1
+    assert "FAIL  ids are in the vocabulary" in result.stdout and "ok    it can" in result.stdout

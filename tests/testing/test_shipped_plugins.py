@@ -1,0 +1,62 @@
+"""Every shipped plugin passes the conformance kit."""
+
+import pytest
+
+import registry_core as rc
+from registry_core.registry.discovery import plugins_of
+from registry_core.registry.hooks import KINDS
+from registry_core.registry.lookup import entries_of
+from registry_core.testing import EncoderContract, ProblemContract
+from small_datasets import write_iwslt, write_lm1b, write_word_tokenizer
+
+SHIPPED = [
+    (kind.name, entries_of(plugin)[0].name)
+    for kind in KINDS
+    for plugin in plugins_of(kind)
+    if plugin.distribution == "registry-core"
+]
+
+
+def settings_for(name, folder, request):
+    """The options without which a plugin cannot work."""
+    family, _, member = name.partition("/")
+    if "lm1b" in family:
+        return [f"path={write_lm1b(folder)}"]
+    if family.startswith("iwslt"):
+        return [f"path={write_iwslt(folder, family[-2:], member)}"]
+    if name in ("text", "parallel"):
+        (folder / "rows.tsv").write_text("".join(f"owl {n}\tEule {n}\n" for n in range(50)))
+        (folder / "rows.txt").write_text("".join(f"owl {n}\n" for n in range(50)))
+        file = folder / ("rows.txt" if name == "text" else "rows.tsv")
+        return [f"train={file}", "valid_fraction=0.2"]
+    if name == "huggingface":
+        return [
+            f"tokenizer={write_word_tokenizer(folder / 'tokenizer.json', ['the', 'owl', 'moss'])}"
+        ]
+    if name == "t5":
+        request.getfixturevalue("monkeypatch").setenv(
+            "REGISTRY_CORE_CACHE", request.getfixturevalue("t5_cache")
+        )
+    return []
+
+
+@pytest.mark.parametrize(("kind", "name"), SHIPPED)
+def test_it_passes_every_check(cli, tmp_path, request, kind, name):
+    options = [f"--set={setting}" for setting in settings_for(name, tmp_path, request)]
+
+    result = cli("check", kind, name, *options)
+
+    assert result.exit_code == 0, result.output
+    assert result.stdout.count("ok  ") >= 5
+
+
+class TestSubwordUnderPytest(EncoderContract):
+    lossless = True
+
+    def instance(self, tmp_path):
+        return rc.encoder("subword", min_count=2)
+
+
+class TestPydocUnderPytest(ProblemContract):
+    def instance(self, tmp_path):
+        return rc.problem("pydoc")
