@@ -3,12 +3,10 @@
 These names are the public interface, and all that a plugin may import.
 """
 
-from registry_core import losses
+import importlib
+from typing import TYPE_CHECKING
+
 from registry_core.arrays import Ragged, Texts, offsets_of
-from registry_core.dataset.batching.iterator import Batches
-from registry_core.dataset.prepare import prepare
-from registry_core.dataset.reader import Dataset, load
-from registry_core.dataset.split import Split
 from registry_core.errors import (
     ConfigError,
     DataError,
@@ -19,7 +17,6 @@ from registry_core.errors import (
     check_integer,
     suggest,
 )
-from registry_core.experiment.experiment import Experiment
 from registry_core.extras import import_extra
 from registry_core.kinds.blocks import Block, tally
 from registry_core.kinds.embedding_format import EmbeddingFormat, Embeddings
@@ -38,8 +35,37 @@ from registry_core.sources.downloads import Download, offline
 from registry_core.sources.files import find_files
 from registry_core.sources.lines import COMPRESSED_SUFFIXES, line_number, line_ranges, read_lines
 from registry_core.span_table import SpanTable
-from registry_core.spans import Spans, find_words, mark_non_ascii
+from registry_core.spans import NumberedWords, Spans, find_words, mark_non_ascii
 from registry_core.version import __version__
+
+if TYPE_CHECKING:
+    from registry_core import losses
+    from registry_core.dataset.batching.iterator import Batches
+    from registry_core.dataset.prepare import prepare
+    from registry_core.dataset.reader import Dataset, load
+    from registry_core.dataset.split import Split
+    from registry_core.experiment.experiment import Experiment
+else:
+    # Imported on first use, so that `list`, look-ups and workers start sooner.
+    _LAZY = {
+        "Batches": "dataset.batching.iterator",
+        "Dataset": "dataset.reader",
+        "Experiment": "experiment.experiment",
+        "Split": "dataset.split",
+        "load": "dataset.reader",
+        "prepare": "dataset.prepare",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name == "losses":
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "COMPRESSED_SUFFIXES",
@@ -57,6 +83,7 @@ __all__ = [
     "Experiment",
     "Exporter",
     "NotFoundError",
+    "NumberedWords",
     "PluginError",
     "Problem",
     "Ragged",

@@ -6,6 +6,7 @@ length of the array, so rows may be empty but never overlap.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -159,6 +160,15 @@ class Texts(Sequence[str]):
         """Each row's length in bytes."""
         return np.diff(self.offsets)
 
+    @functools.cached_property
+    def non_ascii(self) -> tuple[Ints, npt.NDArray[np.str_], Ints]:
+        """Where the bytes outside ASCII are, their characters, and which each byte belongs to."""
+        places = np.flatnonzero(self.array >= 0x80)
+        # Taken together, these bytes are the UTF-8 of those characters alone.
+        wide = self.array[places]
+        codes = wide.tobytes().decode("utf-8", "surrogatepass").encode("utf-32-le", "surrogatepass")
+        return places, np.frombuffer(codes, "<U1"), np.cumsum(wide >= 0xC0) - 1
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -194,4 +204,9 @@ class Texts(Sequence[str]):
         """The rows in order, in blocks of at most `size` bytes or of one longer row."""
         for first, stop in cut_rows(self.offsets, size):
             offsets = self.offsets[first : stop + 1]
-            yield Texts(self.buffer[offsets[0] : offsets[-1]], offsets - offsets[0])
+            is_all = stop - first == len(self)
+            yield (
+                self
+                if is_all
+                else Texts(self.buffer[offsets[0] : offsets[-1]], offsets - offsets[0])
+            )

@@ -74,26 +74,30 @@ class SpanTable:
         return values
 
     def _probe(self, keys: _Words, missing: int) -> _Values:
-        values = np.full(len(keys), missing, np.int64)
-        pending, places = np.arange(len(keys)), self._wide_home(keys)
+        places = self._wide_home(keys)
+        values, pending = self._look_at(places, keys, missing)
         while len(pending):
-            slots = self._wide.take(places, axis=0, mode="wrap")
-            found = (slots[:, 0] == keys[:, 0]) & (slots[:, 1] == keys[:, 1])
-            hits = np.flatnonzero(found)
-            values[pending.take(hits)] = slots[:, 2].view(np.int64)[hits]
-            going = np.flatnonzero((slots[:, 1] != _FREE) > found)
-            pending, places, keys = pending[going], places[going] + 1, keys.take(going, axis=0)
+            places[pending] += 1
+            values[pending], going = self._look_at(places[pending], keys[pending], missing)
+            pending = pending[going]
         return values
 
+    def _look_at(self, places: Ints, keys: _Words, missing: int) -> tuple[_Values, Ints]:
+        """The value of each key if it is in its slot, and which slots hold another key."""
+        slots = self._wide.take(places, axis=0, mode="wrap")
+        differs = (slots[:, 0] != keys[:, 0]) | (slots[:, 1] != keys[:, 1])
+        values, wrong = slots[:, 2].astype(np.int64), np.flatnonzero(differs)
+        values[wrong] = missing
+        return values, wrong[slots[wrong, 1] != _FREE]
+
     def _home(self, keys: _Words) -> Ints:
-        mixed = keys >> np.uint64(32)
-        mixed ^= keys
-        mixed *= _MULTIPLIER
+        mixed = keys * _MULTIPLIER
         mixed >>= np.uint64(64 - self._bits)
         return mixed.view(np.int64)
 
     def _wide_home(self, keys: _Words) -> Ints:
-        return self._home(keys[:, 1] * _MULTIPLIER + keys[:, 0])
+        mixed = keys[:, 1] * _MULTIPLIER + keys[:, 0]
+        return self._home(mixed ^ mixed >> np.uint64(32))
 
     def _resize(self, bits: int) -> None:
         self._bits = bits

@@ -1,8 +1,9 @@
 """Work on stretches of a `Texts` buffer, such as words, without making a string for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import numpy.typing as npt
 
@@ -23,19 +24,29 @@ class Spans(NamedTuple):
         return [buffer[start:end].decode("utf-8", "surrogatepass") for start, end in bounds]
 
 
+@attrs.frozen(eq=False, repr=False)
+class NumberedWords(Texts):
+    """Rows of words parted by single spaces, from a reader that has looked each word up already.
+
+    Word `i` lies in span `i` of `words` and is `lexicon[numbers[i]]`. An encoder may keep what it
+    works out for a number for as long as it is handed the same `lexicon` object.
+    """
+
+    words: Spans
+    numbers: Ints
+    lexicon: Sequence[str]
+
+
 def mark_non_ascii(texts: Texts, mask: Mask, test: Callable[[Any], Mask]) -> None:
     """Set `mask` at the bytes of each non-ASCII character to `test`, such as np.strings.isalpha."""
-    places = np.flatnonzero(texts.array >= 0x80)
-    if len(places):
-        # Taken together, these bytes are the UTF-8 of the non-ASCII characters alone.
-        wide = texts.array[places]
-        codes = wide.tobytes().decode("utf-8", "surrogatepass").encode("utf-32-le", "surrogatepass")
-        character_of_byte = np.cumsum(wide >= 0xC0) - 1
-        mask[places] = test(np.frombuffer(codes, "<U1"))[character_of_byte]
+    places, characters, character_of_byte = texts.non_ascii
+    mask[places] = test(characters)[character_of_byte]
 
 
 def find_words(texts: Texts) -> Spans:
     """Where the words of `str.split()` lie."""
+    if isinstance(texts, NumberedWords):
+        return texts.words
     in_word = _in_word(texts)
     joined = _joined(texts, in_word)
     starts = np.flatnonzero(in_word > joined[:-1])
@@ -53,6 +64,8 @@ def find_words(texts: Texts) -> Spans:
 
 def count_words(texts: Texts) -> int:
     """How many words `str.split()` finds in all the rows."""
+    if isinstance(texts, NumberedWords):
+        return len(texts.numbers)
     in_word = _in_word(texts)
     return int(np.count_nonzero(in_word) - np.count_nonzero(_joined(texts, in_word)))
 

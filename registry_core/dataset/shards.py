@@ -21,6 +21,7 @@ from registry_core.kinds.problem import Problem
 from registry_core.spans import count_words
 
 _BLOCK_BYTES = 2**21
+_HEAP_BYTES = 30 * 2**20
 
 
 @attrs.frozen
@@ -55,6 +56,9 @@ class Job:
     workspace: Workspace
 
     def run(self, task: Task) -> Shard:
+        # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
+        # it may return and refault each block's arrays, which costs a third of the time.
+        np.empty(_HEAP_BYTES, np.uint8)
         stem = self.workspace.scratch / secrets.token_hex(8)
         paths = {
             (field, array): stem.with_suffix(f".{field}.{array}.partial")

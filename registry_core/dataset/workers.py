@@ -16,6 +16,7 @@ from registry_core.dataset.manifest import Shard
 from registry_core.dataset.pool import OwnPool
 from registry_core.dataset.shards import Job, Task
 from registry_core.errors import Error
+from registry_core.sources.atomic import flush
 from registry_core.sources.digests import Piece
 
 T = TypeVar("T")
@@ -43,22 +44,28 @@ class Workers:
         with contextlib.ExitStack() as stack:
             bar = tqdm(total=len(tasks), desc="Encoding", unit="part", leave=False, disable=None)
             stack.enter_context(bar)
+            flusher = futures.ThreadPoolExecutor(1)
+            stack.callback(flusher.shutdown, wait=False, cancel_futures=True)
+
+            def finished(shard: Shard) -> Shard:
+                # A head start for the flush before the manifest, which then has little to wait for.
+                for file in shard.files():
+                    flusher.submit(flush, job.workspace.out / file.path)
+                bar.update()
+                return shard
+
             if not tasks or (alone and not self.executor):
-                shards = []
-                for task in tasks:
-                    shards.append(job.run(task))
-                    bar.update()
-                return shards
+                return [finished(job.run(task)) for task in tasks]
             file = stack.enter_context(job_file(job, tasks, sizes))
             executor = self.executor or stack.enter_context(OwnPool(count))
-            return _run_all(executor, file.run, range(len(tasks)), bar.update)
+            return _run_all(executor, file.run, range(len(tasks)), finished)
 
 
 def _run_all(
     executor: futures.Executor,
     function: Callable[[Any], T],
     items: Sequence[Any],
-    progress: Callable[[], object] = lambda: None,
+    on_result: Callable[[T], object] = lambda _: None,
 ) -> list[T]:
     """The result for each item; or the first error, with the rest cancelled."""
     # Dask takes equal calls for one and may reuse a result, though the files have changed.
@@ -67,8 +74,7 @@ def _run_all(
     try:
         pending += (executor.submit(_call, function, item, run) for item in items)
         for future in futures.as_completed(pending):
-            future.result()
-            progress()
+            on_result(future.result())
         return [future.result() for future in pending]
     except Error:
         raise

@@ -20,8 +20,8 @@ from registry_core.arrays import Texts
 from registry_core.errors import ConfigError, DataError, check_integer
 
 MAX_LINE_BYTES = 64 * 2**20
-# Small enough that the arrays made from a block stay in the processor's cache.
-_BLOCK_BYTES = 2**18
+# Large enough to spread the cost of each NumPy call, and small enough for the processor's cache.
+_BLOCK_BYTES = 2**20
 
 _Binary = io.BufferedReader | gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile
 _OPENERS: dict[str, Callable[[Path], _Binary]] = {
@@ -139,8 +139,11 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     try:
         for chunk in chunks:
             state = decoder.getstate()
-            text = decoder.decode(chunk)
-            yield chunk if encoding == "utf-8" else text.encode()
+            if encoding == "utf-8":
+                _check_utf8(decoder, chunk)
+                yield chunk
+            else:
+                yield decoder.decode(chunk).encode()
         chunk, state = b"", decoder.getstate()
         yield decoder.decode(chunk, final=True).encode()
     except UnicodeError as error:
@@ -155,6 +158,19 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
             f"this is not valid {encoding.upper()} ({getattr(error, 'reason', error)}). "
             f"Save the file {_NAME_THE_ENCODING}"
         ) from error
+
+
+def _check_utf8(decoder: codecs.IncrementalDecoder, chunk: bytes) -> None:
+    # Only the bytes outside ASCII and the one after each run of them can be at fault, and
+    # decoding those alone is four times as quick on English.
+    data, state = np.frombuffer(chunk, np.uint8), decoder.getstate()
+    wide = data >= 0x80
+    telling = np.concatenate([[True], wide[1:] | wide[:-1]])
+    try:
+        decoder.decode(data[telling].tobytes())
+    except UnicodeDecodeError:
+        decoder.setstate(state)
+        decoder.decode(chunk)  # The same error, with its place in the chunk.
 
 
 def _whole_lines(chunks: Iterator[bytes], from_top: bool) -> Iterator[bytes]:

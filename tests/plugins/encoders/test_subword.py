@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import registry_core as rc
 from registry_plugins.encoders.subword import blocks, definition
+from registry_plugins.problems.lm1b.cleaning import Cleaner
 from support import digest
 
 any_text = st.text(st.characters(exclude_categories=()))
@@ -64,6 +65,15 @@ def test_any_text_comes_back_exactly_and_the_fast_path_agrees_with_the_definitio
 
     assert rows.tolist() == [encoder.encode(text) for text in texts]
     assert encoder.decode_batch(rows) == texts
+
+
+@given(st.lists(st.lists(st.text("aé1,.\u0301   ", max_size=14), max_size=5), max_size=4))
+def test_words_that_come_numbered_get_the_ids_of_their_text(encoder, batches):
+    cleaner = Cleaner(word for batch in batches for line in batch for word in line.split()[1:])
+
+    for batch in batches * 2:  # The second time, from memory.
+        numbered = cleaner.clean(rc.Texts.of(batch))
+        assert encoder.encode_batch(numbered).tolist() == list(map(encoder.encode, numbered))
 
 
 def test_a_character_is_alphanumeric_if_it_is_a_letter_or_a_number():

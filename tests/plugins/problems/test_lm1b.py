@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import registry_core as rc
 from registry_plugins.problems.lm1b import layout
-from registry_plugins.problems.lm1b.cleaning import clean
+from registry_plugins.problems.lm1b.cleaning import Cleaner
 from small_datasets import TRAINING, write_lm1b
 from support import digest, snapshot
 
@@ -25,10 +25,12 @@ def pack(tiny):
 
 @given(st.lists(st.text("ab  \t\xa0\u2028é", max_size=12)))
 def test_cleaning_is_split_replace_and_join(lines):
-    known = {"a": 0, "ab": 0, "é": 0}
+    known = ["a", "ab", "é"]
 
-    cleaned = clean(rc.Texts.of(lines), rc.SpanTable(known))
+    cleaned = Cleaner(known).clean(rc.Texts.of(lines))
 
+    words = [cleaned.lexicon[number] for number in cleaned.numbers]
+    assert words == cleaned.words.strings(cleaned) == " ".join(cleaned).split()
     assert list(cleaned) == [" ".join(w if w in known else "UNK" for w in x.split()) for x in lines]
 
 

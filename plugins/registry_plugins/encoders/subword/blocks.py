@@ -10,6 +10,7 @@ import numpy as np
 
 import registry_core as rc
 from registry_plugins.encoders.subword.definition import Vocabulary
+from registry_plugins.encoders.subword.numbered import ByNumber, Places
 
 _BLOCK_BYTES = 2**21
 # The memory of tokens starts afresh past either limit, so it never grows with the corpus.
@@ -51,25 +52,35 @@ class BlockEncoder:
         self._table = rc.SpanTable()
         self._ids = np.empty(1024, np.min_scalar_type(len(self._vocabulary.entries)))
         self._bytes = self._used = 0
+        self._by_number: ByNumber | None = None
 
     def _encode(self, texts: rc.Texts) -> rc.Ragged:
         if len(self._table) > _MOST_TOKENS or self._bytes > _MOST_BYTES:
             self._forget()
-        tokens = find_tokens(texts)
-        places = self._table.find(texts, tokens)
+        if isinstance(texts, rc.NumberedWords):
+            if self._by_number is None or self._by_number.lexicon is not texts.lexicon:
+                self._by_number = ByNumber(texts.lexicon)
+            spans, places = texts.words, self._by_number.places(texts, self._look_up)
+        else:
+            spans = find_tokens(texts)
+            places = self._look_up(texts, spans)
+        by_span = rc.Ragged.gather(self._ids, places >> 32, places & 0xFFFFFFFF)
+        return rc.Ragged(by_span.values, by_span.offsets[spans.offsets])
+
+    def _look_up(self, texts: rc.Texts, spans: rc.Spans) -> Places:
+        places = self._table.find(texts, spans)
         unseen = np.flatnonzero(places < 0)
         if len(unseen):
-            bounds = zip(tokens.starts[unseen].tolist(), tokens.ends[unseen].tolist(), strict=True)
+            bounds = zip(spans.starts[unseen].tolist(), spans.ends[unseen].tolist(), strict=True)
             places[unseen] = self._learn([texts.buffer[start:end] for start, end in bounds])
-        by_token = rc.Ragged.gather(self._ids, places >> 32, places & 0xFFFFFFFF)
-        return rc.Ragged(by_token.values, by_token.offsets[tokens.offsets])
+        return places
 
     def _learn(self, occurrences: list[bytes]) -> list[int]:
         """Remember the new tokens, and return the value of each occurrence."""
         # The commonest go first, and so get the table's quickest slots.
         new = [token for token, _ in collections.Counter(occurrences).most_common()]
         tokens = rc.Texts(b"".join(new), rc.offsets_of(list(map(len, new))))
-        rows = rc.Ragged.from_rows(map(self._vocabulary.encode_token, tokens))
+        rows = rc.Ragged.from_rows(map(self._vocabulary.encode, tokens))
         places = (self._used + rows.offsets[:-1]) << 32 | rows.lengths
         used = self._used + len(rows.values)
         if used > len(self._ids):

@@ -8,7 +8,7 @@ import attrs
 
 import registry_core as rc
 from registry_plugins.problems.lm1b import layout
-from registry_plugins.problems.lm1b.cleaning import clean
+from registry_plugins.problems.lm1b.cleaning import Cleaner
 
 _PUBLISHED = {
     "train": {"examples": 30_301_028},
@@ -61,9 +61,9 @@ class _Lm1b(rc.Problem):
 class _Cleaned(_Lm1b):
     def read(self, part: Path) -> Iterator[rc.Block]:
         status = self._word_list.stat()
-        known = _known_words(self._word_list, (status.st_mtime_ns, status.st_ctime_ns))
+        cleaner = _cleaner(self._word_list, (status.st_mtime_ns, status.st_ctime_ns))
         for lines in rc.read_lines(part):
-            yield {"text": clean(lines, known)}
+            yield {"text": cleaner.clean(lines)}
 
     def fit_texts(self) -> Iterator[rc.Block]:
         wanted = _LINES_LEARNED_FROM
@@ -76,8 +76,8 @@ class _Cleaned(_Lm1b):
 
 
 @functools.lru_cache(maxsize=1)
-def _known_words(word_list: Path, _version: object) -> rc.SpanTable:
-    return rc.SpanTable(dict.fromkeys(layout.read_word_list(word_list), 0))
+def _cleaner(word_list: Path, _version: object) -> Cleaner:
+    return Cleaner(layout.read_word_list(word_list))
 
 
 @attrs.frozen
