@@ -1,5 +1,7 @@
 """What the benchmarks share: running a command under measurement, and printing results."""
 
+import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -23,23 +25,27 @@ def measure(*command, env=None) -> Run:
         stderr=subprocess.PIPE,
         env=os.environ | (env or {}),
     )
+    family, samples = [process], itertools.count()
     while True:
         try:
             errors = process.communicate(timeout=0.1)[1]
             break
         except subprocess.TimeoutExpired:
-            peak = max(peak, _largest(process))
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if next(samples) % 8 == 0:  # Rarely, since it takes time from the command.
+                    family = [process, *process.children(recursive=True)]
+            peak = max(peak, *map(_own_bytes, family))
     if process.returncode:
         sys.exit(errors.decode())
     return Run(time.perf_counter() - start, peak / 1e6)
 
 
-def _largest(process) -> int:
+def _own_bytes(process) -> int:
     try:
-        sizes = [each.memory_info() for each in [process, *process.children(recursive=True)]]
+        size = process.memory_info()
     except psutil.NoSuchProcess:
         return 0
-    return max(size.rss - getattr(size, "shared", 0) for size in sizes)
+    return size.rss - getattr(size, "shared", 0)
 
 
 def registry_core(*arguments, env=None) -> Run:

@@ -1,6 +1,6 @@
 """Prepare LM1B beside Tensor2Tensor and other tokenizers.
 
-    pip install psutil six tokenizers gigatoken && pip install --no-deps tensor2tensor==1.15.7
+    pip install psutil six ".[tokenizers]" gigatoken && pip install --no-deps tensor2tensor==1.15.7
     python benchmarks/lm1b.py CORPUS SMALL_CORPUS
 
 Each argument is a folder that holds the unpacked benchmark and its word list; the second has about
@@ -81,6 +81,7 @@ def other_peers(lines, scratch):
     """Each with a vocabulary of its own kind, on one core, encoding only."""
     os.environ["RAYON_NUM_THREADS"] = "1"
     import gigatoken
+    import huggingface_hub
     import sentencepiece
     import tokenizers
 
@@ -91,12 +92,11 @@ def other_peers(lines, scratch):
         minloglevel=2,
     )
     unigram = sentencepiece.SentencePieceProcessor(str(scratch / "peer.model"))
-    gpt2 = tokenizers.Tokenizer.from_pretrained("openai-community/gpt2")
-    gpt2.save(str(scratch / "gpt2.json"))
-    giga = gigatoken.Tokenizer(str(scratch / "gpt2.json"))
+    file = huggingface_hub.hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    gpt2, giga = tokenizers.Tokenizer.from_file(file).compile(), gigatoken.Tokenizer(file)
     return {
         "sentencepiece (unigram)": lambda: unigram.encode(lines, num_threads=1),
-        "tokenizers (GPT-2)": lambda: gpt2.encode_batch_fast(lines),
+        "tokenizers (GPT-2)": lambda: gpt2.encode_batch(lines),
         "gigatoken (GPT-2)": lambda: giga.encode_batch(lines),
     }
 
@@ -147,7 +147,10 @@ def main():
             return registry_core("prepare", "lm1b/subword", *options, env=cache)
 
         peer = tensor2tensor_rate(problem, vocab, lines, t2t_encoder)
-        one, two = (min(prepare(arguments.corpus, n) for _ in range(2)) for n in (1, 2))
+        one, two = map(
+            min,
+            zip(*([prepare(arguments.corpus, n) for n in (1, 2)] for _ in range(4)), strict=True),
+        )
         small = prepare(arguments.small_corpus, 2)
         rate = size / one.seconds
         result = f"{rate:.1f} MB/s against {peer:.2f}: {rate / peer:.1f}x"

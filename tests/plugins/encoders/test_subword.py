@@ -76,6 +76,22 @@ def test_words_that_come_numbered_get_the_ids_of_their_text(encoder, batches):
         assert encoder.encode_batch(numbered).tolist() == list(map(encoder.encode, numbered))
 
 
+def test_many_new_tokens_at_once_get_the_ids_of_the_definition(tmp_path):
+    rng = random.Random(0)
+    lines = ["".join(rng.choices("aab1 ._\\é中😀", k=rng.choice([3, 9, 90]))) for _ in range(3000)]
+    lines += ["ab" * 20]
+    entries = [*learn(lines[:300], min_count=3).entries, "a_b", "._a", "ab", ""]
+    encoder = from_file(tmp_path, "".join(f"'{entry}'\n" for entry in entries).encode())
+    numbered = Cleaner(" ".join(lines).split()).clean(rc.Texts.of(lines))
+
+    for texts in (numbered, lines):
+        assert encoder.encode_batch(texts).tolist() == list(map(encoder.encode, texts))
+    with pytest.raises(rc.DataError, match="single character '7'"):
+        from_file(tmp_path, "\n".join("pe012345689_").encode()).encode_batch(
+            list(map(str, range(999)))
+        )
+
+
 def test_a_character_is_alphanumeric_if_it_is_a_letter_or_a_number():
     characters = list(map(chr, range(sys.maxunicode + 1)))
     texts = rc.Texts.of(["a" + character for character in characters])

@@ -1,6 +1,6 @@
 """Encode whole blocks with NumPy: find the tokens, look them up, and gather their ids.
 
-Only a token that has not been seen before goes through the scalar definition.
+A token is cut into entries only the first time that it is seen.
 """
 
 import collections
@@ -11,6 +11,7 @@ import numpy as np
 import registry_core as rc
 from registry_plugins.encoders.subword.definition import Vocabulary
 from registry_plugins.encoders.subword.numbered import ByNumber, Places
+from registry_plugins.encoders.subword.segmenting import Segmenter
 
 _BLOCK_BYTES = 2**21
 # The memory of tokens starts afresh past either limit, so it never grows with the corpus.
@@ -40,6 +41,7 @@ def find_tokens(texts: rc.Texts) -> rc.Spans:
 class BlockEncoder:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
+        self._segmenter = Segmenter(vocabulary)
         self._lock = threading.Lock()
         self._forget()
 
@@ -80,7 +82,7 @@ class BlockEncoder:
         # The commonest go first, and so get the table's quickest slots.
         new = [token for token, _ in collections.Counter(occurrences).most_common()]
         tokens = rc.Texts(b"".join(new), rc.offsets_of(list(map(len, new))))
-        rows = rc.Ragged.from_rows(map(self._vocabulary.encode, tokens))
+        rows = self._segmenter.encode(list(tokens))
         places = (self._used + rows.offsets[:-1]) << 32 | rows.lengths
         used = self._used + len(rows.values)
         if used > len(self._ids):

@@ -65,8 +65,6 @@ class Vocabulary:
         self._ids |= {entry: number for number, entry in enumerate(entries)}
 
     def encode(self, text: str) -> list[int]:
-        if text.isalnum():  # One token, as most words are.
-            return self.encode_token(text)
         return [number for token in split(text) for number in self.encode_token(token)]
 
     def encode_token(self, token: str) -> list[int]:

@@ -1,5 +1,6 @@
 """Find the benchmark's files: in a folder, in its archive, or by downloading them."""
 
+import itertools
 from pathlib import Path
 
 import registry_core as rc
@@ -20,7 +21,7 @@ _NAMES = {
 
 
 def read_word_list(path: Path) -> list[str]:
-    lines = (line.replace("\r", "").strip() for block in rc.read_lines(path) for line in block)
+    lines = map(str.strip, itertools.chain.from_iterable(rc.read_lines(path)))
     words = [line for line in lines if line != MARKER]
     if not any(len(word.split()) == 1 for word in words):
         raise rc.DataError(f"{path} is not a word list: no line of it holds a single word.")
