@@ -92,6 +92,7 @@ def other_peers(lines, scratch):
         minloglevel=2,
     )
     unigram = sentencepiece.SentencePieceProcessor(str(scratch / "peer.model"))
+    tokenizers.set_max_threads(1)
     file = huggingface_hub.hf_hub_download("openai-community/gpt2", "tokenizer.json")
     gpt2, giga = tokenizers.Tokenizer.from_file(file).compile(), gigatoken.Tokenizer(file)
     return {

@@ -121,10 +121,11 @@ class Build:
         with blaming(self._culprit, "to list its parts"):
             tasks = {split: self._tasks(split, records.get(split)) for split in splits}
         every = [task for each in tasks.values() for task in each]
-        shards = {task.name: shard for task in every if (shard := self._finished(task))}
+        shards = {task.name: shard for task in every if (shard := self._undamaged(task))}
         todo = [task for task in every if task.name not in shards]
-        kept = f", keeping {len(shards):,} that are done" if shards else ""
-        log.info("Encoding %s part%s%s", f"{len(todo):,}", "s" * (len(todo) != 1), kept)
+        done_before = len(shards) + sum(self.workspace.claims(task.name) for task in todo)
+        kept = f", of which {done_before:,} are done" if done_before else ""
+        log.info("Encoding %s part%s%s", f"{len(every):,}", "s" * (len(every) != 1), kept)
         job = Job(self.problem, encoder, self.inputs.recipe, vocabulary.dtype, self.workspace)
         sizes = {path: stamp[0] for path, stamp in self.inputs.stamps.items()}
         done = self.workers.encode(job, todo, sizes)
@@ -144,10 +145,9 @@ class Build:
         pairs = enumerate(zip(parts, expected, strict=True))
         return [Task(split, number, part, shard) for number, (part, shard) in pairs]
 
-    def _finished(self, task: Task) -> Shard | None:
-        if task.expected:
-            return task.expected if self.damaged.isdisjoint(task.expected.files()) else None
-        return self.workspace.delivered(task.name, Shard)
+    def _undamaged(self, task: Task) -> Shard | None:
+        is_sound = task.expected and self.damaged.isdisjoint(task.expected.files())
+        return task.expected if is_sound else None
 
 
 def _vocabulary(encoder: Encoder, files: tuple[File, ...]) -> Vocabulary:

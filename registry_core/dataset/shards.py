@@ -56,6 +56,9 @@ class Job:
     workspace: Workspace
 
     def run(self, task: Task) -> Shard:
+        # Checked here, not by the parent, so that resuming reads finished shards in parallel.
+        if finished := self.workspace.delivered(task.name, Shard):
+            return finished
         # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
         # it may return and refault each block's arrays, which costs a third of the time.
         np.empty(_HEAP_BYTES, np.uint8)

@@ -47,12 +47,15 @@ class Workspace:
             finished.replace(self.out / file.path)
         self._note(f"{name}.done", record)
 
+    def claims(self, name: str) -> bool:
+        """Whether an earlier run says that it delivered this work."""
+        return (self.scratch / f"{name}.done").exists()
+
     def delivered(self, name: str, cls: type[T]) -> T | None:
         """The record of work that an earlier run delivered, if its files are still sound."""
-        record = _read(self.scratch / f"{name}.done", cls)
-        receipt = _read(self.scratch / f"{name}.receipt", _Files)
+        receipt = self.claims(name) and _read(self.scratch / f"{name}.receipt", _Files)
         sound = receipt and not find_faults(self.out, receipt.files, read=True)
-        return record if sound else None
+        return _read(self.scratch / f"{name}.done", cls) if sound else None
 
     def begin(self, stamp: str) -> None:
         """Start or resume. Work is resumed only if its sources have not been touched since."""
