@@ -53,7 +53,7 @@ class Workspace:
 
     def delivered(self, name: str, cls: type[T]) -> T | None:
         """The record of work that an earlier run delivered, if its files are still sound."""
-        receipt = self.claims(name) and _read(self.scratch / f"{name}.receipt", _Files)
+        receipt = _read(self.scratch / f"{name}.receipt", _Files)
         sound = receipt and not find_faults(self.out, receipt.files, read=True)
         return _read(self.scratch / f"{name}.done", cls) if sound else None
 
