@@ -38,6 +38,12 @@ def run(*arguments, **options):
     )
 
 
+def limited(resource, limit):
+    """Words to put before a command, so that it runs under a limit such as RLIMIT_NOFILE."""
+    code = f"import os, resource, sys; resource.setrlimit(resource.{resource}, ({limit},) * 2)"
+    return [sys.executable, "-c", f"{code}; os.execv(sys.argv[1], sys.argv[1:])"]
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

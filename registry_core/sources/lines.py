@@ -20,8 +20,8 @@ from registry_core.arrays import Texts
 from registry_core.errors import ConfigError, DataError, check_integer
 
 MAX_LINE_BYTES = 64 * 2**20
-# Large enough to spread the cost of each NumPy call, and small enough for the processor's cache.
-_BLOCK_BYTES = 2**20
+# Small enough that the arrays made from a block stay in the processor's cache.
+_BLOCK_BYTES = 2**18
 
 _Binary = io.BufferedReader | gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile
 _OPENERS: dict[str, Callable[[Path], _Binary]] = {
@@ -51,18 +51,24 @@ def read_lines(
     encoding: str = "utf-8",
     start: int = 0,
     stop: int | None = None,
+    block_bytes: int | None = None,
 ) -> Iterator[Texts]:
     """Blocks of the lines of `path`, which may be compressed (.gz, .bz2, .xz).
 
     `start` and `stop` keep the lines that begin in that range of bytes; see `line_ranges`.
+    A block holds about `block_bytes`, by default 256 KiB.
     """
+    if block_bytes is not None:
+        check_integer("block_bytes", block_bytes, 1)
     path = Path(path)
     given = 0
     try:
         with _OPENERS.get(path.suffix.lower(), _open_plain)(path) as file:
             if not start:
                 _refuse_packed(file)
-            chunks = _as_utf8(_chunks(file, start, stop), _codec(encoding))
+            chunks = _as_utf8(
+                _chunks(file, start, stop, block_bytes or _BLOCK_BYTES), _codec(encoding)
+            )
             for data in _whole_lines(chunks, from_top=start == 0):
                 lines = _split(data)
                 yield lines
@@ -98,7 +104,7 @@ def line_number(path: str | os.PathLike[str], start: int) -> int:
     if not start:
         return 1
     with Path(path).open("rb") as file:
-        return 1 + sum(chunk.count(b"\n") for chunk in _chunks(file, 0, start))
+        return 1 + sum(chunk.count(b"\n") for chunk in _chunks(file, 0, start, _BLOCK_BYTES))
 
 
 def _open_plain(path: Path) -> _Binary:
@@ -113,24 +119,24 @@ def _codec(encoding: str) -> str:
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def _chunks(file: _Binary, start: int, stop: int | None) -> Iterator[bytes]:
+def _chunks(file: _Binary, start: int, stop: int | None, size: int) -> Iterator[bytes]:
     """The bytes of the lines that begin from `start` up to `stop`."""
     place = start
     if start:
         # The line under way belongs to the range before this one.
         place = file.seek(start - 1)
-        while (stop is None or place < stop) and (skipped := file.readline(_BLOCK_BYTES)):
+        while (stop is None or place < stop) and (skipped := file.readline(size)):
             place += len(skipped)
             if skipped.endswith(b"\n"):
                 break
     chunk = b"\n"
     while stop is None or place < stop:
-        chunk = file.read(_BLOCK_BYTES if stop is None else min(_BLOCK_BYTES, stop - place))
+        chunk = file.read(size if stop is None else min(size, stop - place))
         if not chunk:
             return
         place += len(chunk)
         yield chunk
-    while not chunk.endswith(b"\n") and (chunk := file.readline(_BLOCK_BYTES)):
+    while not chunk.endswith(b"\n") and (chunk := file.readline(size)):
         yield chunk
 
 

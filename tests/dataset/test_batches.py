@@ -2,7 +2,6 @@ import itertools
 import json
 import pickle
 import random
-import resource
 import sys
 
 import numpy as np
@@ -11,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import registry_core as rc
-from support import run
+from support import limited, run
 from toys import Letters, Rows
 
 
@@ -217,14 +216,10 @@ def test_a_run_resumed_in_new_processes_reads_2000_shards_with_256_open_files(tm
         print(json.dumps([taken, batches.state_dict()]))
     """
 
-    def limit_open_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-
     found, state = [], None
     for _ in range(3):
-        result = run(
-            sys.executable, "-c", code, tmp_path, json.dumps(state), preexec_fn=limit_open_files
-        )
+        program = [sys.executable, "-c", code, tmp_path, json.dumps(state)]
+        result = run(*limited("RLIMIT_NOFILE", 256), *program)
         assert result.returncode == 0, result.stderr
         taken, state = json.loads(result.stdout)
         found += taken

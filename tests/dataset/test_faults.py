@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import signal
 import subprocess
 import time
@@ -14,7 +13,7 @@ import pytest
 import registry_core as rc
 import toys
 from registry_core.dataset import workspace
-from support import command, run, snapshot, texts_of, wait_until
+from support import command, limited, run, snapshot, texts_of, wait_until
 
 
 @attrs.define
@@ -156,10 +155,7 @@ def test_a_worker_killed_in_a_part_is_an_error_not_a_hang(scene):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_disk_that_takes_no_more_is_an_error_that_names_the_folder(scene, limit, workers):
     # The kernel then refuses writes as a full disk does: at once, in a shard, or in the manifest.
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-    result = run(*scene.command("--workers", workers), preexec_fn=limit_file_size)
+    result = run(*limited("RLIMIT_FSIZE", limit), *scene.command("--workers", workers))
 
     assert result.returncode == 1
     assert "Cannot write to" in result.stderr and "Traceback" not in result.stderr

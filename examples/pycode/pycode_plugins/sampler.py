@@ -17,7 +17,8 @@ class Zipf(rc.Sampler):
     exponent: float = 1.0
 
     def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.intp]:
-        return self._totals[:-1].searchsorted(rng.random(n) * self._totals[-1], side="right")
+        points = rng.uniform(0, float(self._totals[-1]), size=n)
+        return np.searchsorted(self._totals[:-1], points, side="right")
 
     def probability(self, ids: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:
         return (ids + 1.0) ** -self.exponent / float(self._totals[-1])

@@ -16,6 +16,8 @@ _PUBLISHED = {
     "test": {"examples": 306_688, "words": 8_096_699},
 }
 _LINES_LEARNED_FROM = 63_000
+# Cleaning and encoding make many NumPy calls for each block, so large blocks pay.
+_BLOCK_BYTES = 2**20
 
 
 @attrs.frozen
@@ -54,6 +56,8 @@ class _Lm1b(rc.Problem):
 
     @functools.cached_property
     def _word_list(self) -> Path:
+        if self.vocab and not self.vocab.is_file():
+            raise rc.DataError(f"The word list {self.vocab} does not exist.")
         return self.vocab or layout.word_list(self.path)
 
 
@@ -62,7 +66,7 @@ class _Cleaned(_Lm1b):
     def read(self, part: Path) -> Iterator[rc.Block]:
         status = self._word_list.stat()
         cleaner = _cleaner(self._word_list, (status.st_mtime_ns, status.st_ctime_ns))
-        for lines in rc.read_lines(part):
+        for lines in rc.read_lines(part, block_bytes=_BLOCK_BYTES):
             yield {"text": cleaner.clean(lines)}
 
     def fit_texts(self) -> Iterator[rc.Block]:
@@ -114,7 +118,7 @@ class Lm1bWord(_Lm1b):
     """
 
     def read(self, part: Path) -> Iterator[rc.Block]:
-        for lines in rc.read_lines(part):
+        for lines in rc.read_lines(part, block_bytes=_BLOCK_BYTES):
             yield {"text": lines}
 
     def default_encoder(self) -> rc.Encoder:
