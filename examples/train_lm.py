@@ -132,12 +132,11 @@ def unigram_log_probabilities(counts: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def evaluate(run: rc.Experiment, trainer: Trainer) -> dict[str, float]:
+def evaluate(valid: rc.Split, trainer: Trainer) -> dict[str, float]:
     """Perplexity per word on valid, by full softmax, beside that of the training counts alone."""
-    valid, unigram = run.dataset["valid"], unigram_log_probabilities(trainer.counts)
+    unigram = unigram_log_probabilities(trainer.counts)
     model_nll, unigram_nll, scored = 0.0, 0.0, 0
-    batches = valid.batches(batch_size=64, shift=True)
-    for batch in tqdm(loader(batches), total=batches.total_steps, desc="Validating", unit="batch"):
+    for batch in tqdm(loader(valid.batches(batch_size=64, shift=True)), desc="Validating"):
         states, labels = trainer.model(batch, trainer.field)
         # A few rows at a time, since each has a logit for every word.
         for some in zip(states.split(64), labels.split(64), strict=True):
@@ -161,10 +160,11 @@ def plot(losses: list[float], title: str, path: Path) -> None:
 def main(run: rc.Experiment) -> None:
     params = run.params_as(Params)
     embedding_format = rc.embedding_format(params.embedding_format)
+    valid = run.dataset["valid"]  # Now, so that its absence does not waste the training.
     trainer = Trainer(run, params)
     trainer.train(run.out / "checkpoint.pt")
 
-    results = evaluate(run, trainer)
+    results = evaluate(valid, trainer)
     summary = "Perplexity per word {perplexity:,.1f} (unigram {unigram_perplexity:,.1f})"
     print(summary.format(**results))
     (run.out / "results.json").write_text(json.dumps({**results, "losses": trainer.losses}))

@@ -1,7 +1,7 @@
 """Hold rows of different lengths in one flat array: `Ragged` for ids, `Texts` for strings.
 
-Row `i` lies at `offsets[i]:offsets[i + 1]`. Offsets start at 0, never decrease and end at the
-length of the array, so rows may be empty but never overlap.
+There is one more offset than there are rows: each row runs from its own offset to the next. The
+rows tile the whole array in order, and some may be empty.
 """
 
 from __future__ import annotations
@@ -122,7 +122,7 @@ class Ragged:
 
     def ending_in(self, marker: int) -> Ragged:
         """Every row, empty ones included, with `marker` after it."""
-        # np.insert honours repeated positions, so empty rows each get their own marker.
+        # Several insertions at one place all take effect, which is what empty rows need.
         values = np.insert(self.values, self.offsets[1:], marker)
         return Ragged(values, self.offsets + np.arange(len(self.offsets)))
 

@@ -2,7 +2,10 @@
 
 import contextlib
 import difflib
+import os
+import traceback
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 _MOST_LISTED = 24
 
@@ -32,14 +35,33 @@ class PluginError(Error):
 
 
 @contextlib.contextmanager
-def blaming(culprit: str, doing: str) -> Iterator[None]:
+def blaming(culprit: str, doing: str, sparing: type[Exception] = Error) -> Iterator[None]:
     """Turn a stray exception from a plugin's code into an error that says whose it is."""
     try:
         yield
-    except Error:
+    except (Error, sparing):
         raise
     except Exception as error:
-        raise PluginError(f"{culprit} failed {doing}: {type(error).__name__}: {error}") from error
+        raise PluginError(f"{culprit} failed {doing}: {explain(error)}") from error
+
+
+def explain(error: BaseException) -> str:
+    """An exception in one line, with the first place outside the core that it passed through."""
+    core, library = str(Path(__file__).parent) + os.sep, str(Path(os.__file__).parent) + os.sep
+    # A plugin that came to a worker by value knows its file only through its globals.
+    every = [
+        (str(frame.f_globals.get("__file__") or frame.f_code.co_filename), line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    places = [
+        (file, line)
+        for file, line in every
+        if not file.startswith((core, library)) or ("site-packages" in file and core not in file)
+    ]
+    # The innermost line of the first such file is the plugin's own, not a library's.
+    own = [place for place in places if place[0] == places[0][0]]
+    where = " ({}, line {})".format(*own[-1]) if own else ""
+    return f"{type(error).__name__}: {error}{where}"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

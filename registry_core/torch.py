@@ -63,6 +63,15 @@ class Loader(data.DataLoader[Any]):
         self.batches.settle()  # Here, since a spawned worker belongs to no process group.
         return self._consume(super().__iter__())
 
+    def __len__(self) -> int:
+        """The steps that are left."""
+        if (steps := self.batches.steps_left) is None:
+            raise TypeError("With epochs=None a loader never ends, so it has no length.")
+        return steps
+
+    def __bool__(self) -> bool:
+        return True
+
     def state_dict(self) -> dict[str, Any]:
         return self.batches.state_dict()
 

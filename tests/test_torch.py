@@ -39,6 +39,7 @@ def test_the_state_is_that_of_the_batches_consumed(data, workers, start, packed)
     assert isinstance(served, torch.utils.data.DataLoader)
     assert (first[0]["text"].dtype, first[0]["text_mask"].dtype) == (torch.int64, torch.bool)
     assert plain(first) + plain(make(state=state)) == plain(make())
+    assert len(served) == len(plain(make(state=state)))
     if start is None:
         assert plain(served) == plain(make(state=state))
 

@@ -14,7 +14,11 @@ from registry_core.registry.settings import parse_settings
 from registry_core.sources.files import DATASET_MARK
 
 path_option = click.option(
-    "--path", metavar="P", help="Where the text lies; short for --set problem.path=P."
+    "--path",
+    "paths",
+    multiple=True,
+    metavar="P",
+    help="Where the text lies; short for --set problem.path=P.",
 )
 set_option = click.option(
     "--set",
@@ -26,20 +30,23 @@ set_option = click.option(
 
 
 def option_tables(
-    settings: Sequence[str], path: str | None, tables: Sequence[str]
+    settings: Sequence[str], paths: Sequence[str], tables: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
     """The options given for each of `tables`, such as "problem"."""
     found: dict[str, dict[str, Any]] = {table: {} for table in tables}
+    keys = [setting.partition("=")[0].strip() for setting in settings]
     for key, value in parse_settings(settings).items():
+        if keys.count(key) > 1:
+            raise ConfigError(f'{key} is set twice. To give it several values, write ["a", "b"].')
         table, _, option = key.partition(".")
         if table not in found or not option:
             forms = " or ".join(f"{each}.{key.rpartition('.')[2]}" for each in tables)
             raise ConfigError(f"There is no setting {key!r} here. Did you mean {forms}?")
         found[table][option] = value
-    if path is not None:
+    if paths:
         if "path" in found["problem"]:
             raise ConfigError("Give --path or --set problem.path, not both.")
-        found["problem"]["path"] = path
+        found["problem"]["path"] = paths[0] if len(paths) == 1 else list(paths)
     return found
 
 

@@ -49,7 +49,10 @@ def draw(dataset: Dataset) -> Any:
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
         each.grid(alpha=0.25)
-        each.legend(frameon=False)
+        each.legend(
+            frameon=False,
+            loc="lower left" if each.get_yscale() == each.get_xscale() == "log" else "best",
+        )
     return figure
 
 

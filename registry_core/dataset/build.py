@@ -23,6 +23,8 @@ from registry_core.sources.digests import digest_of
 
 log = logging.getLogger(__name__)
 
+_PROBE = "The quick brown fox jumps over the lazy dog, 12 times."
+
 
 @attrs.frozen
 class Build:
@@ -76,22 +78,18 @@ class Build:
         else:
             vocabulary = self.workspace.delivered("encoder", Vocabulary) or self._fit_and_store()
         folder = self.workspace.out / self.workspace.fingerprint / "encoder"
-        encoder = restore_encoder(type(self.encoder), folder)
-        if encoder.needs_fit or _vocabulary(encoder, vocabulary.files) != vocabulary:
-            raise PluginError(
-                f"The encoder {self.inputs.recipe.encoder.name!r} is not the same after it is "
-                "saved and loaded. Its save and load must carry all that it has learned."
-            )
-        return vocabulary, encoder
+        return vocabulary, restore_encoder(type(self.encoder), folder)
 
     def _fit_and_store(self) -> Vocabulary:
         encoder, culprit = self.encoder, f"The encoder {self.inputs.recipe.encoder.name!r}"
+        probes = [_PROBE]
         if encoder.needs_fit:
             log.info("Learning the vocabulary")
             with blaming(f"{culprit}, or the problem that feeds it,", "while learning"):
                 blocks = iter(self.problem.fit_texts())
                 if (first := next(blocks, None)) is None:
                     raise empty_split("train")
+                probes += (text[:1000] for texts in first.values() for text in texts[:20])
                 encoder = encoder.fit(itertools.chain([first], blocks))
             if type(encoder) is not type(self.encoder) or encoder.needs_fit:
                 raise PluginError(f"{culprit}: fit must return a fitted encoder of the same class.")
@@ -105,6 +103,7 @@ class Build:
             for path in store_encoder(encoder, folder)
         }
         vocabulary = _vocabulary(encoder, tuple(files))
+        _require_same(encoder, restore_encoder(type(encoder), folder), probes, culprit)
         if self.base and vocabulary != self.base.vocabulary:
             raise PluginError(
                 f"{culprit} has learned another vocabulary than the first time, so the dataset "
@@ -148,6 +147,28 @@ class Build:
     def _undamaged(self, task: Task) -> Shard | None:
         is_sound = task.expected and self.damaged.isdisjoint(task.expected.files())
         return task.expected if is_sound else None
+
+
+def _require_same(encoder: Encoder, restored: Encoder, probes: list[str], culprit: str) -> None:
+    if (
+        restored.needs_fit
+        or _vocabulary(restored, ()) != _vocabulary(encoder, ())
+        or _behaviour(restored, probes) != _behaviour(encoder, probes)
+    ):
+        raise PluginError(
+            f"{culprit} is not the same after it is stored and loaded. Keep all its state in "
+            "fields that __init__ takes, or give it a save and a load that carry it."
+        )
+
+
+def _behaviour(encoder: Encoder, texts: list[str]) -> list[list[int] | None]:
+    rows: list[list[int] | None] = []
+    for text in texts:
+        try:
+            rows.append(list(encoder.encode(text)))
+        except Exception:  # An encoder for DNA need not take English; real text is checked later.
+            rows.append(None)
+    return rows
 
 
 def _vocabulary(encoder: Encoder, files: tuple[File, ...]) -> Vocabulary:

@@ -1,6 +1,7 @@
 """List and remove what the cache holds."""
 
 import contextlib
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from registry_core.dataset.workspace import turn_at
 from registry_core.errors import DataError
 from registry_core.sources.archives import SOURCE_NOTE
 from registry_core.sources.cache import cache_folder, working_on
+from registry_core.sources.files import DATASET_MARK
 
 _SECTIONS = {"downloads": "download", "unpacked": "unpacked", "datasets": "dataset"}
 
@@ -59,5 +61,13 @@ def cache_entries() -> list[CacheEntry]:
         CacheEntry(kind, folder)
         for section, kind in _SECTIONS.items()
         for folder in sorted((cache_folder() / section).glob("*/"))
-        if folder.is_dir() and not folder.is_symlink()
+        if _is_ours(kind, folder)
     ]
+
+
+def _is_ours(kind: str, folder: Path) -> bool:
+    """The cache may be a folder that has a `datasets` or `downloads` of the user's own."""
+    name = re.fullmatch(r"(.+-)?([0-9a-f]{16}|[0-9a-f]{32})(\.removing)?", folder.name)
+    if not name or folder.is_symlink() or not folder.is_dir():
+        return False
+    return (folder / DATASET_MARK).is_dir() if kind == "dataset" else not name[1]

@@ -16,6 +16,11 @@ def leads_outside(path: Path, folder: Path) -> bool:
     return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
+def require_inside(path: Path, folder: Path) -> None:
+    if leads_outside(path, folder):
+        raise DataError(f"Something in {folder} points outside the dataset, at {path}.")
+
+
 def find_faults(folder: Path, files: Iterable[File], *, read: bool) -> dict[File, str]:
     """What is wrong with each faulty file. Without `read`, only what its size and place show."""
     files = list(files)

@@ -10,14 +10,16 @@ from typing import Any, Self
 import attrs
 
 from registry_core.dataset.manifest import Component, Manifest, Recipe
-from registry_core.dataset.stored_encoder import store_encoder
+from registry_core.dataset.stored_encoder import saves_itself, store_encoder
 from registry_core.errors import DataError, Error, blaming
 from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem, path_options
+from registry_core.kinds.paths import path_options
+from registry_core.kinds.problem import Problem
 from registry_core.registry.code import code_digest, core_digest
 from registry_core.registry.hooks import ENCODER, PROBLEM, Kind
 from registry_core.registry.lookup import entry_of
 from registry_core.registry.options import option_values
+from registry_core.registry.scripts import script_settings
 from registry_core.registry.values import to_plain
 from registry_core.sources.digests import (
     HashPieces,
@@ -45,7 +47,7 @@ class Inputs:
 
     @classmethod
     def of(
-        cls, problem: Problem, encoder: Encoder, needed: Sequence[str], map_pieces: HashPieces
+        cls, problem: Problem, encoder: Encoder, wanted: Sequence[str], map_pieces: HashPieces
     ) -> Self:
         recipe = Recipe(
             __version__,
@@ -54,7 +56,9 @@ class Inputs:
             _component(ENCODER, encoder, _encoder_digest(encoder)),
         )
         with blaming(f"The problem {recipe.problem.name!r}", "to list its files"):
-            files = {split: _files(problem, split) for split in needed}
+            files = {split: _files(problem, split) for split in wanted}
+            if encoder.needs_fit and "train" in problem.splits and "train" not in files:
+                files["train"] = _files_to_learn_from(problem)
             # Other splits count too, so that they can be added later, but only if they are here.
             for split in problem.splits:
                 if split not in files:
@@ -62,8 +66,9 @@ class Inputs:
                         files[split] = _files(problem, split)
         stamps = {path: stamp(path) for paths in files.values() for path in paths}
         digests = content_digests(stamps, map_pieces)
+        folders = path_options(problem) if type(problem).files is Problem.files else []
         sources = dict.fromkeys(problem.splits) | {
-            split: digest_of([(_label(problem, path), digests[path]) for path in paths])[:32]
+            split: digest_of([(_label(path, folders), digests[path]) for path in paths])[:32]
             for split, paths in files.items()
         }
         return cls(recipe, sources, stamps)
@@ -110,12 +115,21 @@ def _files(problem: Problem, split: str) -> list[Path]:
     return files
 
 
-def _label(problem: Problem, file: Path) -> str:
-    """The part of a file's name that may decide how it is read."""
-    if type(problem).files is Problem.files:
-        for folder in path_options(problem):
-            if folder.absolute() in file.parents:
-                return file.relative_to(folder.absolute()).as_posix()
+def _files_to_learn_from(problem: Problem) -> list[Path]:
+    try:
+        return _files(problem, "train")
+    except DataError as error:
+        raise DataError(
+            f"{error}\nThe split train is needed to learn the vocabulary. Without it, use an "
+            "encoder that has one already (--encoder, --encoder-from)."
+        ) from error
+
+
+def _label(file: Path, folders: Sequence[Path]) -> str:
+    """The part of a file's name that may decide how it is read. `folders` are listed whole."""
+    for number, folder in enumerate(folders):
+        if folder in file.parents:
+            return f"{number}/{file.relative_to(folder).as_posix()}"
     suffixes = [suffix.lower() for suffix in file.suffixes]
     return "".join(suffixes[-2 if file.suffix.lower() in COMPRESSED_SUFFIXES else -1 :])
 
@@ -149,22 +163,35 @@ def _shown(value: object) -> object:
 
 
 def _settings_digest(component: object) -> str | None:
+    cls = type(component)
+    # An `__init__` that attrs did not write may keep settings where they cannot be seen.
+    maker = next(each for each in cls.__mro__ if "__init__" in vars(each))
     try:
-        return digest_of(to_plain(component, _hidden))
+        # As text, since a digest sorts keys, and a plugin may go by their order.
+        settings = json.dumps([to_plain(component, _hidden), script_settings(cls)])
     except TypeError:
         return None
+    return digest_of(settings) if "__attrs_attrs__" in vars(maker) else None
 
 
 def _encoder_digest(encoder: Encoder) -> str | None:
     if encoder.needs_fit:
         settings = _settings_digest(encoder)
-        files = find_files(path_options(encoder))
-        return settings and digest_of([settings, [sha256_of(file) for file in files]])
+        return settings and digest_of([settings, _named_files(encoder)])
+    unsaved = [] if saves_itself(type(encoder)) else _named_files(encoder)
+    return digest_of([_stored_files(encoder), unsaved, script_settings(type(encoder))])
+
+
+def _named_files(encoder: Encoder) -> list[str]:
+    return [sha256_of(file) for file in find_files(path_options(encoder))]
+
+
+def _stored_files(encoder: Encoder) -> dict[str, str]:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "encoder")
             files = store_encoder(encoder, folder)
-            return digest_of({f.relative_to(folder).as_posix(): sha256_of(f) for f in files})
+            return {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}
     except OSError as error:
         raise DataError(
             f"Cannot write to the temporary folder: {error.strerror or error}. Free some space."

@@ -6,22 +6,22 @@ import importlib
 import pickle
 import secrets
 import socket
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import ModuleType
 
 import attrs
 
 from registry_core.dataset.manifest import Shard
 from registry_core.dataset.shards import Job, Task
 from registry_core.errors import DataError, PluginError
-from registry_core.registry.code import code_digest, code_files, core_digest, is_installed
-from registry_core.registry.discovery import registered_modules
+from registry_core.registry.code import code_digest, core_digest
+from registry_core.registry.pickling import pickled
 
 _loading = threading.Lock()
-_loaded: dict[str, tuple[Job, Sequence[Task]]] = {}
+_loaded: dict[Path, tuple[Job, Sequence[Task]]] = {}
+# For threads of the process that wrote the file: loading it there would rewrite the user's classes.
+_written_here: dict[Path, tuple[Job, Sequence[Task]]] = {}
 
 
 @attrs.frozen
@@ -33,12 +33,15 @@ class JobFile:
     core_code: str
 
     def run(self, number: int) -> Shard:
-        with _loading:
-            if self.sha256 not in _loaded:
-                _loaded.clear()
-                _loaded[self.sha256] = self._load()
-            job, tasks = _loaded[self.sha256]
+        job, tasks = _written_here.get(self.path) or self._loaded_once()
         return job.run(tasks[number])
+
+    def _loaded_once(self) -> tuple[Job, Sequence[Task]]:
+        with _loading:
+            if self.path not in _loaded:
+                _loaded.clear()
+                _loaded[self.path] = self._load()
+            return _loaded[self.path]
 
     def _load(self) -> tuple[Job, Sequence[Task]]:
         worker = f"A worker on {socket.gethostname()}"
@@ -63,7 +66,9 @@ class JobFile:
         try:
             job_and_tasks: tuple[Job, Sequence[Task]] = pickle.loads(payload)
         except Exception as error:
-            raise PluginError(f"{worker} cannot load the plugins: {error!r}") from error
+            raise PluginError(
+                f"{worker} cannot load the plugins ({error!r}). Try one worker."
+            ) from error
         return job_and_tasks
 
 
@@ -85,49 +90,24 @@ def job_file(job: Job, tasks: Sequence[Task], sizes: dict[Path, int]) -> Iterato
             title = f"{kind} plugin {component.name!r} ({component.distribution})"
             imported.append((title, cls.__module__, cls.__name__, component.code))
         else:
-            by_value += _own_modules(cls)
+            by_value.append(cls)
     data = pickle.dumps((imported, sizes, _pickled(job, tasks, by_value)))
     path = job.workspace.scratch / f"job-{secrets.token_hex(8)}.partial"
+    _written_here[path] = job, tasks
     try:
         path.write_bytes(data)
         yield JobFile(path, hashlib.sha256(data).hexdigest(), core_digest())
     finally:
+        del _written_here[path]
         path.unlink(missing_ok=True)
 
 
-def _own_modules(cls: type) -> list[ModuleType]:
-    """The modules behind `cls` that a worker may be unable to import."""
-    files = {file for file in code_files(cls) if not is_installed(file)}
-    names, registered = {file.name for file in files}, registered_modules()
-    modules = []
-    for name, module in list(sys.modules.items()):
-        if not isinstance(module, ModuleType) or module.__name__ != name:
-            continue
-        file = Path(vars(module).get("__file__") or "")
-        is_own = file.name in names and file.resolve() in files
-        if (is_own or name == cls.__module__ or module in registered) and not (
-            is_installed(file) or name.partition(".")[0] in ("registry_core", "registry_plugins")
-        ):
-            modules.append(module)
-    return modules
-
-
-def _pickled(job: Job, tasks: Sequence[Task], by_value: list[ModuleType]) -> bytes:
-    import cloudpickle
-
-    already = cloudpickle.list_registry_pickle_by_value()
-    added = {module for module in by_value if module.__name__ not in already}
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
+def _pickled(job: Job, tasks: Sequence[Task], by_value: list[type]) -> bytes:
     try:
-        payload: bytes = cloudpickle.dumps((job, tasks))
+        return pickled((job, tasks), by_value)
     except Exception as error:
         raise PluginError(
             f"The problem {job.recipe.problem.name!r} and the encoder {job.recipe.encoder.name!r} "
             f"cannot be sent to workers: {error}. Open files and make locks inside methods, "
             "or use one worker."
         ) from error
-    finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
-    return payload

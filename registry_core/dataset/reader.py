@@ -64,7 +64,15 @@ class Dataset(Mapping[str, Split]):
     def encoder(self) -> Encoder:
         """The fitted encoder, read from the folder. Its plugin must be installed or registered."""
         name = self.manifest.recipe.encoder.name
-        cls = self._encoder_class or class_of(find(ENCODER, name).factory)
+        try:
+            cls = self._encoder_class or class_of(find(ENCODER, name).factory)
+        except NotFoundError:
+            origin = self.manifest.recipe.encoder.distribution
+            fix = f"Install {origin}" if origin else "Register it under that name (--plugin)"
+            raise NotFoundError(
+                f"The dataset in {self.path} was made with the encoder {name!r}, and there is no "
+                f"encoder {name!r} here. {fix}."
+            ) from None
         require_sound(self.path, self.manifest.vocabulary.files, read=True)
         return restore_encoder(cls, self.path / self.fingerprint / "encoder")
 

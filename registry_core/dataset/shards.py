@@ -15,9 +15,10 @@ from registry_core.dataset.manifest import Column, Counts, File, Recipe, Shard
 from registry_core.dataset.npy import ArrayWriter
 from registry_core.dataset.workspace import Workspace, cannot_write
 from registry_core.errors import DataError, PluginError, blaming
-from registry_core.kinds.blocks import checked_length, collecting_tallies, name_part
+from registry_core.kinds.blocks import collecting_tallies, name_part
 from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
+from registry_core.kinds.rows import checked_blocks
 from registry_core.spans import count_words
 
 _BLOCK_BYTES = 2**21
@@ -112,14 +113,9 @@ class Job:
     def _columns(self, task: Task) -> Iterator[tuple[str, Texts]]:
         culprit, fields = f"The problem {self.recipe.problem.name!r}", self.problem.fields
         with blaming(culprit, f"in {task}"):
-            for block in self.problem.read(task.part):
-                checked_length(block, fields, f"{culprit}, in {task},")
+            for block in checked_blocks(self.problem, task.part, f"{culprit}, in {task},"):
                 for field in fields:
-                    try:
-                        texts = Texts.of(block[field])
-                    except DataError as error:
-                        raise PluginError(f"{culprit} failed in {task}: {error}") from error
-                    for piece in texts.blocks(_BLOCK_BYTES):
+                    for piece in Texts.of(block[field]).blocks(_BLOCK_BYTES):
                         yield field, piece
 
     def _encode(self, texts: Texts, task: Task) -> Ragged:

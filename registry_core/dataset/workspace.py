@@ -72,7 +72,7 @@ class Workspace:
         for done in self.scratch.glob("*.done"):
             done.unlink()
 
-    def finish(self, manifest: Manifest, replaced: Manifest | None) -> None:
+    def finish(self, manifest: Manifest, replaced: Manifest | None) -> Manifest:
         """Make the dataset appear, and then remove the one that it replaces."""
         # Only now, since `delivered` checks the files of an earlier run whatever ended it.
         for file in manifest.files():
@@ -82,6 +82,7 @@ class Workspace:
         with atomic_write(self.out / MANIFEST, scratch=self.scratch) as temporary:
             temporary.write_bytes(to_json(manifest))
         tidy(self.out, keep=manifest)
+        return manifest
 
     def _note(self, name: str, record: object) -> None:
         # A note that is cut short is not valid JSON, and so counts as absent.

@@ -1,5 +1,6 @@
 """Check every table of a config before any work starts. A mistake names its key."""
 
+import functools
 import importlib
 import math
 from collections.abc import Callable, Mapping
@@ -7,14 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from registry_core.dataset.batching.settings import BatchSettings
 from registry_core.dataset.choice import encoder_from_table
-from registry_core.errors import ConfigError, NotFoundError, suggest
+from registry_core.errors import ConfigError, Error, NotFoundError, suggest
 from registry_core.experiment.files import Tables
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.rows import named_splits
+from registry_core.kinds.sampler import Sampler
 from registry_core.registry.discovery import import_file, register
 from registry_core.registry.hooks import PROBLEM, SAMPLER, Kind
 from registry_core.registry.lookup import Entry, find
@@ -78,6 +81,9 @@ class Config:
         except NotFoundError as error:
             raise NotFoundError(f"run.splits: {error}") from None
         sampler = _sampler(tables.get("sampler", {}))
+        splits = named_splits(problem, run.splits or ["all"])
+        if sampler[0] and wants_counts(sampler[0], sampler[1]) and "train" not in splits:
+            raise ConfigError("run.splits must include train, whose counts the sampler needs.")
         # Last, since a problem's default encoder may need a download.
         try:
             encoder = encoder_from_table(problem, tables.get("encoder", {}))
@@ -125,7 +131,31 @@ def _sampler(table: Mapping[str, Any]) -> tuple[Entry | None, dict[str, Any]]:
     for option in options_of(entry.factory).values():
         if option.default is attrs.NOTHING and option.name not in (*options, *FROM_THE_DATASET):
             raise ConfigError(f"{entry.title} needs the option 'sampler.{option.name}'.")
+    # The data is not there yet. A refusal that two made-up sizes share is the options' own fault.
+    refusals = []
+    for size in (1000, 4096):
+        try:
+            make_sampler(entry, options, size, functools.partial(np.ones, size, np.int64))
+        except Error as error:
+            refusals.append(str(error))
+    if len(refusals) == 2 and refusals[0] == refusals[1]:
+        keys = ", ".join(f"sampler.{key}" for key in options) or "[sampler]"
+        raise ConfigError(f"{keys}: {refusals[0]}")
     return entry, options
+
+
+def wants_counts(entry: Entry, options: Mapping[str, Any]) -> bool:
+    return "counts" in options_of(entry.factory) and not options.keys() & {"counts", "vocab"}
+
+
+def make_sampler(
+    entry: Entry, options: Mapping[str, Any], size: int, counts: Callable[[], object]
+) -> Sampler:
+    supplied: dict[str, object] = {"size": size} if "size" in options_of(entry.factory) else {}
+    if wants_counts(entry, options):
+        supplied["counts"] = counts()
+    sampler: Sampler = build(entry.factory, supplied | dict(options), entry.title, "sampler.")
+    return sampler
 
 
 def _batch_settings(table: Mapping[str, Any]) -> BatchSettings:

@@ -13,12 +13,12 @@ from registry_core.dataset.batching.iterator import Batches
 from registry_core.dataset.prepare import prepare
 from registry_core.dataset.reader import Dataset
 from registry_core.errors import ConfigError
-from registry_core.experiment.config import Config
+from registry_core.experiment.config import Config, make_sampler
 from registry_core.experiment.files import read_config, with_batch_changes
 from registry_core.experiment.resolved import claim, identity, require_recorded_ids, resolve
 from registry_core.kinds.sampler import Sampler
 from registry_core.registry.anchors import without_anchors
-from registry_core.registry.options import build, options_of
+from registry_core.registry.options import build
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +57,10 @@ class Experiment:
         entry, options = self._config.sampler_entry, dict(self._config.sampler_options)
         if entry is None:
             return None
-        takes = options_of(entry.factory)
-        if "size" in takes:
-            options.setdefault("size", self.dataset.vocab_size)
-        if "counts" in takes and not options.keys() & {"counts", "vocab"}:
-            options["counts"] = self.dataset["train"].counts()
-        sampler: Sampler = build(entry.factory, options, entry.title, "sampler.")
-        return sampler
+        size = self.dataset.vocab_size
+        if options.get("size", size) < size:
+            raise ConfigError(f"sampler.size is below the vocabulary's, {size:,}. Leave it unset.")
+        return make_sampler(entry, options, size, lambda: self.dataset["train"].counts())
 
     @functools.cached_property
     def out(self) -> Path:

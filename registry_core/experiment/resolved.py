@@ -13,6 +13,7 @@ from registry_core.dataset.reader import Dataset
 from registry_core.errors import ConfigError, DataError, Error
 from registry_core.experiment.config import FROM_THE_DATASET, Config
 from registry_core.experiment.files import Tables
+from registry_core.kinds.paths import leaves
 from registry_core.registry.hooks import ENCODER
 from registry_core.registry.lookup import entry_of
 from registry_core.registry.options import option_values, options_of
@@ -127,6 +128,6 @@ def _without_unset(table: Mapping[str, Any]) -> dict[str, Any]:
     plain = {}
     for key, value in table.items():
         with contextlib.suppress(TypeError):
-            if value is not None:
+            if not any(leaf is None for leaf in leaves(value)):
                 plain[key] = to_plain(value)
     return plain

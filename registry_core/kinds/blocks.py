@@ -6,6 +6,7 @@ import contextvars
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 
+from registry_core.arrays import Texts
 from registry_core.errors import PluginError
 
 Block = Mapping[str, Sequence[str]]
@@ -23,6 +24,11 @@ def checked_length(block: Block, fields: Sequence[str], origin: str) -> int:
             raise PluginError(
                 f"{origin} must yield a list of strings for {field!r}, not {type(column).__name__}."
             )
+        for kind in () if isinstance(column, Texts) else set(map(type, column)):
+            if not issubclass(kind, str):
+                raise PluginError(
+                    f"{origin} must yield only strings for {field!r}, not {kind.__name__}."
+                )
     lengths = {field: len(block[field]) for field in fields}
     if len(set(lengths.values())) > 1:
         raise PluginError(f"{origin} yielded columns of unequal length: {lengths}.")

@@ -119,6 +119,8 @@ class Embeddings:
 
         With `lower_case_backup`, a token that the table lacks is tried in lower case too.
         """
+        if not hasattr(encoder, "tokens"):
+            raise ConfigError(f"Expected an encoder, such as dataset.encoder, not {encoder!r}.")
         known, tokens = self._rows, encoder.tokens()
         if lower_case_backup:
             tokens = [token if token in known else token.lower() for token in tokens]

@@ -13,6 +13,7 @@ import numpy.typing as npt
 from registry_core.arrays import Ragged
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer
 from registry_core.kinds.blocks import Block
+from registry_core.kinds.dated import Dated
 
 
 class Specials(NamedTuple):
@@ -24,7 +25,7 @@ class Specials(NamedTuple):
     unk: int | None = None
 
 
-class Encoder(abc.ABC):
+class Encoder(Dated, abc.ABC):
     """Write `vocab_size`, `specials`, `encode` and `decode`; the rest is optional."""
 
     # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
@@ -78,6 +79,8 @@ class Encoder(abc.ABC):
     def check_ids(self, ids: Iterable[int]) -> list[int]:
         """For `decode`: `ids` as a list, or an error that names one outside the vocabulary."""
         listed: list[int] = ids.tolist() if hasattr(ids, "tolist") else list(map(int, ids))
+        if listed and isinstance(listed[0], list):
+            raise DataError("decode takes one row of ids. For several rows, use decode_batch.")
         for extreme in (min(listed), max(listed)) if listed else ():
             if not 0 <= extreme < self.vocab_size:
                 raise DataError(

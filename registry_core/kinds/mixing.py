@@ -82,13 +82,16 @@ def even_sample(parts: Sequence[Iterable[Block]]) -> Iterator[Block]:
             seen += len(lots)
             kept.append(_Entrants(part, columns, lots).up_to(highest))
             held += int(kept[-1].sizes().sum())
+            if not len(kept[-1].lots):
+                kept.pop()
             if held > 2 * SAMPLE_BYTES:
                 highest = _highest_lot_that_fits(kept)
                 kept, held = [entrants.up_to(highest) for entrants in kept], SAMPLE_BYTES
     if held > SAMPLE_BYTES:
         highest = _highest_lot_that_fits(kept)
     for entrants in sorted(kept, key=lambda entrants: entrants.part):
-        yield entrants.up_to(highest).columns
+        if (entrants.lots <= highest).any():
+            yield entrants.up_to(highest).columns
 
 
 def _highest_lot_that_fits(kept: list[_Entrants]) -> np.uint64:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import abc
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from registry_core.errors import ConfigError
 from registry_core.kinds.blocks import Block
+from registry_core.kinds.dated import Dated
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.mixing import even_sample
+from registry_core.kinds.paths import path_options
 from registry_core.kinds.rows import Selection, checked_blocks
 from registry_core.sources.files import find_files
 
 
-class Problem(abc.ABC):
+class Problem(Dated, abc.ABC):
     """A source of text. Write `splits` and `read`; the rest is optional."""
 
     # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
@@ -101,12 +100,3 @@ class Problem(abc.ABC):
     ) -> int:
         """How many rows `examples` yields with the same arguments, counted from the files."""
         return Selection(self, split, num_samples, num_shards, shard_id, equal_shards).count()
-
-
-def path_options(component: object) -> list[Path]:
-    """The paths among a component's options, in the order of its fields."""
-    cls = type(component)
-    fields = attrs.fields(cls) if attrs.has(cls) else ()
-    values = [getattr(component, field.name) for field in fields if field.init]
-    items = (value if isinstance(value, tuple | list) else [value] for value in values)
-    return [item for item in itertools.chain.from_iterable(items) if isinstance(item, Path)]

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from registry_core.arrays import Texts
 from registry_core.errors import ConfigError, DataError, NotFoundError, check_integer, suggest
 from registry_core.kinds.blocks import Block, checked_length, name_part
 from registry_core.kinds.mixing import Row, shuffled
 
 if TYPE_CHECKING:
     from registry_core.kinds.problem import Problem
+
+_FEW_ROWS, _TINY, _GATHERED, _ROW_COST = 32, 2**14, 2**18, 50
 
 
 @attrs.frozen
@@ -41,6 +44,7 @@ class Selection:
         return len(self._shard(sum(self._sizes(self._parts())))[: self.num_samples])
 
     def examples(self, shuffle: bool, seed: int) -> Iterator[dict[str, str]]:
+        check_integer("seed", seed, 0)
         fields, parts = self.problem.fields, self._parts()
         if self.num_shards == 1:
             streams = [checked_blocks(self.problem, part) for part in parts]
@@ -86,12 +90,31 @@ class Selection:
                 return
 
 
-def checked_blocks(problem: Problem, part: Any) -> Iterator[Block]:
-    """The blocks of a part that hold any rows."""
-    origin = f"{type(problem).__name__}.read({name_part(part)})"
+def checked_blocks(problem: Problem, part: Any, origin: str = "") -> Iterator[Block]:
+    """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `origin`."""
+    origin = origin or f"{type(problem).__name__}.read({name_part(part)})"
+    fields = problem.fields
+    held: dict[str, list[str]] = {field: [] for field in fields}
+    size = 0
     for block in problem.read(part):
-        if checked_length(block, problem.fields, origin):
+        # NumPy's cost for each call would swamp blocks of a line or two.
+        is_tiny = checked_length(block, fields, origin) < _FEW_ROWS and _size(block) < _TINY
+        if is_tiny:
+            size += _size(block)
+            for field in fields:
+                held[field] += block[field]
+        if size and (not is_tiny or size > _GATHERED):
+            yield held
+            held, size = {field: [] for field in fields}, 0
+        if not is_tiny:
             yield block
+    if size:
+        yield held
+
+
+def _size(block: Block) -> int:
+    sizes = (len(c.buffer) if isinstance(c, Texts) else sum(map(len, c)) for c in block.values())
+    return sum(sizes) + _ROW_COST * sum(map(len, block.values()))
 
 
 def named_splits(problem: Problem, names: Sequence[str]) -> list[str]:

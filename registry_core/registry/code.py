@@ -1,9 +1,10 @@
 """Identify the code behind a plugin's class, so that an edit never meets an old dataset."""
 
-import ast
 import functools
 import inspect
+import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from registry_core.sources.digests import digest_of, sha256_of
 
 _CODE_SUFFIXES = (".py", ".so", ".pyd")
 _CORE = Path(__file__).resolve().parent.parent
+_IMPORT = re.compile(rb"^\s*(?:from ([\w.]+) )?import +(\([^)]*|.*)", re.MULTILINE)
 
 
 @functools.cache
@@ -24,13 +26,15 @@ def code_digest(cls: type) -> str | None:
 
     The first answer stands: the code that is running does not change when its file does.
     """
-    files = code_files(cls)
-    return _digest(files) if files else None
+    files, defined, now = code_files(cls), getattr(cls, "_defined_ns", 0), time.time_ns()
+    # A time in the future is another machine's clock, not an edit.
+    edited = any(not is_installed(f) and defined < f.stat().st_mtime_ns <= now for f in files)
+    return _digest(files) if files and not edited else None
 
 
 @functools.cache
 def code_files(cls: type) -> tuple[Path, ...]:
-    """The packages that define `cls` and its bases; for a lone module, those it imports nearby."""
+    """The modules or packages that define `cls` and its bases, and those they import nearby."""
     files: dict[Path, None] = {}
     for ancestor in cls.__mro__:
         package = ancestor.__module__.partition(".")[0]
@@ -61,15 +65,14 @@ def _collect(file: Path, files: dict[Path, None]) -> None:
     top = file
     while (top.parent / "__init__.py").is_file() and top.parent != top:
         top = top.parent
-    if top != file:
-        files.update(dict.fromkeys(_package_files(top)))
-        return
-    files[file] = None
+    new = [each for each in (_package_files(top) if top != file else [file]) if each not in files]
+    files.update(dict.fromkeys(new))
     # The neighbours of an installed module are other people's packages.
     if not is_installed(file):
-        for name in _imported_names(file):
-            for neighbour in (file.with_name(f"{name}.py"), file.with_name(name) / "__init__.py"):
-                if neighbour.is_file():
+        for name in sorted({name for each in new for name in _imported_names(each)}):
+            path = top.parent.joinpath(*name.split("."))
+            for neighbour in (Path(f"{path}.py"), path / "__init__.py"):
+                if neighbour.is_file() and _CORE not in neighbour.parents:
                     _collect(neighbour, files)
 
 
@@ -78,15 +81,11 @@ def is_installed(file: Path) -> bool:
 
 
 def _imported_names(file: Path) -> Iterator[str]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.partition(".")[0]
+    """Each dotted name that may be a module which `file` imports. Parsing it would be slow."""
+    for package, names in _IMPORT.findall(file.read_bytes() if file.suffix == ".py" else b""):
+        for name in re.findall(r"[\w.]+", names.decode(errors="replace")):
+            parts = [part for part in f"{package.decode()}.{name}".split(".") if part]
+            yield from (".".join(parts[:end]) for end in range(1, len(parts) + 1))
 
 
 def _package_files(folder: Path) -> Iterator[Path]:

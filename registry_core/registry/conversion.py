@@ -42,6 +42,13 @@ def convert(
     options = _options_by_side(entries, settings)
     reader, writer = (create(EMBEDDING_FORMAT, entries[s].name, options[s]) for s in entries)
     _check_output(target, reader.files(source), writer.files(target))
+    word_list = getattr(writer, "words", None)
+    is_asked_for = "to.words" in settings or target.exists()  # Or the same command, run again.
+    if isinstance(word_list, Path) and word_list.exists() and not is_asked_for:
+        raise ConfigError(
+            f"{source} holds its own words, so words= names the list to write, and {word_list} "
+            "exists. Choose another name, or say to.words= to replace it."
+        )
     rows = dim = 0
 
     def counted_blocks() -> Iterator[Embeddings]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from registry_core.errors import NotFoundError, PluginError
+from registry_core.errors import NotFoundError, PluginError, explain
 from registry_core.registry.hooks import KINDS, Kind
 from registry_core.registry.plugins import Plugin, kinds_hooked
 
@@ -88,9 +88,7 @@ def import_file(path: Path, role: str) -> ModuleType:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise PluginError(
-            f"The {role} {path} cannot be loaded: {type(error).__name__}: {error}"
-        ) from error
+        raise PluginError(f"The {role} {path} cannot be loaded: {explain(error)}") from error
     return module
 
 

@@ -1,6 +1,6 @@
 """The kinds of plugin, and the hook through which each is registered.
 
-A hook returns `{name: factory}`, where a factory is an attrs class or a `functools.partial` of one:
+A hook maps names to attrs classes, which `functools.partial` may preset:
 
     @rc.hookimpl
     def register_problems():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import attrs
 
-from registry_core.errors import NotFoundError, PluginError, suggest
+from registry_core.errors import ConfigError, NotFoundError, PluginError, suggest
 from registry_core.kinds.embedding_format import EmbeddingFormat
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.exporter import Exporter
@@ -69,12 +69,18 @@ def create(kind: Kind[T], name: str, options: Mapping[str, Any], prefix: str = "
 
 
 def evolve(kind: Kind[T], component: T, options: Mapping[str, Any], prefix: str = "") -> T:
-    """`component` with some of its options changed."""
+    """`component` with some options changed; with those alone, if they contradict its own."""
     entry = entry_of(kind, component)
     title = entry.title if entry else f"The {kind.label} {type(component).__name__}"
     checked = check_options(type(component), options, title, prefix)
-    with refusing_values(title):
-        return attrs.evolve(component, **checked)  # type: ignore[misc]
+    try:
+        with refusing_values(title):
+            return attrs.evolve(component, **checked)  # type: ignore[misc]
+    except ConfigError as refusal:
+        with contextlib.suppress(ConfigError):
+            afresh: T = build(type(component), options, title, prefix)
+            return afresh
+        raise refusal
 
 
 def find(kind: Kind[Any], name: str) -> Entry:

@@ -11,7 +11,7 @@ from typing import Any, cast
 import attrs
 import pluggy
 
-from registry_core.errors import PluginError, suggest
+from registry_core.errors import PluginError, explain, suggest
 from registry_core.registry.hooks import KINDS, PROJECT, Factory, HookSpecs, Kind
 from registry_core.version import __version__
 
@@ -54,10 +54,10 @@ class Plugin:
                 self._factories = self._call_hook()
             # A plugin that calls sys.exit must not take the others with it.
             except (Exception, SystemExit) as error:
-                named = "" if isinstance(error, PluginError) else f"{type(error).__name__}: "
+                cause = error if isinstance(error, PluginError) else explain(error)
                 raise PluginError(
                     f"The {self.kind.label} plugin {self.name!r} from {self} cannot be loaded: "
-                    f"{named}{error}"
+                    f"{cause}"
                 ) from error
         return self._factories
 

@@ -79,7 +79,7 @@ def _files_in(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 def _is_left_out(path: Path) -> bool:
     if _DATASET_ENTRY.fullmatch(path.name) and (path.parent / DATASET_MARK).is_dir():
         return True
-    return path.name.lower() in _HIDDEN_ON_WINDOWS or (path / DATASET_MARK).is_dir()
+    return path.name.lower() in _HIDDEN_ON_WINDOWS
 
 
 def _refuse_loop(steps: list[Path]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from registry_core.errors import PluginError
 from registry_core.registry.hooks import Kind
 from registry_core.registry.options import options_of
+from registry_core.registry.pickling import pickled
 from registry_core.registry.plugins import check_factory
 
 T = TypeVar("T")
@@ -37,10 +38,8 @@ def require(condition: object, fix: str) -> None:
 
 def repickled(value: T) -> T:
     """The copy of `value` that a worker would get."""
-    import cloudpickle
-
     try:
-        copy: T = pickle.loads(cloudpickle.dumps(value))
+        copy: T = pickle.loads(pickled(value, []))
     except Exception as error:
         raise AssertionError(
             f"It cannot be pickled ({error}). Keep only settings in fields, and open files or "

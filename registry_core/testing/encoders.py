@@ -1,5 +1,9 @@
 """The checks of an Encoder."""
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +12,35 @@ from registry_core.dataset.stored_encoder import restore_encoder, store_encoder
 from registry_core.errors import PluginError
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.registry.hooks import ENCODER
+from registry_core.registry.pickling import pickled
 from registry_core.testing.contract import Contract, contents, repickled, require
+
+_OTHER_PROCESS = """
+import json, pickle, sys
+from registry_core.testing.encoders import fitted_on
+encoder, texts = pickle.load(sys.stdin.buffer)
+encoder = fitted_on(encoder, texts)
+print(json.dumps([list(map(int, encoder.encode(text))) for text in texts[::-1]][::-1]))
+"""
+
+
+def fitted_on(encoder: Encoder, texts: Sequence[str]) -> Encoder:
+    return encoder.fit(iter([{"text": Texts.of([*texts] * 8)}])) if encoder.needs_fit else encoder
+
+
+def _in_another_process(encoder: Encoder, texts: Sequence[str]) -> object:
+    """The ids from a process in which sets of strings have another order."""
+    repickled(encoder)  # For its advice, if that fails.
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    result = subprocess.run(
+        [sys.executable, "-c", _OTHER_PROCESS],
+        input=pickled((encoder, list(texts)), [type(encoder)]),
+        capture_output=True,
+        env=os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    last_words = result.stderr.decode(errors="replace").splitlines()[-1:]
+    require(not result.returncode, f"It fails in another process, as in a worker: {last_words}")
+    return json.loads(result.stdout.splitlines()[-1])
 
 
 class EncoderContract(Contract[Encoder]):
@@ -26,17 +58,12 @@ class EncoderContract(Contract[Encoder]):
     )
 
     def fitted(self, tmp_path: Path) -> Encoder:
-        encoder = self.instance(tmp_path)
-        return (
-            encoder.fit(iter([{"text": Texts.of([*self.texts] * 8)}]))
-            if encoder.needs_fit
-            else encoder
-        )
+        return fitted_on(self.instance(tmp_path), self.texts)
 
     def test_fit_returns_a_new_fitted_encoder(self, tmp_path: Path) -> None:
         encoder = self.instance(tmp_path)
         if encoder.needs_fit:
-            fitted = encoder.fit(iter([{"text": Texts.of([*self.texts] * 8)}]))
+            fitted = fitted_on(encoder, self.texts)
             require(
                 type(fitted) is type(encoder) and encoder.needs_fit and not fitted.needs_fit,
                 "fit must leave the encoder as it is and return a new one of the same class, "
@@ -46,11 +73,12 @@ class EncoderContract(Contract[Encoder]):
     def test_the_same_text_always_gives_the_same_ids(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
         first = self._rows(encoder)
-        backwards = [self.fitted(tmp_path).encode(text) for text in self.texts[-1:]]
         require(
-            self._rows(encoder) == first and backwards == first[-1:],
+            self._rows(encoder)
+            == first
+            == _in_another_process(self.instance(tmp_path), self.texts),
             "The same text gave other ids. Let neither chance nor earlier texts decide them, in "
-            "fit or in encode.",
+            "fit or in encode, and sort a set before you number it.",
         )
 
     def test_special_ids_are_in_the_vocabulary(self, tmp_path: Path) -> None:

@@ -37,12 +37,7 @@ class ProblemContract(Contract[Problem]):
         except PluginError as error:
             raise AssertionError(str(error)) from error
         for split, parts in found.items():
-            texts = [text for rows in parts for row in rows for text in row]
-            require(texts, f"The split {split!r} has no rows. Leave it out of `splits`.")
-            require(
-                all(isinstance(text, str) for text in texts),
-                f"The split {split!r} holds values that are not strings. Yield text, not bytes.",
-            )
+            require(any(parts), f"The split {split!r} has no rows. Leave it out of `splits`.")
 
     def test_a_second_read_gives_the_same_rows(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from registry_core import testing
-from registry_core.registry.hooks import Kind
+from registry_core.errors import DataError, DownloadError, explain
+from registry_core.registry.hooks import PROBLEM, Kind
 from registry_core.testing.contract import Contract
 
 
@@ -23,5 +24,9 @@ def run_checks(kind: Kind[Any], make: Callable[[], object]) -> Iterator[tuple[st
             except AssertionError as error:
                 failure = str(error)
             except Exception as error:
-                failure = f"{type(error).__name__}: {error}"
+                if isinstance(error, DownloadError) or (
+                    kind is PROBLEM and isinstance(error, DataError)
+                ):
+                    raise  # The text is at fault, and every other check would say the same.
+                failure = explain(error)
         yield name.removeprefix("test_").replace("_", " "), failure

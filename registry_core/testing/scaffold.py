@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError
-from registry_core.registry.discovery import plugins_of
 from registry_core.registry.hooks import Kind
+from registry_core.registry.lookup import known_names
 from registry_core.version import __version__
 
 
@@ -19,9 +19,8 @@ def write_package(kind: Kind[Any], name: str, out: Path | None) -> Path:
             f"{name!r} cannot name a plugin. Start with a letter, and use letters and digits "
             "with single _, - or / between them."
         )
-    for plugin in plugins_of(kind):
-        if plugin.name == name:
-            raise ConfigError(f"The {kind.label} {name!r} is taken, by {plugin}.")
+    if name in known_names(kind):
+        raise ConfigError(f"The {kind.label} {name!r} is taken. Choose another name.")
     # With the kind at its end, no name hides another module or a name that the templates use.
     words = re.split("[_/-]", f"{name}_{kind.name}".lower())
     module = "_".join(words)

@@ -77,6 +77,10 @@ def test_show_escapes_control_characters(cli, corpus, prepared):
         ("show ./nowhere", "no finished dataset"),
         ("run nowhere.toml", "Cannot read the config file"),
         ("new problem pydoc", "is taken"),
+        ("new problem iwslt2016/de-en", "is taken"),
+        ("prepare text --set problem.train=a --set problem.train=b", "set twice"),
+        ("prepare lm1b/char --set problem.vocab=typo", "typo does not exist"),
+        ("check embedding_format npy --set words=mine.txt", "no option may name"),
         ("new problem ../up", "cannot name a plugin"),
         ("cache remove ../..", "no entry"),
         ("cache remove", "--all"),
@@ -104,7 +108,10 @@ def test_the_cache_is_listed_with_sizes_and_freed(cli, corpus, cache, tmp_path):
     download = rc.Download("http://127.0.0.1/words.txt").path
     download.parent.mkdir(parents=True)
     download.write_bytes(bytes(2500))
-    (cache / "notes.txt").write_text("mine")
+    mine = [cache / name for name in ("notes.txt", "datasets/photos/a.jpg", "downloads/b/c.pdf")]
+    for file in mine:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("mine")
 
     listed = [line.split() for line in cli("cache").stdout.splitlines()[1:-1]]
     cli("cache", "remove", data.path.name)
@@ -114,4 +121,23 @@ def test_the_cache_is_listed_with_sizes_and_freed(cli, corpus, cache, tmp_path):
     assert not data.path.exists() and unpacked.exists() and download.exists()
     cli("cache", "remove", "--all")
     assert cli("cache").stdout == f"0 B in {cache}\n"
-    assert (cache / "notes.txt").exists()
+    assert all(file.exists() for file in mine)
+
+
+def test_a_repeated_path_gives_every_file(cli, tmp_path):
+    for word in ("owl", "moss"):
+        (tmp_path / word).write_text(word)
+
+    shown = cli("show", "text", "--path", tmp_path / "owl", "--path", tmp_path / "moss").stdout
+
+    assert shown.split()[2::3] == ["owl", "moss"]
+
+
+def test_convert_does_not_replace_an_unrelated_file_with_a_word_list(cli, tmp_path):
+    (tmp_path / "a.vec").write_text("1 2\nowl 1 2\n")
+    (tmp_path / "keep.txt").write_text("precious")
+    convert = ["convert", tmp_path / "a.vec", tmp_path / "a.npy", "--set"]
+
+    assert "to.words=" in cli(*convert, f"words={tmp_path / 'keep.txt'}").stderr
+    assert (tmp_path / "keep.txt").read_text() == "precious"
+    assert cli(*convert, f"to.words={tmp_path / 'keep.txt'}").exit_code == 0

@@ -151,9 +151,17 @@ def test_a_plugin_whose_code_cannot_be_identified_always_rebuilds(tmp_path):
 
         return Local()
 
-    for word in ("owl", "moss"):
-        data = rc.prepare(problem_saying(word), "byte", out=tmp_path)
-        assert texts_of(data, "train") == [word]
+    owl, moss, again = (rc.prepare(problem_saying(word), "byte") for word in ("owl", "moss", "owl"))
+    assert (texts_of(owl, "train"), texts_of(moss, "train")) == (["owl"], ["moss"])
+    assert again.path == owl.path
+
+    first = rc.prepare(problem_saying("owl"), "byte", out=tmp_path)
+    rc.prepare(problem_saying("owl"), "byte", out=tmp_path)  # As a second rank would.
+    with pytest.raises(rc.ConfigError, match="its ids are not those"):
+        rc.prepare(problem_saying("moss"), "byte", out=tmp_path)
+    assert texts_of(first, "train") == ["owl"]
+    forced = rc.prepare(problem_saying("moss"), "byte", out=tmp_path, force=True)
+    assert texts_of(forced, "train") == ["moss"]
     assert len(list(tmp_path.rglob("*.ids.npy"))) == 1
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import registry_core as rc
@@ -112,7 +113,7 @@ def test_a_manifest_names_only_registered_code(out):
 def test_an_encoders_stored_settings_cannot_point_outside(corpus, tmp_path):
     (tmp_path / "table.txt").write_text("lwo")
     data = rc.prepare(Rows(text=("owl",)), Spelling(table=tmp_path / "table.txt"))
-    settings = json.dumps({"table": str(tmp_path / "table.txt")}).encode()
+    settings = json.dumps({"table": {"path": str(tmp_path / "table.txt")}}).encode()
     next(data.path.rglob("settings.json")).write_bytes(settings)
     facts = {"size": len(settings), "sha256": hashlib.sha256(settings).hexdigest()}
     edit_manifest(data.path, lambda manifest: manifest["vocabulary"]["files"][-1].update(facts))
@@ -151,3 +152,25 @@ def test_a_dataset_of_format_1_still_opens():
     assert data["train"][3]["text"].tolist() == [19, 8, 17, 12, 16, 5, 26, 14, 11, 1]
     assert data["train"].totals().words == 26
     assert sorted(next(data["train"].batches(batch_size=4))["index"]) == [0, 1, 2, 3]
+
+
+def test_offsets_past_four_gibibytes_are_read(tmp_path):
+    out = rc.prepare(Rows(text=("a", "owl")), out=tmp_path).path
+    ids, offsets = (next(out.rglob(f"*.{name}.npy")) for name in ("ids", "offsets"))
+    tokens = 2**32 + 6  # The first example grows by a hole in the file, which takes no space.
+    grown = np.lib.format.open_memmap(ids, "w+", "<u2", (tokens,))
+    grown[-4:] = [*(byte + 2 for byte in b"owl"), 1]
+    grown.flush()
+    np.save(offsets, np.array([0, tokens - 4, tokens]))
+
+    def grow(manifest):
+        split = manifest["splits"]["train"]
+        column = split["shards"][0]["columns"]["text"]
+        column["ids"]["size"] = ids.stat().st_size
+        column["counts"]["tokens"] = split["counts"]["text"]["tokens"] = tokens
+
+    edit_manifest(out, grow)
+
+    data = rc.load(out)
+    batch = next(data["train"].batches(max_tokens=10, too_long="skip"))
+    assert data.encoder.decode_batch([data["train"][1]["text"], *batch["text"]]) == ["owl", "owl"]

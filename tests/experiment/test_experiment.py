@@ -157,6 +157,8 @@ def test_an_encoder_can_come_from_another_dataset(config):
         ("encoder.min_count=1.5", "'encoder.min_count' must be a whole number"),
         ("sampler.name=zipfy", "sampler.name"),
         ("sampler.distortion=high", "'sampler.distortion' must be a number"),
+        ("sampler.distortion=nan", "sampler.distortion: "),
+        ("run.splits=['valid']", "run.splits must include train"),
         ("batches.max_token=5", "'batches.max_token'. Did you mean 'max_tokens'"),
         ("batches.max_tokens=0", "batches.max_tokens must be"),
         ("batches.shuffle=no", "'batches.shuffle' must be true or false"),

@@ -118,3 +118,9 @@ def test_broken_links_and_pipes_are_refused(find, tmp_path):
         find("link")
     with pytest.raises(rc.DataError, match="pipe is not a regular file"):
         find("pipe")
+
+
+def test_text_is_still_read_from_a_subfolder_that_also_holds_a_dataset(make, find):
+    make("d/a", "d/news/b", f"d/news/{DATASET_MARK}/lock", "d/news/manifest.json")
+
+    assert find("d") == find("d/**") == ["d/a", "d/news/b"]

@@ -65,6 +65,8 @@ class Encoder(Flawed, rc.Encoder):
 
     def encode(self, text):
         ids = [ord(character) + 1 for character in text]
+        if self.fault == "set order":
+            return [ord(letter) + 1 for letter in set(text)]
         return ids + {"eos": [0], "again": [next(ticks) + 1]}.get(self.fault, [])
 
     def encode_batch(self, texts):
@@ -138,7 +140,12 @@ CLASSES = {
     "embedding_format": EmbeddingFormat,
 }
 FAULTS = [
-    ("problem", "bytes", "every split yields blocks of strings", "Yield text, not bytes"),
+    (
+        "problem",
+        "bytes",
+        "every split yields blocks of strings",
+        "only strings for 'text', not bytes",
+    ),
     ("problem", "string", "every split yields blocks of strings", "must yield a list of strings"),
     ("problem", "empty", "every split yields blocks of strings", "Leave it out of `splits`"),
     ("problem", "again", "a second read gives the same rows", "Start afresh"),
@@ -147,6 +154,7 @@ FAULTS = [
     ("problem", "encoder", "its default encoder exists", "Did you mean 'subword'"),
     ("encoder", "in place", "fit returns a new fitted encoder", "attrs.evolve"),
     ("encoder", "again", "the same text always gives the same ids", "neither chance nor"),
+    ("encoder", "set order", "the same text always gives the same ids", "sort a set"),
     ("encoder", "no eos", "special ids are in the vocabulary", "with an eos"),
     ("encoder", "far eos", "special ids are in the vocabulary", "Count them in vocab_size"),
     ("encoder", "range", "ids are in the vocabulary and hold no eos", "Raise vocab_size"),

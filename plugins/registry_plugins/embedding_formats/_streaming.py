@@ -26,6 +26,10 @@ class Outgoing:
         first = next(blocks, None)
         if first is None:
             raise rc.DataError("There are no blocks to write. An empty table is one empty block.")
+        if not isinstance(first, rc.Embeddings):
+            raise rc.ConfigError(
+                f"Expected rc.Embeddings(vectors, words), not {type(first).__name__}."
+            )
         self._first, self._blocks = first, itertools.chain([first], blocks)
         self.dim, self.dtype, self.metadata = first.dim, first.vectors.dtype, first.metadata
         self.has_words = first.words is not None

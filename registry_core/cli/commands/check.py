@@ -6,9 +6,11 @@ from typing import Any
 
 import click
 
+from registry_core.cli.options import path_option
 from registry_core.cli.output import echo
-from registry_core.errors import PluginError
-from registry_core.registry.hooks import kind_named
+from registry_core.errors import ConfigError, PluginError
+from registry_core.kinds.paths import path_options
+from registry_core.registry.hooks import EMBEDDING_FORMAT, EXPORTER, kind_named
 from registry_core.registry.lookup import create, find
 from registry_core.registry.options import options_of
 from registry_core.registry.settings import parse_settings
@@ -24,8 +26,9 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 @click.command("check")
 @click.argument("kind_name", metavar="KIND")
 @click.argument("name")
+@path_option
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set an option.")
-def command(kind_name: str, name: str, settings: tuple[str, ...]) -> None:
+def command(kind_name: str, name: str, paths: tuple[str, ...], settings: tuple[str, ...]) -> None:
     """Check that a plugin does what the core relies on.
 
     \b
@@ -34,11 +37,15 @@ def command(kind_name: str, name: str, settings: tuple[str, ...]) -> None:
     """
     kind = kind_named(kind_name)
     options = {k.removeprefix(f"{kind.name}."): v for k, v in parse_settings(settings).items()}
+    if paths:
+        options["path"] = paths[0] if len(paths) == 1 else list(paths)
     takes = options_of(find(kind, name).factory)
     if "vocab" not in options:
         options = {k: v for k, v in _STAND_INS.get(kind.name, {}).items() if k in takes} | options
     make = functools.partial(create, kind, name, options)
-    make()  # A bad name or option is one error, not a failure of every check.
+    instance = make()  # A bad name or option is one error, not a failure of every check.
+    if kind in (EMBEDDING_FORMAT, EXPORTER) and (named := path_options(instance)):
+        raise ConfigError(f"The checks write made-up data, so no option may name {named[0]}.")
     failures = 0
     logging.disable(logging.WARNING)  # Notices about the checks' own small files.
     try:

@@ -32,7 +32,7 @@ def command(
     name: str,
     encoder: str | None,
     encoder_from: str | None,
-    path: str | None,
+    paths: tuple[str, ...],
     settings: tuple[str, ...],
     splits: tuple[str, ...],
     out: Path | None,
@@ -49,7 +49,7 @@ def command(
     """
     if scheduler and workers:
         raise ConfigError("Give --workers or --scheduler, not both: a cluster has its own workers.")
-    tables = option_tables(settings, path, ("problem", "encoder"))
+    tables = option_tables(settings, paths, ("problem", "encoder"))
     given = {"name": encoder, "from": encoder_from}
     table = tables["encoder"] | {key: value for key, value in given.items() if value is not None}
     problem = create(PROBLEM, name, tables["problem"], "problem.")

@@ -9,7 +9,8 @@ import click
 from registry_core.cli.options import names_dataset, option_tables, path_option, set_option
 from registry_core.cli.output import printable
 from registry_core.dataset.reader import load
-from registry_core.errors import blaming
+from registry_core.errors import ConfigError, blaming
+from registry_core.registry.discovery import plugins_of
 from registry_core.registry.hooks import PROBLEM
 from registry_core.registry.lookup import create
 
@@ -21,7 +22,7 @@ from registry_core.registry.lookup import create
 @path_option
 @set_option
 def command(
-    target: str, split: str | None, count: int, path: str | None, settings: tuple[str, ...]
+    target: str, split: str | None, count: int, paths: tuple[str, ...], settings: tuple[str, ...]
 ) -> None:
     """Print the first examples of a problem or of a prepared dataset.
 
@@ -30,7 +31,7 @@ def command(
       registry-core show pydoc --split valid -n 3
       registry-core show pydoc-ids
     """
-    options = option_tables(settings, path, ("problem",))["problem"]
+    options = option_tables(settings, paths, ("problem",))["problem"]
     if names_dataset(target) and not options:
         dataset = load(Path(target))
         for number, row in enumerate(itertools.islice(dataset[split or dataset.splits[0]], count)):
@@ -39,6 +40,10 @@ def command(
                 text = dataset.encoder.decode(ids[:-1].tolist())
                 lines += [(field, text), ("ids", " ".join(map(str, ids)))]
             _echo_example(number, lines)
+    elif Path(target).is_file() and not any(p.serves(target) for p in plugins_of(PROBLEM)):
+        raise ConfigError(
+            f"{target} is a file. To read it: registry-core show text --path {target}"
+        )
     else:
         problem = create(PROBLEM, target, options, "problem.")
         with blaming(f"The problem {target!r}", "to give its examples"):

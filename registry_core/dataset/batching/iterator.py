@@ -1,7 +1,7 @@
 """Deal an epoch's batches to ranks, and keep the place.
 
-An epoch is one sequence of batches, whatever the number of ranks. Each step deals the next
-`world_size` of them, so a place is an epoch and a cursor, and means the same to any world size.
+Ranks play no part in how an epoch is cut into batches; a step just hands the next ones out. So a
+place is an epoch and a cursor, and means the same to any world size.
 """
 
 import heapq
@@ -66,6 +66,14 @@ class Batches(Iterator[Batch]):
     def total_steps(self) -> int | None:
         """The steps in all the epochs, from the start; None if they never end."""
         return self._epochs and self._epochs * self.steps_per_epoch
+
+    @property
+    def steps_left(self) -> int | None:
+        if self._epochs is None:
+            return None
+        this_epoch = -(-(self._layout.num_batches - self._place.cursor) // self.world_size)
+        later_epochs = self._epochs - self._place.epoch - 1
+        return this_epoch + later_epochs * self.steps_per_epoch if later_epochs >= 0 else 0
 
     @property
     def num_too_long(self) -> int:

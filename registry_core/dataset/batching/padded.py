@@ -156,4 +156,4 @@ class Padded:
 
 
 def _narrowed(lengths: Ints) -> Ints:
-    return lengths.astype(np.int16 if lengths.max() < 2**15 else np.int32)
+    return lengths.astype(np.result_type(np.int16, np.min_scalar_type(-1 - lengths.max())))

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry_core as rc
-from registry_plugins.encoders.subword import blocks, definition
+from registry_plugins.encoders.subword import blocks, definition, learning
 from registry_plugins.problems.lm1b.cleaning import Cleaner
 from support import digest
 
@@ -104,6 +104,7 @@ def test_a_character_is_alphanumeric_if_it_is_a_letter_or_a_number():
 
 def test_ids_stay_right_across_threads_and_when_the_token_memory_starts_afresh(monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_TOKENS", 500)
+    monkeypatch.setattr(blocks, "_MOST_AT_ONCE", 150)
     encoder, rng = learn(CORPUS), random.Random(0)
     batches = [[f"moss{rng.randrange(3000)} owl" for _ in range(200)] for _ in range(40)]
 
@@ -187,3 +188,12 @@ def test_the_ids_are_those_of_tensor2tensor(shared):
         rows = encoder.encode_batch(lines).ending_in(1)
         found = {"tokens": len(rows.values), "sha256": digest(rows.tolist())}
         assert found == expected["heldout_00000"]
+
+
+def test_past_its_memory_limit_learning_keeps_the_commonest_tokens(monkeypatch, caplog):
+    monkeypatch.setattr(learning, "_MOST_CHARACTERS", 12)
+
+    encoder = learn(["lantern lantern lantern owl owl stone"], min_count=1)
+
+    assert [len(encoder.encode(word)) for word in ("lantern", "owl", "stone")] == [1, 1, 6]
+    assert "commonest 2 of 3" in caplog.text

@@ -160,3 +160,11 @@ def test_ids_and_vocabularies_are_those_of_tensor2tensor(
     if vocabulary:
         recorded = shared / f"expected/lm1b_standin.{vocabulary}.subwords"
         assert next(tmp_path.rglob("*.subwords")).read_bytes() == recorded.read_bytes()
+
+
+def test_a_size_takes_the_place_of_the_word_list(tiny, cli, tmp_path):
+    options = ["--set", "encoder.size=6", "--out", tmp_path / "out", "--workers", 1]
+
+    cli("prepare", "lm1b/word", "--path", tiny, *options)
+
+    assert rc.load(tmp_path / "out").encoder.tokens()[3:] == (".", "owl", "the")

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,8 @@ from registry_plugins.encoders._vocabulary_files import (
 from registry_plugins.encoders.subword import definition
 from registry_plugins.encoders.subword.blocks import BlockEncoder, find_tokens
 from registry_plugins.encoders.subword.learning import Learner
+
+log = logging.getLogger(__name__)
 
 _FILE = "vocab.subwords"
 _DEFAULT_MIN_COUNT = 5
@@ -86,6 +89,10 @@ class Subword(rc.Encoder):
         learner = Learner(counts)
         if self.size is not None:
             entries = learner.with_size(self.size)
+            if abs(len(entries) - self.size) > self.size / 10:
+                log.warning(
+                    "The nearest size to %d that this text gives is %d.", self.size, len(entries)
+                )
         else:
             min_count = _DEFAULT_MIN_COUNT if self.min_count is None else self.min_count
             entries = learner.with_min_count(min_count)

@@ -14,6 +14,7 @@ from registry_plugins.encoders.subword.numbered import ByNumber, Places
 from registry_plugins.encoders.subword.segmenting import Segmenter
 
 _BLOCK_BYTES = 2**21
+_MOST_AT_ONCE = 2**19
 # The memory of tokens starts afresh past either limit, so it never grows with the corpus.
 _MOST_TOKENS = 2**20
 _MOST_BYTES = 2**25
@@ -70,11 +71,16 @@ class BlockEncoder:
         return rc.Ragged(by_span.values, by_span.offsets[spans.offsets])
 
     def _look_up(self, texts: rc.Texts, spans: rc.Spans) -> Places:
-        places = self._table.find(texts, spans)
-        unseen = np.flatnonzero(places < 0)
-        if len(unseen):
-            bounds = zip(spans.starts[unseen].tolist(), spans.ends[unseen].tolist(), strict=True)
-            places[unseen] = self._learn([texts.buffer[start:end] for start, end in bounds])
+        places = np.empty(len(spans.starts), np.int64)
+        # In slices, so that a line of many megabytes needs no Python object for every token.
+        for first in range(0, len(places), _MOST_AT_ONCE):
+            here = slice(first, first + _MOST_AT_ONCE)
+            starts, ends = spans.starts[here], spans.ends[here]
+            places[here] = self._table.find(texts, rc.Spans(starts, ends, spans.offsets))
+            unseen = np.flatnonzero(places[here] < 0)
+            if len(unseen):
+                bounds = zip(starts[unseen].tolist(), ends[unseen].tolist(), strict=True)
+                places[first + unseen] = self._learn([texts.buffer[a:b] for a, b in bounds])
         return places
 
     def _learn(self, occurrences: list[bytes]) -> list[int]:

@@ -1,5 +1,7 @@
 """Learn the vocabulary that Tensor2Tensor's SubwordTextEncoder learns from the same counts."""
 
+import logging
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,10 +11,14 @@ import numpy.typing as npt
 from registry_plugins.encoders.subword.definition import ESCAPE_CHARACTERS, escape
 from registry_plugins.encoders.subword.substrings import Ints, Substrings
 
+log = logging.getLogger(__name__)
+
 RESERVED = ("<pad>", "<EOS>")
 _ROUNDS = 4
 _LONGEST_ENTRY = 199
 _LONGEST_TOKEN = 1000
+# Learning takes about 130 bytes for each character of the distinct tokens.
+_MOST_CHARACTERS = 6_000_000
 
 
 class _Selection(NamedTuple):
@@ -28,6 +34,8 @@ class Learner:
         alphabet = frozenset(self._characters)
         tokens = [token for token in counts if len(token) <= _LONGEST_TOKEN]
         escaped = [escape(token, alphabet) for token in tokens]
+        if sum(map(len, escaped)) > _MOST_CHARACTERS:
+            tokens, escaped = _commonest(counts, dict(zip(tokens, escaped, strict=True)))
         self._tree = Substrings(escaped, self._characters, _LONGEST_ENTRY)
         self._counts = np.array([counts[token] for token in tokens], np.int64)
         self._reserved = [escape(token, alphabet) for token in RESERVED]
@@ -93,3 +101,16 @@ class Learner:
         tallies = selection.tallies[[*range(len(self._characters)), *nodes]].tolist()
         ranked = sorted(zip(tallies, strings, strict=True), reverse=True)
         return [*self._reserved, *(string for _, string in ranked)]
+
+
+def _commonest(counts: Mapping[str, int], escaped: dict[str, str]) -> tuple[list[str], list[str]]:
+    # Ties go by a hash, so that the rare tokens kept are not just the first in the alphabet.
+    ranked = sorted(escaped, key=lambda t: (-counts[t], zlib.crc32(escaped[t].encode()), t))
+    sizes = np.cumsum([len(escaped[token]) for token in ranked])
+    kept = ranked[: sizes.searchsorted(_MOST_CHARACTERS, "right")]
+    log.warning(
+        "Learning from the commonest %s of %s distinct tokens, to bound the memory it takes.",
+        f"{len(kept):,}",
+        f"{len(ranked):,}",
+    )
+    return kept, [escaped[token] for token in kept]
