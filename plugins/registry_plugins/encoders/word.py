@@ -119,6 +119,10 @@ class Word(rc.Encoder):
 
     def _read(self, path: Path) -> _WordList:
         words = [word for word in read_entries(path, str.strip) if word != self.skip]
+        while words and not words[-1]:  # Blank lines at the end move no other word's id.
+            words.pop()
+        if not words:
+            raise rc.DataError(f"The vocabulary {path} is empty.")
         if all(len(word.split()) != 1 for word in words):
             raise rc.DataError(
                 f"Every line of {path} holds several words, as in {words[0]!r}, so none could ever "

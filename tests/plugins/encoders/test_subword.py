@@ -107,6 +107,7 @@ def test_ids_stay_right_across_threads_and_when_the_token_memory_starts_afresh(m
     monkeypatch.setattr(blocks, "_MOST_AT_ONCE", 150)
     encoder, rng = learn(CORPUS), random.Random(0)
     batches = [[f"moss{rng.randrange(3000)} owl" for _ in range(200)] for _ in range(40)]
+    batches.append([" ".join(batches[0])])
 
     with ThreadPoolExecutor(4) as threads:
         found = [rows.tolist() for rows in threads.map(encoder.encode_batch, batches)]

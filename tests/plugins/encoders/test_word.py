@@ -42,7 +42,7 @@ def test_blocks_agree_with_single_texts(texts):
     [
         ("<S>\n</S>\n<UNK>\nowl\n", {}, 4, rc.Specials(eos=1, bos=0, unk=2)),
         ("\ufeff<PAD>\r\n <unk> \r\n<eos>\r\nowl", {}, 4, rc.Specials(pad=0, eos=2, unk=1)),
-        ("a\nb\n\nowl\n", {}, 6, rc.Specials(eos=4, unk=5)),
+        ("a\nb\n\nowl\n \n\n", {}, 6, rc.Specials(eos=4, unk=5)),
         ("a\nEND\nb\nowl\n", {"eos": "END", "unk": "?"}, 5, rc.Specials(eos=1, unk=4)),
         ("owl\n<EOS>\n!\n<UNK>\nowl\n", {"skip": "!"}, 4, rc.Specials(eos=1, unk=2)),
     ],

@@ -7,6 +7,7 @@ import collections
 import threading
 
 import numpy as np
+import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders.subword.definition import Vocabulary
@@ -63,24 +64,29 @@ class BlockEncoder:
         if isinstance(texts, rc.NumberedWords):
             if self._by_number is None or self._by_number.lexicon is not texts.lexicon:
                 self._by_number = ByNumber(texts.lexicon)
-            spans, places = texts.words, self._by_number.places(texts, self._look_up)
-        else:
-            spans = find_tokens(texts)
-            places = self._look_up(texts, spans)
-        by_span = rc.Ragged.gather(self._ids, places >> 32, places & 0xFFFFFFFF)
-        return rc.Ragged(by_span.values, by_span.offsets[spans.offsets])
+            places = self._by_number.places(texts, self._look_up)
+            return self._rows(places, texts.words.offsets)
+        starts, ends, offsets = find_tokens(texts)
+        if len(texts) > 1:
+            return self._rows(self._look_up(texts, rc.Spans(starts, ends, offsets)), offsets)
+        # One row may be many megabytes, so it goes in slices.
+        pieces = [self._ids[:0]]
+        for first in range(0, len(starts), _MOST_AT_ONCE):
+            here = slice(first, first + _MOST_AT_ONCE)
+            places = self._look_up(texts, rc.Spans(starts[here], ends[here], offsets))
+            pieces.append(self._rows(places, np.array([0, len(places)])).values)
+        return rc.Ragged(np.concatenate(pieces), [0, sum(map(len, pieces))])
+
+    def _rows(self, places: Places, offsets: npt.NDArray[np.integer]) -> rc.Ragged:
+        by_token = rc.Ragged.gather(self._ids, places >> 32, places & 0xFFFFFFFF)
+        return rc.Ragged(by_token.values, by_token.offsets[offsets])
 
     def _look_up(self, texts: rc.Texts, spans: rc.Spans) -> Places:
-        places = np.empty(len(spans.starts), np.int64)
-        # In slices, so that a line of many megabytes needs no Python object for every token.
-        for first in range(0, len(places), _MOST_AT_ONCE):
-            here = slice(first, first + _MOST_AT_ONCE)
-            starts, ends = spans.starts[here], spans.ends[here]
-            places[here] = self._table.find(texts, rc.Spans(starts, ends, spans.offsets))
-            unseen = np.flatnonzero(places[here] < 0)
-            if len(unseen):
-                bounds = zip(starts[unseen].tolist(), ends[unseen].tolist(), strict=True)
-                places[first + unseen] = self._learn([texts.buffer[a:b] for a, b in bounds])
+        places = self._table.find(texts, spans)
+        unseen = np.flatnonzero(places < 0)
+        if len(unseen):
+            bounds = zip(spans.starts[unseen].tolist(), spans.ends[unseen].tolist(), strict=True)
+            places[unseen] = self._learn([texts.buffer[start:end] for start, end in bounds])
         return places
 
     def _learn(self, occurrences: list[bytes]) -> list[int]:

@@ -17,8 +17,8 @@ RESERVED = ("<pad>", "<EOS>")
 _ROUNDS = 4
 _LONGEST_ENTRY = 199
 _LONGEST_TOKEN = 1000
-# Learning takes about 130 bytes for each character of the distinct tokens.
-_MOST_CHARACTERS = 6_000_000
+# Learning takes about 160 bytes for each character of the distinct tokens.
+_MOST_CHARACTERS = 5_000_000
 
 
 class _Selection(NamedTuple):

@@ -23,6 +23,8 @@ _NAMES = {
 def read_word_list(path: Path) -> list[str]:
     lines = map(str.strip, itertools.chain.from_iterable(rc.read_lines(path)))
     words = [line for line in lines if line != MARKER]
+    while words and not words[-1]:
+        words.pop()
     if not any(len(word.split()) == 1 for word in words):
         raise rc.DataError(f"{path} is not a word list: no line of it holds a single word.")
     return words
