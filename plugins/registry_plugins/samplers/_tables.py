@@ -28,17 +28,18 @@ class AliasTable:
         others[wide] = np.append(wide[1:], wide[-1])
         widths[wide] = 1 - (edges[filled] - surplus_ends)
 
+        # Side by side, so that a draw misses the processor's cache once and not twice.
         ids = np.arange(size, dtype=np.int32)
-        self._jumps = np.subtract(others, ids, out=others)  # From a column's id to its other one.
-        self._borders = np.add(widths, ids, out=widths)
+        self._columns = np.empty(size, [("border", np.float64), ("jump", np.int64)])
+        np.add(widths, ids, out=self._columns["border"])
+        np.subtract(others, ids, out=self._columns["jump"])  # From a column's id to its other one.
 
     def at(self, points: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
         """The id that owns each of `points`, which run from 0 to below the number of ids."""
         ids = points.astype(np.int64)
         # Nothing wraps here or below: that mode is the fastest at reading from a large table.
-        jumps = self._jumps.take(ids, mode="wrap")
-        jumps *= points >= self._borders.take(ids, mode="wrap")
-        ids += jumps
+        columns = self._columns.take(ids, mode="wrap")
+        ids += columns["jump"] * (points >= columns["border"])
         return ids
 
 
