@@ -1,12 +1,14 @@
 """Find the files and folders that a plugin's options point to."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import attrs
 
 _FEW = 16
+_ABOUT_PATHS = re.compile(r"path|file|folder|root|dir(ectory)?s?\b", re.IGNORECASE)
 
 
 def path_options(component: object) -> list[Path]:
@@ -19,17 +21,25 @@ def path_options(component: object) -> list[Path]:
     found = []
     for field in fields:
         values = list(leaves(getattr(component, field.name)))
-        # Many strings, or private ones, are a vocabulary, whose words may well be folders' names.
-        may_be_paths = not field.name.startswith("_") and (
-            len(values) <= _FEW or all(map(_names_something, values))
-        )
-        found += [
-            Path(value).absolute()
-            for value in values
-            if isinstance(value, Path)
-            or (may_be_paths and isinstance(value, str) and _names_something(value))
-        ]
+        about_paths = _ABOUT_PATHS.search(f"{field.name} {field.type}") is not None
+        strings = [value for value in values if isinstance(value, str)]
+        # Private strings, or many that are not all paths, are a vocabulary.
+        if field.name.startswith("_") or (
+            len(strings) > _FEW and not all(_is_path(text, about_paths) for text in strings)
+        ):
+            values = [value for value in values if isinstance(value, Path)]
+        found += [Path(str(value)).absolute() for value in values if _is_path(value, about_paths)]
     return found
+
+
+def _is_path(value: object, about_paths: bool) -> bool:
+    # Not "/" or ".", which are more likely separators.
+    if not isinstance(value, str) or not (about_paths or any(map(str.isalnum, value))):
+        return isinstance(value, Path)
+    # A bare word such as "bpe" may be a folder's name by chance, and even that of the output.
+    # Path's own tests raise for a very long string.
+    may_be_folder = about_paths or "/" in value or os.sep in value
+    return os.path.isfile(value) or (may_be_folder and os.path.isdir(value))  # noqa: PTH112, PTH113
 
 
 def leaves(value: object) -> Iterator[object]:
@@ -46,8 +56,3 @@ def leaves(value: object) -> Iterator[object]:
             yield from leaves(item)
     else:
         yield value
-
-
-def _names_something(text: object) -> bool:
-    # Not "/" or ".", which are more likely separators. Path.exists raises for a very long string.
-    return isinstance(text, str) and any(map(str.isalnum, text)) and os.path.exists(text)  # noqa: PTH110

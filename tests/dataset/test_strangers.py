@@ -171,3 +171,26 @@ def test_an_exception_is_reported_with_the_plugins_own_line(corpus, workers):
 
     with pytest.raises(rc.PluginError, match=r"a slip in the plugin \(.*toys\.py, line \d+\)"):
         rc.prepare(corpus.problem(), workers=workers)
+
+
+@attrs.frozen
+class Language(rc.Problem):
+    data_dir: str
+    language: str = "en"
+    splits = ("train",)
+
+    def read(self, split):
+        yield {"text": [Path(self.data_dir, self.language).read_text()]}
+
+
+def test_a_word_that_is_a_folders_name_by_chance_is_not_a_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("texts").mkdir()
+    Path("texts/en").write_text("owl")
+
+    first, second = (rc.prepare(Language("texts"), "byte", out="en") for _ in range(2))
+    Path("texts/en").write_text("moss")
+
+    assert first.fingerprint == second.fingerprint
+    with pytest.raises(rc.ConfigError, match="have changed"):
+        rc.prepare(Language("texts"), "byte", out="en")
