@@ -51,6 +51,7 @@ def draw(dataset: Dataset) -> Any:
         each.grid(alpha=0.25)
         each.legend(
             frameon=False,
+            fontsize="small",
             loc="lower left" if each.get_yscale() == each.get_xscale() == "log" else "best",
         )
     return figure
