@@ -102,7 +102,7 @@ def test_a_run_killed_at_any_moment_keeps_its_finished_shards(tmp_path, scene, s
     scene.corpus.switch("slow").touch()
     scene.corpus.switch("hold-valid-0000").touch()
     for _ in range(2):
-        enough = len(scene.shards()) + rng.randrange(12)
+        enough = min(len(scene.shards()) + rng.randrange(12), 40)
         process = scene.start()
         wait_until(lambda: scene.out.exists() and len(scene.shards()) >= enough)  # noqa: B023
         time.sleep(rng.uniform(0, 0.3))
