@@ -39,6 +39,10 @@ def _as_tensors(step: tuple[Batch, Place]) -> tuple[Batch, Place]:
     return {key: torch.as_tensor(value) for key, value in batch.items()}, place
 
 
+def _unchanged(step: tuple[Batch, Place]) -> tuple[Batch, Place]:
+    return step
+
+
 class Loader(data.DataLoader[Any]):
     """A DataLoader whose state counts the batches consumed, not those prefetched."""
 
@@ -49,7 +53,9 @@ class Loader(data.DataLoader[Any]):
         super().__init__(
             _Steps(batches),
             batch_size=None,
-            collate_fn=_as_tensors,  # type: ignore[arg-type]
+            # Only pinning needs tensors early. Arrays reach this process through a plain pipe,
+            # where a worker that is stopped while it shares a tensor's memory can abort.
+            collate_fn=_as_tensors if options.get("pin_memory") else _unchanged,  # type: ignore[arg-type]
             generator=torch.Generator(),
             **options,
         )
@@ -81,7 +87,7 @@ class Loader(data.DataLoader[Any]):
         self._spent = False
 
     def _consume(self, steps: Iterator[tuple[Batch, Place]]) -> Iterator[Batch]:
-        for batch, place in steps:
+        for batch, place in map(_as_tensors, steps):
             self.batches.move_to(Place(*place))
             yield batch
         self._spent = True

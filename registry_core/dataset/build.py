@@ -3,7 +3,7 @@
 import itertools
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -16,6 +16,7 @@ from registry_core.dataset.stored_encoder import restore_encoder, store_encoder
 from registry_core.dataset.workers import Workers
 from registry_core.dataset.workspace import Workspace
 from registry_core.errors import DataError, Error, PluginError, blaming
+from registry_core.kinds.blocks import Block
 from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.rows import empty_split
@@ -85,8 +86,8 @@ class Build:
         probes = [_PROBE]
         if encoder.needs_fit:
             log.info("Learning the vocabulary")
-            with blaming(f"{culprit}, or the problem that feeds it,", "while learning"):
-                blocks = iter(self.problem.fit_texts())
+            with blaming(culprit, "while learning"):
+                blocks = self._fit_texts()
                 if (first := next(blocks, None)) is None:
                     raise empty_split("train")
                 probes += (text[:1000] for texts in first.values() for text in texts[:20])
@@ -112,6 +113,13 @@ class Build:
         self.workspace.forget()  # Shards are only as good as the encoder that made them.
         self.workspace.deliver("encoder", vocabulary, files)
         return vocabulary
+
+    def _fit_texts(self) -> Iterator[Block]:
+        try:
+            with blaming("fit_texts", "to give its text"):
+                yield from self.problem.fit_texts()
+        except PluginError as error:
+            raise PluginError(f"{self._culprit} could not be learned from. {error}") from error
 
     def _encode(
         self, splits: Sequence[str], encoder: Encoder, vocabulary: Vocabulary

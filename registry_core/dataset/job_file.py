@@ -33,6 +33,9 @@ class JobFile:
     core_code: str
 
     def run(self, number: int) -> Shard:
+        # For every task: the file is also gone once its run has ended.
+        if not self.path.is_file():
+            raise cannot_see(self.path)
         job, tasks = _written_here.get(self.path) or self._loaded_once()
         return job.run(tasks[number])
 
@@ -47,8 +50,6 @@ class JobFile:
         worker = f"A worker on {socket.gethostname()}"
         if core_digest() != self.core_code:
             raise PluginError(f"{worker} has another version of registry-core. Install the same.")
-        if not self.path.is_file():
-            raise cannot_see(self.path)
         data = self.path.read_bytes()
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise DataError(f"The job file {self.path} was changed after it was written.")

@@ -67,7 +67,7 @@ def _run_all(
     items: Sequence[Any],
     on_result: Callable[[T], object] = lambda _: None,
 ) -> list[T]:
-    """The result for each item; or the first error, with the rest cancelled."""
+    """The result for each item; or the first error, with the rest abandoned."""
     # Dask takes equal calls for one and may reuse a result, though the files have changed.
     run = secrets.token_hex(8)
     pending: list[futures.Future[T]] = []
@@ -85,8 +85,9 @@ def _run_all(
             "Finished shards are kept, so run the same command again."
         ) from error
     finally:
-        # Our own pool is ended as a whole, and trips over cancelled futures when it is.
-        if not isinstance(executor, OwnPool):
+        # Our own pool is ended as a whole. Dask logs a traceback for a cancelled future that
+        # then finishes, so its tasks are left to find the job file gone.
+        if type(executor) in (futures.ThreadPoolExecutor, futures.ProcessPoolExecutor):
             for future in pending:
                 future.cancel()
 

@@ -13,7 +13,7 @@ from registry_core.kinds.dated import Dated
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.mixing import even_sample
 from registry_core.kinds.paths import path_options
-from registry_core.kinds.rows import Selection, checked_blocks
+from registry_core.kinds.rows import Selection, blamed_blocks
 from registry_core.sources.files import find_files
 
 
@@ -60,7 +60,7 @@ class Problem(Dated, abc.ABC):
                 "There is no train split to learn a vocabulary from. Give one, or use an encoder "
                 "that needs none, such as that of another dataset (--encoder-from DIR)."
             )
-        return even_sample([checked_blocks(self, part) for part in self.parts("train")])
+        return even_sample([blamed_blocks(self, part) for part in self.parts("train")])
 
     def published_counts(self, split: str) -> Mapping[str, int]:
         """The split's official `examples` or `words`; a copy that differs is marked as such."""

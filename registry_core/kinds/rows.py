@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from registry_core.arrays import Texts
-from registry_core.errors import ConfigError, DataError, NotFoundError, check_integer, suggest
+from registry_core.errors import (
+    ConfigError,
+    DataError,
+    NotFoundError,
+    blaming,
+    check_integer,
+    suggest,
+)
 from registry_core.kinds.blocks import Block, checked_length, name_part
 from registry_core.kinds.mixing import Row, shuffled
 
@@ -110,6 +117,12 @@ def checked_blocks(problem: Problem, part: Any, origin: str = "") -> Iterator[Bl
             yield block
     if size:
         yield held
+
+
+def blamed_blocks(problem: Problem, part: Any) -> Iterator[Block]:
+    """`checked_blocks`, with the part named in the error for any stray exception."""
+    with blaming(f"{type(problem).__name__}.read", f"in the part {name_part(part)}"):
+        yield from checked_blocks(problem, part)
 
 
 def _size(block: Block) -> int:
