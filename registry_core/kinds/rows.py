@@ -109,7 +109,7 @@ def checked_blocks(problem: Problem, part: Any, origin: str = "") -> Iterator[Bl
         if is_tiny:
             size += _size(block)
             for field in fields:
-                held[field] += block[field]
+                held[field].extend(block[field])  # Not +=, which an array takes as addition.
         if size and (not is_tiny or size > _GATHERED):
             yield held
             held, size = {field: [] for field in fields}, 0

@@ -3,6 +3,7 @@ import itertools
 import tracemalloc
 
 import attrs
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,3 +113,16 @@ def test_an_unknown_or_empty_split_is_an_error():
         numbered(5).examples("trian")
     with pytest.raises(rc.DataError, match="no examples"):
         list(numbered(0).examples("train"))
+
+
+@attrs.frozen
+class Arrays(rc.Problem):
+    splits = ("train",)
+
+    def read(self, part):
+        yield {"text": np.array(["owl"])}
+        yield {"text": np.array(["moss", "elm"])}
+
+
+def test_small_blocks_whose_columns_are_arrays_keep_their_rows():
+    assert [example["text"] for example in Arrays().examples("train")] == ["owl", "moss", "elm"]
