@@ -33,7 +33,14 @@ from registry_core.sources.archives import extract
 from registry_core.sources.atomic import atomic_write
 from registry_core.sources.downloads import Download, offline
 from registry_core.sources.files import find_files
-from registry_core.sources.lines import COMPRESSED_SUFFIXES, line_number, line_ranges, read_lines
+from registry_core.sources.lines import (
+    COMPRESSED_SUFFIXES,
+    MAX_LINE_BYTES,
+    codec_name,
+    line_number,
+    line_ranges,
+    read_lines,
+)
 from registry_core.span_table import SpanTable
 from registry_core.spans import NumberedWords, Spans, find_words, mark_non_ascii
 from registry_core.version import __version__
@@ -69,6 +76,7 @@ else:
 
 __all__ = [
     "COMPRESSED_SUFFIXES",
+    "MAX_LINE_BYTES",
     "Batches",
     "Block",
     "ConfigError",
@@ -97,6 +105,7 @@ __all__ = [
     "__version__",
     "atomic_write",
     "check_integer",
+    "codec_name",
     "embedding_format",
     "encoder",
     "exporter",

@@ -29,6 +29,11 @@ set_option = click.option(
 )
 
 
+def path_value(paths: Sequence[str]) -> str | list[str]:
+    """What `--path`, given once or more, sets the option `path` to."""
+    return paths[0] if len(paths) == 1 else list(paths)
+
+
 def option_tables(
     settings: Sequence[str], paths: Sequence[str], tables: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
@@ -46,7 +51,7 @@ def option_tables(
     if paths:
         if "path" in found["problem"]:
             raise ConfigError("Give --path or --set problem.path, not both.")
-        found["problem"]["path"] = paths[0] if len(paths) == 1 else list(paths)
+        found["problem"]["path"] = path_value(paths)
     return found
 
 

@@ -105,9 +105,10 @@ def checked_blocks(problem: Problem, part: Any, origin: str = "") -> Iterator[Bl
     size = 0
     for block in problem.read(part):
         # NumPy's cost for each call would swamp blocks of a line or two.
-        is_tiny = checked_length(block, fields, origin) < _FEW_ROWS and _size(block) < _TINY
+        added = _size(block) if checked_length(block, fields, origin) < _FEW_ROWS else _TINY
+        is_tiny = added < _TINY
         if is_tiny:
-            size += _size(block)
+            size += added
             for field in fields:
                 held[field].extend(block[field])  # Not +=, which an array takes as addition.
         if size and (not is_tiny or size > _GATHERED):

@@ -67,7 +67,7 @@ def read_lines(
             if not start:
                 _refuse_packed(file)
             chunks = _as_utf8(
-                _chunks(file, start, stop, block_bytes or _BLOCK_BYTES), _codec(encoding)
+                _chunks(file, start, stop, block_bytes or _BLOCK_BYTES), codec_name(encoding)
             )
             for data in _whole_lines(chunks, from_top=start == 0):
                 lines = _split(data)
@@ -90,7 +90,7 @@ def line_ranges(
     """
     check_integer("size", size, 1)
     path = Path(path)
-    if _codec(encoding) != "utf-8" or path.suffix.lower() in _OPENERS:
+    if codec_name(encoding) != "utf-8" or path.suffix.lower() in _OPENERS:
         return [(0, None)]
     try:
         starts = range(0, max(path.stat().st_size, 1), size)
@@ -111,7 +111,8 @@ def _open_plain(path: Path) -> _Binary:
     return path.open("rb")
 
 
-def _codec(encoding: str) -> str:
+def codec_name(encoding: str) -> str:
+    """The standard name of the option `encoding`, or an error if it is no text encoding."""
     try:
         "".encode(encoding)
     except (LookupError, ValueError):

@@ -19,8 +19,6 @@ from registry_plugins.embedding_formats._numbers import (
 from registry_plugins.embedding_formats._streaming import whole_number
 from registry_plugins.embedding_formats._words import shortened
 
-# What rc.read_lines takes, so what we may write.
-_MAX_LINE_BYTES = 64 * 2**20
 _SPACE = ord(" ")
 
 
@@ -113,9 +111,10 @@ def format_rows(vectors: Floats, separator: bytes, decimals: int | None) -> list
 
 
 def joined(lines: list[bytes], path: Path) -> bytes:
-    if max(map(len, lines)) > _MAX_LINE_BYTES:
+    if max(map(len, lines)) > rc.MAX_LINE_BYTES:
         raise rc.DataError(
-            f"Cannot write {path}: a line would be over the limit of {_MAX_LINE_BYTES >> 20} MiB. "
+            f"Cannot write {path}: a line would be over the limit of "
+            f"{rc.MAX_LINE_BYTES >> 20} MiB. "
             "Choose a binary format."
         )
     return b"\n".join([*lines, b""])

@@ -1,7 +1,6 @@
 """The base of formats that move a table a block of rows at a time."""
 
 import abc
-import codecs
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,14 +53,6 @@ class Outgoing:
             )
 
 
-def _codec_name(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise rc.ConfigError(f"The option encoding names no text encoding: {encoding!r}.") from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
 def whole_number(least: int, most: int) -> Any:
     """A field for an option that is unset or lies in this range."""
 
@@ -77,7 +68,7 @@ class Streaming(rc.EmbeddingFormat):
     """Write `_read` and `_write`."""
 
     dim: int | None = whole_number(1, MAX_DIM)
-    encoding: str = attrs.field(default="utf-8", converter=_codec_name)
+    encoding: str = attrs.field(default="utf-8", converter=rc.codec_name)
 
     @abc.abstractmethod
     def _read(self, path: Path) -> Iterator[rc.Embeddings]: ...

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from registry_core.cli.options import path_option
+from registry_core.cli.options import path_option, path_value
 from registry_core.cli.output import echo
 from registry_core.errors import ConfigError, PluginError
 from registry_core.kinds.paths import path_options
@@ -38,7 +38,7 @@ def command(kind_name: str, name: str, paths: tuple[str, ...], settings: tuple[s
     kind = kind_named(kind_name)
     options = {k.removeprefix(f"{kind.name}."): v for k, v in parse_settings(settings).items()}
     if paths:
-        options["path"] = paths[0] if len(paths) == 1 else list(paths)
+        options["path"] = path_value(paths)
     takes = options_of(find(kind, name).factory)
     if "vocab" not in options:
         options = {k: v for k, v in _STAND_INS.get(kind.name, {}).items() if k in takes} | options
