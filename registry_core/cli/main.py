@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
+import registry_core
 from registry_core.cli import commands
 from registry_core.cli.output import reporting
-from registry_core.registry.registration import register
 from registry_core.version import __version__
 
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # What the imports made lasts to the end. Collecting it takes a tenth of a short command.
-        gc.freeze()
+        # Looking for garbage among what the imports make takes a tenth of a short command.
+        gc.disable()
         return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -57,5 +57,8 @@ def main(plugins: tuple[Path, ...]) -> None:
       registry-core prepare pydoc --out pydoc-ids
       registry-core show pydoc-ids
     """
+    if not gc.isenabled():  # The subcommand is imported by now.
+        gc.freeze()
+        gc.enable()
     for path in plugins:
-        register(path)
+        registry_core.register(path)

@@ -1,0 +1,136 @@
+from . import io, losses
+from .arrays import Ragged, Texts, offsets_of
+from .batching.iterator import Batches
+from .batching.mixture import Mixture, mix
+from .embeddings.table import Embeddings
+from .errors import (
+    ConfigError,
+    DataError,
+    DownloadError,
+    Error,
+    NotFoundError,
+    PluginError,
+    check_integer,
+    quote,
+    suggest,
+)
+from .experiment.experiment import Experiment
+from .extras import import_extra
+from .io.atomic import atomic_write
+from .io.compression import COMPRESSED_SUFFIXES
+from .io.downloads import Download, offline
+from .io.files import extract, find_files
+from .io.lines import (
+    MAX_LINE_BYTES,
+    codec_name,
+    line_number,
+    line_ranges,
+    read_lines,
+)
+from .kernels.hashing import stable_hash
+from .kernels.span_table import SpanTable
+from .kernels.spans import NumberedWords, Spans, find_words, mark_non_ascii
+from .kernels.word_cache import WordCache
+from .kinds.embedding_format import EmbeddingFormat
+from .kinds.encoder import Encoder, Specials
+from .kinds.exporter import Exporter
+from .kinds.problem import Problem
+from .kinds.sampler import Sampler
+from .kinds.shipped import (
+    embedding_format,
+    encoder,
+    exporter,
+    problem,
+    sampler,
+    transform,
+)
+from .kinds.transform import Transform
+from .preparing.learning import fit
+from .preparing.prepare import prepare
+from .registry.components import create, describe
+from .registry.hooks import hookimpl
+from .registry.kinds import Kind
+from .registry.plugins import require_core
+from .registry.registration import register, unregister
+from .rows.blocks import Block, fields_of, take_rows, tally
+from .rows.survey import Survey, SurveyResults
+from .rows.values import Label
+from .sampling.sample import Sample
+from .store.dataset import Dataset, load
+from .store.split import Split
+from .version import __version__
+
+__all__ = [
+    "COMPRESSED_SUFFIXES",
+    "MAX_LINE_BYTES",
+    "Batches",
+    "Block",
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "Download",
+    "DownloadError",
+    "EmbeddingFormat",
+    "Embeddings",
+    "Encoder",
+    "Error",
+    "Experiment",
+    "Exporter",
+    "Kind",
+    "Label",
+    "Mixture",
+    "NotFoundError",
+    "NumberedWords",
+    "PluginError",
+    "Problem",
+    "Ragged",
+    "Sample",
+    "Sampler",
+    "SpanTable",
+    "Spans",
+    "Specials",
+    "Split",
+    "Survey",
+    "SurveyResults",
+    "Texts",
+    "Transform",
+    "WordCache",
+    "__version__",
+    "atomic_write",
+    "check_integer",
+    "codec_name",
+    "create",
+    "describe",
+    "embedding_format",
+    "encoder",
+    "exporter",
+    "extract",
+    "fields_of",
+    "find_files",
+    "find_words",
+    "fit",
+    "hookimpl",
+    "import_extra",
+    "io",
+    "line_number",
+    "line_ranges",
+    "load",
+    "losses",
+    "mark_non_ascii",
+    "mix",
+    "offline",
+    "offsets_of",
+    "prepare",
+    "problem",
+    "quote",
+    "read_lines",
+    "register",
+    "require_core",
+    "sampler",
+    "stable_hash",
+    "suggest",
+    "take_rows",
+    "tally",
+    "transform",
+    "unregister",
+]
