@@ -23,6 +23,8 @@ from registry_core.errors import DataError, quote
 Ints = npt.NDArray[np.integer[Any]]
 Offsets = npt.NDArray[np.int64]
 
+_SURROGATE_START = b"\xed"
+
 
 def offsets_of(lengths: npt.ArrayLike) -> Offsets:
     """The offsets of rows that have these lengths."""
@@ -113,7 +115,7 @@ class Ragged:
     @property
     def lengths(self) -> Offsets:
         """How many ids each row has."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -183,6 +185,14 @@ class Texts(Sequence[str]):
             raise DataError(f"Expected a list of strings ({error}).") from error
         return cls(b"".join(rows), _offsets_of_rows(rows))
 
+    @classmethod
+    def concatenate(cls, pieces: Sequence[Texts]) -> Texts:
+        """The rows of all `pieces`, in order."""
+        if len(pieces) == 1:
+            return pieces[0]
+        lengths = np.concatenate([piece.lengths for piece in pieces] or [np.empty(0, np.int64)])
+        return Texts(b"".join([piece.buffer for piece in pieces]), offsets_of(lengths))
+
     @property
     def array(self) -> npt.NDArray[np.uint8]:
         """The buffer as a read-only array of bytes."""
@@ -191,7 +201,7 @@ class Texts(Sequence[str]):
     @property
     def lengths(self) -> Offsets:
         """Each row's length in bytes."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @functools.cached_property
     def non_ascii(self) -> tuple[Ints, npt.NDArray[np.str_], Ints]:
@@ -216,7 +226,10 @@ class Texts(Sequence[str]):
         return self.buffer[start:stop].decode("utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
-        settings = itertools.repeat("utf-8"), itertools.repeat("surrogatepass")
+        # Decoding takes a third longer with arguments, which only surrogates need.
+        settings = map(
+            itertools.repeat, ("utf-8", "surrogatepass") * (_SURROGATE_START in self.buffer)
+        )
         return iter(list(map(bytes.decode, self.as_bytes(), *settings)))
 
     def as_bytes(self) -> Iterator[bytes]:
@@ -228,7 +241,7 @@ class Texts(Sequence[str]):
 
     def refuse_surrogates(self, name_row: Callable[[int], str] = lambda row: "The text") -> Texts:
         """Itself, or an error if a row has no UTF-8 form. `name_row` says where that row is."""
-        if b"\xed" in self.buffer:  # The first byte of every surrogate.
+        if _SURROGATE_START in self.buffer:
             try:
                 self.buffer.decode()
             except UnicodeDecodeError as error:
@@ -245,8 +258,9 @@ class Texts(Sequence[str]):
         if not len(starts):
             return Texts(b"", [0])
         # Neighbouring rows are copied as one run: dropping a few rows then costs little.
-        breaks = np.flatnonzero(starts[1:] != ends[:-1])
-        firsts, lasts = starts[np.r_[0, breaks + 1]].tolist(), ends[np.r_[breaks, -1]].tolist()
+        is_break = np.ones(len(starts) + 1, np.bool_)
+        np.not_equal(starts[1:], ends[:-1], out=is_break[1:-1])
+        firsts, lasts = starts[is_break[:-1]].tolist(), ends[is_break[1:]].tolist()
         runs = [self.buffer[a:b] for a, b in zip(firsts, lasts, strict=True)]
         return Texts(b"".join(runs), offsets_of(ends - starts))
 

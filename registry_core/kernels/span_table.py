@@ -1,7 +1,7 @@
 """Map strings to integers, and look up whole blocks of spans without making a string for each.
 
 The keys are the bytes themselves, so a match is exact. Three tiers serve ever rarer strings: one
-probe for those of up to 8 bytes, open addressing for those of up to 16, and a dict for the rest.
+probe for early ones of up to 8 bytes, open addressing for up to 16, and a dict for the rest.
 Without the first tier, looking up English words takes 20 to 30% longer.
 """
 
@@ -16,13 +16,14 @@ from registry_core.kernels.spans import Spans
 _Words = npt.NDArray[np.uint64]
 _Values = npt.NDArray[np.int64]
 
-_SLOTS_PER_ENTRY = 3
+_SLOTS_PER_ENTRY, _MOST_NARROW_BITS = 4, 17
 # Arrays of this many spans stay in the processor's cache, together with the busiest slots.
 _CHUNK = 2**14
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # A key's bytes are inverted, so that none is 0 (UTF-8 never holds 0xFF), and are followed by
 # zeros. No key has a zero before another byte, so this marks a free slot.
 _FREE = np.uint64(0x0100_0000_0000_0001)
+_LEAST_OF_LENGTH = np.array([256**n for n in range(8)], np.uint64)
 _KEEP = np.tril(np.full((17, 16), 0xFF, np.uint8), -1).view(np.uint64)
 
 
@@ -34,14 +35,14 @@ class SpanTable:
 
     def __init__(self, values: Mapping[str, int] | None = None) -> None:
         self._long: dict[bytes, int] = {}
-        self._added: list[_Words] = []  # Rows of two key words and a value, in order of arrival.
-        self._entries = 0
+        # Rows of two key words and a value, in order of arrival. Row 0 stands for a free slot.
+        self._entries, self._count = np.full((1, 3), _FREE), 0
         self._resize(bits=10)
         if values:
             self.add(values, list(values.values()))
 
     def __len__(self) -> int:
-        return self._entries + len(self._long)
+        return self._count + len(self._long)
 
     def add(self, strings: Iterable[str], values: npt.ArrayLike) -> None:
         """Map each of `strings`, which must be new and all different, to its value."""
@@ -52,12 +53,15 @@ class SpanTable:
         self._long.update(zip(slices, values[long].tolist(), strict=True))
         keys = _wide_keys(_inverted(texts), starts, lengths)
         entries = np.column_stack([keys, values.view(np.uint64)])[lengths <= 16]
-        self._added.append(entries)
-        self._entries += len(entries)
-        if self._entries * _SLOTS_PER_ENTRY > 2**self._bits:
-            self._resize(bits=(self._entries * _SLOTS_PER_ENTRY).bit_length())
+        first, self._count = self._count + 1, self._count + len(entries)
+        if self._count >= len(self._entries):
+            earlier, self._entries = self._entries, np.empty((2 * self._count, 3), np.uint64)
+            self._entries[:first] = earlier[:first]
+        self._entries[first : self._count + 1] = entries
+        if self._count * _SLOTS_PER_ENTRY > len(self._wide):
+            self._resize(bits=(self._count * _SLOTS_PER_ENTRY).bit_length())
         else:
-            self._insert(entries)
+            self._insert(first)
 
     def find(self, texts: Texts, spans: Spans, missing: int = -1) -> _Values:
         """The value of the string in each span, or `missing`."""
@@ -67,7 +71,7 @@ class SpanTable:
         for first in range(0, len(values), _CHUNK):
             chunk = slice(first, first + _CHUNK)
             keys = _narrow_keys(words, starts[chunk], ends[chunk])
-            slots = self._narrow.take(self._home(keys), axis=0, mode="clip")
+            slots = self._narrow.take(_home(keys, len(self._narrow)), axis=0, mode="clip")
             np.not_equal(slots[:, 0], keys, out=unsettled[chunk])
             values[chunk] = slots[:, 1].view(np.int64)
         rest = np.flatnonzero(unsettled)
@@ -103,53 +107,51 @@ class SpanTable:
         values, pending = self._look_at(places, keys, missing)
         while len(pending):
             places[pending] += 1
-            values[pending], going = self._look_at(places[pending], keys[pending], missing)
+            some = keys.take(pending, axis=0)
+            values[pending], going = self._look_at(places.take(pending), some, missing)
             pending = pending[going]
         return values
 
     def _look_at(self, places: Ints, keys: _Words, missing: int) -> tuple[_Values, Ints]:
         """The value of each key if it is in its slot, and which slots hold another key."""
-        slots = self._wide.take(places, axis=0, mode="wrap")
-        differs = (slots[:, 0] != keys[:, 0]) | (slots[:, 1] != keys[:, 1])
-        values, wrong = slots[:, 2].astype(np.int64), np.flatnonzero(differs)
+        numbers = self._wide.take(places, mode="wrap")
+        entries = self._entries.take(numbers, axis=0, mode="clip")
+        differs = (entries[:, 0] != keys[:, 0]) | (entries[:, 1] != keys[:, 1])
+        values, wrong = entries[:, 2].astype(np.int64), np.flatnonzero(differs)
         values[wrong] = missing
-        return values, wrong[slots[wrong, 1] != _FREE]
-
-    def _home(self, keys: _Words) -> Ints:
-        mixed = keys * _MULTIPLIER
-        mixed >>= np.uint64(64 - self._bits)
-        return mixed.view(np.int64)
+        return values, wrong[numbers[wrong] != 0]
 
     def _wide_home(self, keys: _Words) -> Ints:
         mixed = keys[:, 1] * _MULTIPLIER + keys[:, 0]
-        return self._home(mixed ^ mixed >> np.uint64(32))
+        return _home(mixed ^ mixed >> np.uint64(32), len(self._wide))
 
     def _resize(self, bits: int) -> None:
-        self._bits = bits
-        self._narrow = np.full((2**bits, 2), _FREE)
-        self._wide = np.full((2**bits, 4), _FREE)  # A spare column makes a slot half a cache line.
-        if self._added:
-            self._added = [np.concatenate(self._added)]
-            self._insert(self._added[0])
+        self._narrow = np.full((2 ** min(bits, _MOST_NARROW_BITS), 2), _FREE)
+        self._wide = np.zeros(2**bits, np.int32)
+        self._insert(first=1)
 
-    def _insert(self, entries: _Words) -> None:
+    def _insert(self, first: int) -> None:
+        """Give slots to the entries from `first` on."""
         # Of several writes to one slot the last stands, so the earliest entries go last.
-        entries = entries[::-1]
+        entries = self._entries[first : self._count + 1][::-1]
         short = np.flatnonzero((entries[:, 1] == 0) & (entries[:, 0] != 0))
         keys = entries[short, 0]
-        unused_bytes = np.count_nonzero(keys.view(np.uint8).reshape(-1, 8) == 0, axis=1)
-        keys <<= (8 * unused_bytes).astype(np.uint64)
-        places = self._home(keys)
-        free = self._narrow[places, 0] == _FREE
-        self._narrow[places[free]] = np.column_stack([keys, entries[short, 2]])[free]
-        # What has its place in the first tier is never sought in the second.
-        entries = np.delete(entries, short[self._narrow[places, 0] == keys], axis=0)
-        places = self._wide_home(entries)
-        while len(entries):
-            free = self._wide[places, 1] == _FREE
-            self._wide[places[free], :3] = entries[free]
-            lost = (self._wide[places, :2] != entries[:, :2]).any(axis=1)
-            entries, places = entries[lost], (places[lost] + 1) % len(self._wide)
+        keys <<= (8 * (8 - _LEAST_OF_LENGTH.searchsorted(keys, "right"))).view(np.uint64)
+        places = _home(keys, len(self._narrow))
+        free = np.flatnonzero(self._narrow[places, 0] == _FREE)
+        self._narrow[places[free]] = np.column_stack([keys[free], entries[short[free], 2]])
+        numbers, places = np.arange(self._count, first - 1, -1), self._wide_home(entries)
+        while len(numbers):
+            free = np.flatnonzero(self._wide.take(places) == 0)
+            self._wide[places.take(free)] = numbers.take(free)
+            lost = np.flatnonzero(self._wide.take(places) != numbers)
+            numbers, places = numbers.take(lost), (places.take(lost) + 1) % len(self._wide)
+
+
+def _home(keys: _Words, slots: int) -> Ints:
+    mixed = keys * _MULTIPLIER
+    mixed >>= np.uint64(65 - slots.bit_length())
+    return mixed.view(np.int64)
 
 
 def _inverted(texts: Texts) -> _Words:

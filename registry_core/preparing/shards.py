@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ from registry_core.store.npy import ArrayWriter
 from registry_core.store.values import DTYPES
 
 MARKUP = "examples that spell a special token, which is kept as plain text"
-_BLOCK_BYTES = 2**21
+# What an encoder is given at once. A word cache wastes time on few new words a call.
+_USUAL_BYTES, _MOST_BYTES = 2**20, 2**21
 _HEAP_BYTES = 30 * 2**20
 
 _Writers = Mapping[tuple[str, str], ArrayWriter]
@@ -104,14 +105,11 @@ class ShardWriter:
             }
             for (_, role), writer in writers.items():
                 writer.append(np.zeros(int(role == "offsets"), np.int64))
-            for block in blocks_of(
-                self.problem, task.part, self.recipe.problem.title("problem"), place
-            ):
-                columns = {field: Texts.of(block[field]) for field in self.encoders}
+            for columns in _joined(self._read(task, writers)):
                 marked = [_spelling(self._markup[f], texts) for f, texts in columns.items()]
                 tally(MARKUP, len(functools.reduce(np.union1d, marked)))
                 for field, column in columns.items():
-                    for texts in column.blocks(_BLOCK_BYTES):
+                    for texts in column.blocks(_MOST_BYTES):
                         rows = self._encode(field, texts, place)
                         _append(
                             writers[field, "ids"],
@@ -120,7 +118,6 @@ class ShardWriter:
                             rows.offsets,
                         )
                         counts[field] += _count(texts, rows, self.encoders[field])
-                self._write_values(block, writers, place)
         prefix = f"{self.workspace.fingerprint}/{task.name}"
         files = {key: File.of(path, f"{prefix}.{'.'.join(key)}.npy") for key, path in paths.items()}
         shard = Shard(
@@ -133,6 +130,15 @@ class ShardWriter:
             },
         )
         return shard, {files[key]: path for key, path in paths.items()}
+
+    def _read(self, task: Task, writers: _Writers) -> Iterator[dict[str, Texts]]:
+        """The fields of each block. Its values are written on the way."""
+        place = str(task)
+        for block in blocks_of(
+            self.problem, task.part, self.recipe.problem.title("problem"), place
+        ):
+            self._write_values(block, writers, place)
+            yield {field: Texts.of(block[field]) for field in self.encoders}
 
     def _encode(self, field: str, texts: Texts, place: str) -> Ragged:
         encoder, culprit = self.encoders[field], self.recipe.encoder_of(field).title("encoder")
@@ -181,6 +187,27 @@ class ShardWriter:
                 for first in {token[:1] for token in tokens}
             }
         return patterns
+
+
+def _joined(blocks: Iterator[dict[str, Texts]]) -> Iterator[dict[str, Texts]]:
+    """The same rows, with neighbouring blocks joined up to the usual size."""
+    run: list[dict[str, Texts]] = []
+    held = 0
+    for block in blocks:
+        size = max(len(texts.buffer) + len(texts) for texts in block.values())
+        if any(type(texts) is not Texts for texts in block.values()):
+            size = _USUAL_BYTES  # Joining would lose what the reader knows of its words.
+        if run and held + size > _USUAL_BYTES:
+            yield _concatenated(run)
+            run, held = [], 0
+        run.append(block)
+        held += size
+    if run:
+        yield _concatenated(run)
+
+
+def _concatenated(blocks: Sequence[dict[str, Texts]]) -> dict[str, Texts]:
+    return {field: Texts.concatenate([block[field] for block in blocks]) for field in blocks[0]}
 
 
 def _spelling(patterns: Mapping[bytes, re.Pattern[bytes]], texts: Texts) -> Ints:

@@ -12,6 +12,7 @@ NORMAL, USER_DEFINED = 1, 4
 
 _UNIGRAM, _BPE = 1, 2
 _USUAL_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
+_USUAL_PIECE = re.compile(rb"\n[\x00-\x7f].*\x15....", re.DOTALL)
 _CROSSING = re.compile(" |[^▁\0]▁")
 
 
@@ -31,7 +32,7 @@ class Model(NamedTuple):
 def parse(proto: bytes) -> Model:
     fields = list(_fields(proto))
     trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
-    pieces = [_piece(dict(_fields(value))) for number, value in fields if number == 1]
+    pieces = [_piece(value) for number, value in fields if number == 1]
     algorithm, has_space_last = trainer.get(3, _UNIGRAM), trainer.get(24, False)
     rules, adds_space, escapes_spaces = (
         normalizer.get(1),
@@ -48,7 +49,10 @@ def parse(proto: bytes) -> Model:
     return Model(pieces, algorithm == _UNIGRAM, has_separate_words)
 
 
-def _piece(fields: dict[int, Any]) -> Piece:
+def _piece(message: bytes) -> Piece:
+    # Nearly all have a short text and a score, and nothing else.
+    is_usual = _USUAL_PIECE.fullmatch(message) and message[1] == len(message) - 7
+    fields = {1: message[2:-5], 2: message[-4:]} if is_usual else dict(_fields(message))
     (score,) = struct.unpack("<f", fields.get(2, bytes(4)))
     return Piece(fields[1].decode(errors="replace"), score, fields.get(3, NORMAL))
 

@@ -4,7 +4,7 @@ import abc
 import functools
 import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +12,8 @@ import attrs
 
 import registry_core as rc
 from registry_plugins.encoders import _model_file
+from registry_plugins.encoders._piece_cache import PieceCache
 from registry_plugins.encoders._reserved import Reserved, checked, ids_of
-from registry_plugins.encoders._ties import Ties
 
 _MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
 _WORD_START = "▁"
@@ -39,7 +39,7 @@ class PieceModel(rc.Encoder):
                 "a a"
             ):
                 rc.tally(f"{name} encoded as spaces", texts.buffer.count(character.encode()))
-        return self._cut_out.encode_batch(texts, self._encode_with_cache)
+        return self._cut_out.encode_batch(texts, self._cache.encode_batch)
 
     def decode(self, ids: Sequence[int]) -> str:
         # The library refuses bad ids itself, so checking them first would only double the time.
@@ -137,12 +137,8 @@ class PieceModel(rc.Encoder):
         return Reserved({text: n for text, n in self._reserved_ids.items() if text not in found})
 
     @functools.cached_property
-    def _encode_with_cache(self) -> Callable[[rc.Texts], rc.Ragged]:
-        if not self._model.has_separate_words:
-            return self._encode_batch
-        longest_row = Ties(self._model.pieces).longest_row if self._model.is_unigram else None
-        cache = rc.WordCache(self._encode_batch, keep_spaces=False, longest_row=longest_row)
-        return cache.encode_batch
+    def _cache(self) -> PieceCache:
+        return PieceCache(self._encode_batch, lambda: self._model)
 
     @functools.cached_property
     def _model(self) -> _model_file.Model:

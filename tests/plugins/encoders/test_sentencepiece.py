@@ -12,7 +12,7 @@ import pytest
 import sentencepiece
 
 import registry_core as rc
-from odd_texts import odd_texts
+from odd_texts import odd_texts, with_cache_on
 from small_datasets import contents, prepare_texts, sentences
 
 TEXTS = sentences(400)
@@ -228,7 +228,7 @@ def test_large_blocks_get_the_librarys_ids_with_any_model(settings, tmp_path):
     )
     (tmp_path / "m.model").write_bytes(model.getvalue())
     library = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    encoder = rc.encoder("sentencepiece", model=tmp_path / "m.model")
+    encoder = with_cache_on(rc.encoder("sentencepiece", model=tmp_path / "m.model"))
 
     for texts in (odd_texts(1500, seed) for seed in range(2)):
         assert encoder.encode_batch(texts).tolist() == library.encode(texts)

@@ -7,7 +7,7 @@ import pytest
 import sentencepiece
 
 import registry_core as rc
-from odd_texts import odd_texts
+from odd_texts import odd_texts, with_cache_on
 from small_datasets import prepare_texts
 
 
@@ -127,7 +127,7 @@ def test_cached_words_get_the_librarys_ids_on_odd_text(t5):
     library = sentencepiece.SentencePieceProcessor(model_proto=t5.serialized())
 
     for texts in (odd_texts(3000, seed) for seed in range(2)):
-        assert t5.encode_batch(texts).tolist() == library.encode(texts)
+        assert with_cache_on(t5).encode_batch(texts).tolist() == library.encode(texts)
 
 
 def test_a_word_whose_pieces_depend_on_the_text_before_gets_the_librarys(t5):
@@ -142,4 +142,4 @@ def test_a_word_whose_pieces_depend_on_the_text_before_gets_the_librarys(t5):
     ]
     assert word_by_word != expected[:200]
 
-    assert attrs.evolve(t5).encode_batch(texts).tolist() == expected
+    assert with_cache_on(attrs.evolve(t5)).encode_batch(texts).tolist() == expected

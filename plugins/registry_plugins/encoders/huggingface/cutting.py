@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface.definition import Definition, steps
@@ -60,30 +61,53 @@ def keeps_spaces(definition: Definition) -> bool | None:
     return True if _splits_before_spaces(splitters[0]) and not takes_next_space else None
 
 
-def finer_split(definition: Definition) -> Callable[[rc.Texts], rc.Spans] | None:
+def is_byte_level(definition: Definition) -> bool:
+    """Whether its tokens spell ASCII text as it stands, with no space added or dropped."""
+    splitters = steps(definition.get("pre_tokenizer"))
+    return (
+        _first_splitter(definition) in ("ByteLevel", "Split")
+        and all(step["type"] == "NFC" for step in steps(definition.get("normalizer")))
+        and not any(step.get("add_prefix_space") for step in splitters)
+        and not any(t["lstrip"] or re.search(r"\s", t["content"]) for t in _matched(definition))
+    )
+
+
+def finer_split(definition: Definition) -> Callable[[rc.Texts], rc.Spans]:
     """More cuts for a byte-level tokenizer: around indentation, and between words such as мир.
 
     Source code then takes half the time.
     """
-    splitters = steps(definition.get("pre_tokenizer"))
-    first = next((step["type"] for step in splitters if step["type"] != "Digits"), None)
-    matched = [token for token in definition.get("added_tokens") or () if not token["special"]]
-    if (
-        first not in ("ByteLevel", "Split")
-        or any(step["type"] != "NFC" for step in steps(definition.get("normalizer")))
-        or any(step.get("add_prefix_space") for step in splitters)
-        or any(token["lstrip"] or re.search(r"\s", token["content"]) for token in matched)
-    ):
-        return None
     # Before a digit or an added token, a run of spaces may stay whole.
-    kept_apart = b"0123456789" + bytes(token["content"].encode()[0] for token in matched)
+    kept_apart = b"0123456789" + bytes(
+        token["content"].encode()[0] for token in _matched(definition)
+    )
     word_starts = (_PRINTABLE + _LETTERS).translate(None, kept_apart)
     # In Llama 3's pattern, punctuation takes the line breaks after it.
-    spaces = b" \n" if first == "ByteLevel" else b" "
+    spaces = b" \n" if _first_splitter(definition) == "ByteLevel" else b" "
     # Each byte becomes four bits, one for each kind.
     kinds = (b" ", word_starts, spaces, _PRINTABLE)
     table = bytes(sum((b in kind) << bit for bit, kind in enumerate(kinds)) for b in range(256))
     return functools.partial(_split, table=table)
+
+
+def is_spaced_word(texts: rc.Texts) -> npt.NDArray[np.bool_]:
+    """Which rows are a space and then only printable ASCII, so that any two may be joined."""
+    rows = np.flatnonzero(texts.lengths > 1)
+    is_spaced = np.zeros(len(texts), np.bool_)
+    is_spaced[rows] = texts.array[texts.offsets[rows]] == ord(" ")
+    is_odd = texts.array - ord("!") > ord("~") - ord("!")
+    is_odd[texts.offsets[rows]] = False
+    is_spaced[rc.Ragged(texts.array, texts.offsets).rows_where(is_odd)] = False
+    return is_spaced
+
+
+def _first_splitter(definition: Definition) -> str | None:
+    kinds = (step["type"] for step in steps(definition.get("pre_tokenizer")))
+    return next((kind for kind in kinds if kind != "Digits"), None)
+
+
+def _matched(definition: Definition) -> list[dict[str, Any]]:
+    return [token for token in definition.get("added_tokens") or () if not token["special"]]
 
 
 def _split(texts: rc.Texts, table: bytes) -> rc.Spans:
