@@ -36,7 +36,8 @@ class SpanTable:
     def __init__(self, values: Mapping[str, int] | None = None) -> None:
         self._long: dict[bytes, int] = {}
         # Rows of two key words and a value, in order of arrival. Row 0 stands for a free slot.
-        self._entries, self._count = np.full((1, 3), _FREE), 0
+        # NumPy copies rows of 32 bytes faster than rows of 24, so there is a spare column.
+        self._entries, self._count = np.full((1, 4), _FREE), 0
         self._resize(bits=10)
         if values:
             self.add(values, list(values.values()))
@@ -55,9 +56,9 @@ class SpanTable:
         entries = np.column_stack([keys, values.view(np.uint64)])[lengths <= 16]
         first, self._count = self._count + 1, self._count + len(entries)
         if self._count >= len(self._entries):
-            earlier, self._entries = self._entries, np.empty((2 * self._count, 3), np.uint64)
+            earlier, self._entries = self._entries, np.empty((2 * self._count, 4), np.uint64)
             self._entries[:first] = earlier[:first]
-        self._entries[first : self._count + 1] = entries
+        self._entries[first : self._count + 1, :3] = entries
         if self._count * _SLOTS_PER_ENTRY > len(self._wide):
             self._resize(bits=(self._count * _SLOTS_PER_ENTRY).bit_length())
         else:
