@@ -180,7 +180,11 @@ class Texts(Sequence[str]):
         if isinstance(texts, str):
             raise DataError("Expected a list of strings and got one string. Put it in a list.")
         try:
-            rows = [str.encode(text, "utf-8", "surrogatepass") for text in texts]
+            texts = list(texts)
+            try:
+                rows = list(map(str.encode, texts))  # Twice as quick as with arguments.
+            except UnicodeEncodeError:
+                rows = [str.encode(text, "utf-8", "surrogatepass") for text in texts]
         except TypeError as error:
             raise DataError(f"Expected a list of strings ({error}).") from error
         return cls(b"".join(rows), _offsets_of_rows(rows))

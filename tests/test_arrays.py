@@ -55,3 +55,10 @@ def test_rows_that_hold_a_value_are_found_and_replaced(rows):
     replaced = ragged.replacing(found, rc.Ragged.from_rows([9] * n for n in found))
 
     assert replaced.tolist() == [[9] * n if 0 in row else row for n, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize("pieces", [[], [[]], [["a", ""], [], ["é", "\ud800"]]])
+def test_texts_are_concatenated(pieces):
+    joined = rc.Texts.concatenate(list(map(rc.Texts.of, pieces)))
+
+    assert list(joined) == [text for piece in pieces for text in piece]

@@ -102,8 +102,12 @@ def _with_lf_ends(data: bytes) -> bytes:
 
 
 def count_lines(data: bytes) -> int:
+    return _count(data, b"\n")
+
+
+def _count(data: bytes, byte: bytes) -> int:
     # Several times as quick as bytes.count.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
 def head_of(path: File, encoding: str) -> str:
@@ -215,7 +219,7 @@ def _check_top(data: bytes, as_is: bool) -> None:
     first_line = data[: data.find(b"\n") + 2] if b"\n" in data else data
     if b"\0" in first_line:
         raise _BadLineError(HAS_NUL)
-    if not as_is and b"\r" in data and data.count(b"\r") > _MOST_CRS_A_LINE * data.count(b"\n"):
+    if not as_is and b"\r" in data and _count(data, b"\r") > _MOST_CRS_A_LINE * count_lines(data):
         raise _BadLineError(CR_LINE_ENDS)
 
 

@@ -97,11 +97,15 @@ class Transformed(Problem):
             self._keep_rows and transform.drops_rows and keeps_columns
         ):
             return before.parts(split)
-        name, settings = self._names[-1], settings_digest(transform, with_paths=True)
-        with Survey(before, f"{split} {settings or secrets.token_hex()}") as survey:
-            parts = survey.parts(split)
-            with blaming(f"The transform {name!r}", f"in its survey of {split!r}", sparing=OSError):
-                findings = transform.survey(survey, split)
+        name, findings = self._names[-1], None
+        if type(transform).survey is Transform.survey:
+            parts: Sequence[_Part] = before.parts(split)
+        else:
+            settings = settings_digest(transform, with_paths=True)
+            with Survey(before, f"{split} {settings or secrets.token_hex()}") as survey:
+                parts, doing = survey.parts(split), f"in its survey of {split!r}"
+                with blaming(f"The transform {name!r}", doing, sparing=OSError):
+                    findings = transform.survey(survey, split)
         if findings is not None and len(findings) != len(parts):
             raise PluginError(
                 f"The transform {name!r}: survey must give one finding for each part."

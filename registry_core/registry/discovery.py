@@ -15,6 +15,7 @@ from registry_core.io.paths import expand_path
 from registry_core.registry.kinds import Kind
 from registry_core.registry.plugins import Plugin
 
+_DISABLE = "REGISTRY_CORE_DISABLE"
 # What `register` was given, by the module's name.
 registered: dict[str, list[Plugin]] = {}
 
@@ -24,12 +25,13 @@ def plugins_of(kind: Kind) -> list[Plugin]:
     # A folder's time changes when a package is installed into it.
     folders = tuple((folder, _changed(folder)) for folder in sys.path)
     every = [*_installed(folders, kind), *(p for each in registered.values() for p in each)]
-    return [p for p in every if p.kind.name == kind.name and not disabled(p, p.name)]
+    found = [p for p in every if p.kind.name == kind.name]
+    return [p for p in found if not disabled(p, p.name)] if _DISABLE in os.environ else found
 
 
 def disabled(plugin: Plugin, name: str) -> bool:
     """Whether REGISTRY_CORE_DISABLE, a list of `dist` or `dist:name`, rules this name out."""
-    for rule in os.environ.get("REGISTRY_CORE_DISABLE", "").replace(",", " ").split():
+    for rule in os.environ.get(_DISABLE, "").replace(",", " ").split():
         distribution, _, only = rule.partition(":")
         if only in ("", name) and _normal(distribution) == _normal(plugin.distribution):
             return True
@@ -79,7 +81,7 @@ def _entry_points(_folders: object) -> metadata.EntryPoints:
 
 def _changed(folder: str) -> int:
     try:
-        return Path(folder).stat().st_mtime_ns
+        return os.stat(folder or ".").st_mtime_ns  # noqa: PTH116  A Path takes five times as long.
     except OSError:
         return 0
 

@@ -102,4 +102,7 @@ def _as_dicts(fields: Sequence[str], rows: Iterator[Row]) -> Iterator[dict[str, 
     first, last = fields[0], fields[-1]
     if len(fields) <= 2:
         return ({first: row[0], last: row[-1]} for row in rows)
+    if len(fields) <= 4:
+        second, third = fields[1], fields[-2]
+        return ({first: row[0], second: row[1], third: row[-2], last: row[-1]} for row in rows)
     return map(dict, map(zip, itertools.repeat(fields), rows))

@@ -1,5 +1,6 @@
 """Say which columns are wanted from a file, and check what their cells hold."""
 
+import itertools
 import math
 import numbers
 import re
@@ -114,8 +115,11 @@ class Column(NamedTuple):
 
 def refuse_surrogates(column: Column, cells: list[Any]) -> None:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    for row, cell in enumerate(cells):
-        if isinstance(cell, str) and not cell.isascii() and (half := _SURROGATE.search(cell)):
+    wide = itertools.filterfalse(
+        str.isascii, () if column.kind in ("int", "float") else map(str, cells)
+    )
+    for row, cell in enumerate(cells if _SURROGATE.search("".join(wide)) else ()):
+        if half := _SURROGATE.search(str(cell)):
             cause = f"{quote(column.name)} holds half of a character, the surrogate {half[0]!a}."
             raise BadCellError(f"{cause} Remove or complete it.", row)
 

@@ -6,7 +6,7 @@ It takes only rows that can be read in one way, and leaves anything else to `csv
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Texts, offsets_of
+from registry_core.arrays import Ints, Texts, offsets_of
 
 _QUOTE, _LINE_END = ord('"'), ord("\n")
 Places = npt.NDArray[np.intp]
@@ -39,9 +39,17 @@ def split_regular(
 
 def _cells(array: npt.NDArray[np.uint8], starts: Places, ends: Places, doubled: Places) -> Texts:
     is_quoted = array[starts] == _QUOTE
-    starts, ends = starts + is_quoted, ends - is_quoted
+    return cut_out(array, starts + is_quoted, ends - is_quoted, doubled)
+
+
+def cut_out(
+    array: npt.NDArray[np.uint8], starts: Ints, ends: Ints, dropped: Ints | None = None
+) -> Texts:
+    """The bytes between each start and end, which must rise, less those at the places `dropped`."""
     bounds = np.stack([starts, ends], axis=1).ravel()
     kept = np.repeat(np.arange(len(bounds)) % 2 == 1, np.diff(bounds, prepend=0))
-    kept[doubled[doubled < len(kept)]] = False
-    lengths = ends - starts - (doubled.searchsorted(ends) - doubled.searchsorted(starts))
+    lengths = ends - starts
+    if dropped is not None and len(dropped):
+        kept[dropped[dropped < len(kept)]] = False
+        lengths -= dropped.searchsorted(ends) - dropped.searchsorted(starts)
     return Texts(array[: len(kept)][kept].tobytes(), offsets_of(lengths))

@@ -17,10 +17,9 @@ from registry_core.io.sources import File, Source
 _TRIMMED = " \t\r\n"
 _MOST_BYTES = 2**28
 _REFERENCE = r"(?:amp|lt|gt|quot|apos|#[0-9]+|#x[0-9a-fA-F]+);"
+_NO_REFERENCE = f"&(?!{_REFERENCE})".encode()
 # CDATA and comments are matched only so that the ampersands in them are passed over.
-_BARE_AMPERSAND = re.compile(
-    rf"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))|&(?!{_REFERENCE})", re.DOTALL
-)
+_BARE_AMPERSAND = rb"(?s)(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))|" + _NO_REFERENCE
 _SGML_TAG = re.compile(r"<(/?)(doc|seg)\b([^<>]*)>", re.IGNORECASE)
 _SGML_ID = re.compile(r"""\b(?:doc)?id\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.IGNORECASE)
 _SIDES = {"source": "src", "text": "src", "target": "ref"}
@@ -41,33 +40,37 @@ class Segment(NamedTuple):
 
 def read_segments(file: File, encoding: str = "utf-8") -> list[Segment]:
     """Every segment of `file`, trimmed, in order. A bare & is text."""
-    source, blocks, size = Source.of(file), [], 0
+    return list(_segments(Source.of(file), encoding))
+
+
+def _segments(source: Source, encoding: str) -> Iterator[Segment]:
+    blocks, size = [], 0
     for data in FileRange(source, encoding=encoding).blocks():
-        blocks.append(data.decode())
+        blocks.append(data)
         if (size := size + len(data)) > _MOST_BYTES:
             raise DataError(f"{source} is over the limit of {_MOST_BYTES >> 20} MiB for segments.")
+    blocks[-1:] = [each.removesuffix(b"\n") for each in blocks[-1:]]
+    data = b"".join(blocks)
     is_sgml = plain_name(source.name).lower().endswith((".sgm", ".sgml"))
-    segments = list((_from_sgml if is_sgml else _from_xml)(source, "".join(blocks)))
-    if not segments:
+    segments = _from_sgml(source, data.decode()) if is_sgml else _from_xml(source, data)
+    if not (first := next(segments, None)):
         raise DataError(f"{source} has no segments (seg elements). Other XML is not read.")
-    return segments
+    return itertools.chain([first], segments)
 
 
-def _from_xml(source: Source, text: str) -> Iterator[Segment]:
-    text = text.removesuffix("\n")
-    if re.search(f"&(?!{_REFERENCE})", text):  # Far quicker than the full pattern.
-        text = _BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", text)
+def _from_xml(source: Source, data: bytes) -> Iterator[Segment]:
+    if re.search(_NO_REFERENCE, data):  # Far quicker than the full pattern.
+        data = re.sub(_BARE_AMPERSAND, lambda match: match[1] or b"&amp;", data)
     with parsing(source) as etree:
-        root = etree.fromstring(text.encode(), etree.XMLParser(encoding="utf-8", **SAFE_PARSING))
+        root = etree.fromstring(data, etree.XMLParser(encoding="utf-8", **SAFE_PARSING))
     # A DOCTYPE left in the tree would supply default attributes.
     root.getroottree().docinfo.clear()
-    for _, siblings in itertools.groupby(root.iter("seg"), lambda each: each.getparent()):
-        document, side = _surroundings(source, root, (elements := list(siblings))[0])
-        for each in elements:
-            text = "".join(each.itertext()) if len(each) else each.text or ""
-            yield Segment(
-                (document, each.get("id", "")), each.sourceline, text.strip(_TRIMMED), side
-            )
+    parent = object()
+    for each in root.iter("seg"):
+        if each.getparent() is not parent:
+            parent, (document, side) = each.getparent(), _surroundings(source, root, each)
+        text = "".join(each.itertext()) if len(each) else each.text or ""
+        yield Segment((document, each.get("id", "")), each.sourceline, text.strip(_TRIMMED), side)
 
 
 def _surroundings(source: Source, root: Any, element: Any) -> tuple[str, tuple[str, str, str]]:
@@ -108,7 +111,12 @@ def read(
     """Columns from one file each, or all from one file of WMT's, paired by document and id."""
     if any(column.kind != "text" for column in columns):
         raise ConfigError(f"{files[0].source} holds segments, which have no values.")
-    found = [read_segments(file.source, file.encoding) for file in files]
+    streams = [_segments(file.source, file.encoding) for file in files]
+    firsts = list(map(next, streams))
+    if len(columns) == 1 and not firsts[0].side[0]:  # Nothing to pair, so only the texts are kept.
+        yield [[firsts[0].text, *(segment.text for segment in streams[0])]]
+        return
+    found = [[first, *rest] for first, rest in zip(firsts, streams, strict=True)]
     if len(files) < len(columns) and not found[0][0].side[0]:
         raise columns[1].missing(
             f"{files[0].source} holds one side only. Give the two sides in options such as "

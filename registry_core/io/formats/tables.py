@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +30,21 @@ class Layout(NamedTuple):
     is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
 
 
-def top_lines(file: FileRange) -> list[tuple[int, str]]:
-    """The first lines that are not blank, with their rows."""
-    top, size = [], 0
-    for row, line in enumerate(itertools.chain.from_iterable(file.whole().lines())):
+def top_lines(file: FileRange) -> Iterator[tuple[int, str]]:
+    """The lines that may be the header: the first that are not blank, with their rows."""
+    count = size = 0
+    every = (line for block in file.whole().lines() for line in block.as_bytes())
+    for row, line in enumerate(map(bytes.decode, every)):
         if line.strip():
-            top.append((row, line))
-            if len(top) == _LINES_LOOKED_AT or (size := size + len(line)) > _CHARACTERS_LOOKED_AT:
-                break
-    return top
+            yield row, line
+            count, size = count + 1, size + len(line)
+            if count == _LINES_LOOKED_AT or size > _CHARACTERS_LOOKED_AT:
+                return
+
+
+def first_lines(file: FileRange) -> list[tuple[int, str]]:
+    """Enough of `top_lines` to tell how a table is laid out."""
+    return list(itertools.islice(top_lines(file), 20))
 
 
 def cells_in(line: str, delimiter: str) -> list[str]:
@@ -52,11 +58,11 @@ def cells_in(line: str, delimiter: str) -> list[str]:
 
 
 def find_header(
-    file: FileRange, top: list[tuple[int, str]], columns: Sequence[Column], delimiters: str
+    file: FileRange, top: Iterable[tuple[int, str]], columns: Sequence[Column], delimiters: str
 ) -> Layout | None:
     """The first line that holds all the columns. Letter case counts only where it must."""
     names = [str(column.name) for column in columns]
-    for (row, line), delimiter in itertools.product(top, delimiters):
+    for (row, line), delimiter in ((each, d) for each in top for d in delimiters):
         if not all(name.casefold() in line.casefold() for name in names):
             continue
         exact = [cell.strip() for cell in cells_in(line, delimiter)]
@@ -91,7 +97,7 @@ def no_header(
 ) -> DataError:
     """The error for the first column that the likeliest header lacks."""
     names = {str(column.name).casefold() for column in columns}
-    rows = [[c.strip() for c in cells_in(line, d)] for _, line in top[:20] for d in delimiters]
+    rows = [[c.strip() for c in cells_in(line, d)] for _, line in top for d in delimiters]
     heads = max(rows, key=lambda cells: (len(names & set(map(str.casefold, cells))), len(cells)))
     column = next(c for c in columns if str(c.name).casefold() not in map(str.casefold, heads))
     absence = column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])
@@ -101,10 +107,10 @@ def no_header(
 def read_csv(
     file: FileRange, columns: Sequence[Column], keep_blank: bool, tally: Tally
 ) -> Iterator[list[Cells]]:
-    if not (top := top_lines(file)):
+    if not (top := first_lines(file)):
         return iter(())
     if isinstance(columns[0].name, int):
-        delimiter = max(_DELIMITERS, key=lambda d: min(len(cells_in(x, d)) for _, x in top[:20]))
+        delimiter = max(_DELIMITERS, key=lambda d: min(len(cells_in(x, d)) for _, x in top))
         layout = by_place(file, first := cells_in(top[0][1], delimiter), columns, delimiter)
         pairs = zip(columns, layout.places, strict=True)
         heads = [first[place] for column, place in pairs if first and column.kind == "text"]
@@ -114,7 +120,7 @@ def read_csv(
                 f"this looks like a header ({', '.join(map(quote, heads))}). Name the columns by "
                 "it, in place of the option `columns`. If it is a row, add a header above it.",
             )
-    elif found := find_header(file, top, columns, _DELIMITERS):
+    elif found := find_header(file, top_lines(file), columns, _DELIMITERS):
         # With one column, a comma can only be text.
         layout = found._replace(delimiter=_NO_DELIMITER) if found.width == 1 else found
     else:

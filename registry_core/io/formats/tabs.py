@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Texts, offsets_of
+from registry_core.arrays import Ints, Ragged, Texts, offsets_of
 from registry_core.errors import quote
 from registry_core.io.formats import tables
 from registry_core.io.formats.blanks import is_blank
 from registry_core.io.formats.columns import BadCellError, Cells, Column, Tally, blank_rows
 from registry_core.io.formats.headers import names_sides
+from registry_core.io.formats.regular_rows import cut_out
 from registry_core.io.formats.tables import Layout
 from registry_core.io.ranges import FileRange
 
-_LINES_LOOKED_AT = 20
 # Fewer lines than this may all be speech, in quotes that belong to it.
 _LEAST_QUOTED_LINES = 3
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -36,7 +36,7 @@ _SAY_IF_QUOTED = (
 def find_layout(file: FileRange, columns: Sequence[Column], quoted: bool | None) -> Layout:
     """Columns are known by a header or by their numbers. A plain pair needs neither."""
     file, names = file.whole(), [column.name for column in columns]
-    top = tables.top_lines(file)[:_LINES_LOOKED_AT]
+    top = tables.first_lines(file)
     is_pair, rows = names == ["source", "target"], [line.split("\t") for _, line in top]
     if isinstance(names[0], int):
         layout = tables.by_place(file, rows[0] if rows else [], columns, "\t")
@@ -84,15 +84,15 @@ def read(
         skipped = min(len(lines), max(0, first_row - done))
         lines, done = lines[skipped:] if skipped else lines, done + skipped
         blank = is_blank(lines)
-        tabs = np.diff(np.flatnonzero(lines.array == 0x09).searchsorted(lines.offsets))
-        if len(wrong := np.flatnonzero(~blank & (tabs != layout.width - 1))):
-            raise file.fault(done + int(wrong[0]), _miscounted(int(tabs[wrong[0]]), layout))
+        places = np.flatnonzero(lines.array == 0x09)
+        tabs = Ragged(places, places.searchsorted(lines.offsets))
+        if len(wrong := np.flatnonzero(~blank & (tabs.lengths != layout.width - 1))):
+            raise file.fault(done + int(wrong[0]), _miscounted(len(tabs[wrong[0]]), layout))
         row = _first_with_doubled_quotes(lines) if layout.quoted is None else None
         if row is not None and may_be_quoted():
             raise file.fault(done + row, f"a cell has doubled quotes, {_SAY_IF_QUOTED}")
         rows = np.flatnonzero(~blank)
-        every = _cells(lines.take(rows))
-        cells = [every[place :: layout.width] for place in layout.places]
+        cells = [_cells(lines, tabs, rows, place, layout.width) for place in layout.places]
         if keep_blank and all(column.kind == "text" for column in columns):
             cells = [_spread(each, ~blank) for each in cells]
         tally(blank_rows(columns), len(lines) - len(cells[0]))
@@ -103,12 +103,12 @@ def read(
         done += len(lines)
 
 
-def _cells(lines: Texts) -> Texts:
-    """Every cell of every line, in order."""
-    tabs = np.flatnonzero(lines.array == 0x09)
-    # Each bound moves down by the number of tabs before it, which are taken out.
-    bounds = np.concatenate([lines.offsets, tabs])
-    return Texts(lines.buffer.replace(b"\t", b""), np.sort(bounds - tabs.searchsorted(bounds)))
+def _cells(lines: Texts, tabs: Ragged, rows: Ints, place: int, width: int) -> Texts:
+    """One column of the `rows`. `tabs` has the places of each line's tabs."""
+    after = tabs.offsets[rows] + place
+    starts = tabs.values[after - 1] + 1 if place else lines.offsets[rows]
+    ends = tabs.values[after] if place < width - 1 else lines.offsets[rows + 1]
+    return cut_out(lines.array, starts, ends)
 
 
 def _spread(texts: Texts, filled: np.ndarray) -> Texts:
@@ -134,9 +134,11 @@ def _may_be_quoted(file: FileRange) -> bool:
 
 
 def _first_with_doubled_quotes(lines: Texts) -> int | None:
-    for row, line in enumerate(lines if b'""' in lines.buffer else ()):
-        if any('""' in cell[1:-1] and _QUOTED.fullmatch(cell) for cell in line.split("\t")):
-            return row
+    is_quote = lines.array == ord('"')
+    doubled = np.flatnonzero(is_quote[:-1] & is_quote[1:])
+    for row in dict.fromkeys((lines.offsets.searchsorted(doubled, "right") - 1).tolist()):
+        if any('""' in cell[1:-1] and _QUOTED.fullmatch(cell) for cell in lines[row].split("\t")):
+            return int(row)
     return None
 
 
