@@ -27,6 +27,7 @@ from registry_core.experiment.results import FINISHED, record_failure, status_of
 from registry_core.io.cache import cache_folder, locked
 from registry_core.io.outputs import OUTPUT
 from registry_core.preparing.job_file import cannot_see
+from registry_core.preparing.pool import available_cores
 from registry_core.registry.discovery import registered_modules
 from registry_core.registry.registration import register
 
@@ -59,7 +60,7 @@ def run_here(jobs: Sequence[Job], at_once: int) -> Generator[tuple[Job, int], No
     waiting = collections.deque(jobs)
     running: dict[subprocess.Popen[bytes], Job] = {}
     # Left alone, every run would start a thread for each core.
-    threads = max(1, (os.cpu_count() or 1) // min(at_once, len(jobs) or 1))
+    threads = max(1, available_cores() // min(at_once, len(jobs) or 1))
     defaults = {"OMP_NUM_THREADS": str(threads)} if at_once > 1 else {}
     try:
         while waiting or running:
