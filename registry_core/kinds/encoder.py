@@ -96,6 +96,10 @@ class Encoder(Component, Shown, abc.ABC):
             raise DataError("Expected a list of strings and got one string. Put it in a list.")
         return Ragged.from_rows(map(self.encode, texts))
 
+    def decode_rows(self, rows: Ragged) -> list[str]:
+        """`decode` for each row. Override it where whole blocks can go faster."""
+        return list(map(self.decode, rows.tolist()))
+
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
         raise PluginError(f"{type(self).__name__} has no fit method, so it cannot learn.")
@@ -193,21 +197,21 @@ class Encoder(Component, Shown, abc.ABC):
         piece of text is dropped only at the start, and such a pad only at the end.
         """
         pad, eos, bos, unk = self.specials
-        listed = [_as_list(row) for row in (rows.tolist() if hasattr(rows, "tolist") else rows)]
+        listed = list(map(_as_list, rows.tolist() if hasattr(rows, "tolist") else rows))
         start, reserved = self.start_id, {*self.reserved_ids()} - {unk}
         if start == eos and any(ids and ids[0] != eos for ids in listed):
             start = None
         markers = {each for each in (pad, bos) if each is not None and not self.is_ordinary(each)}
         markers |= reserved
+        openers, unusual = {start, bos}, markers | {eos}
         texts = []
         for ids in listed:
-            if ids and ids[0] in (start, bos):
-                del ids[0]
-            if eos in ids:
-                del ids[ids.index(eos) :]
-            else:
-                while ids and ids[-1] == pad:
-                    ids.pop()
+            if ids and ids[0] in openers:
+                ids = ids[1:]
+            if ids and ids[-1] != pad and unusual.isdisjoint(ids):
+                texts.append(self.decode(ids))
+                continue
+            ids = ids[: ids.index(eos)] if eos in ids else _without_padding(ids, pad)
             if markers.isdisjoint(ids):
                 texts.append(self.decode(ids))
             else:
@@ -217,9 +221,16 @@ class Encoder(Component, Shown, abc.ABC):
         return texts
 
 
-def _as_list(row: Any) -> list[int]:
+def _without_padding(ids: list[int], pad: int | None) -> list[int]:
+    end = len(ids)
+    while end and ids[end - 1] == pad:
+        end -= 1
+    return ids[:end]
+
+
+def _as_list(row: Any) -> list[Any]:
     if type(row) is list:
-        return row.copy()
+        return row
     ids = row.tolist() if hasattr(row, "tolist") else row
     if isinstance(ids, str) or not isinstance(ids, Iterable):
         raise DataError(f"Expected rows of ids and got {quote(ids)}. Put a lone row in a list.")

@@ -134,6 +134,15 @@ class EncoderContract(Contract[Encoder]):
                     "Make decode the inverse of encode.",
                 )
 
+    def test_decode_rows_equals_decode(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        for rows in (self._rows(encoder), self._rows(encoder) * 100, [], [[]]):
+            require(
+                encoder.decode_rows(Ragged.from_rows(rows)) == list(map(encoder.decode, rows)),
+                "decode_rows must return a list of what decode gives for each row, empty ones "
+                "included.",
+            )
+
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
         encoder.encode_batch(self.texts)  # Whatever it caches must not get in the way.

@@ -86,6 +86,9 @@ class Encoder(Flawed, rc.Encoder):
     def decode(self, ids):
         return "".join(chr(number - 1 + (self.fault == "decode")) for number in ids)
 
+    def decode_rows(self, rows):
+        return [self.decode(ids) for ids in rows.tolist() if ids or self.fault != "rows"]
+
     def save(self, folder):
         (folder / "saved").write_text(str(folder) if self.fault == "path" else self.fault)
 
@@ -175,6 +178,7 @@ FAULTS = [
     ("encoder", "range", "ids are in the vocabulary and hold no eos", "Raise vocab_size"),
     ("encoder", "eos", "ids are in the vocabulary and hold no eos", "the core appends it"),
     ("encoder", "batch", "encode batch equals encode", "empty ones included"),
+    ("encoder", "rows", "decode rows equals decode", "empty ones included"),
     ("encoder", "decode", "decode undoes encode", "the inverse of encode"),
     ("encoder", "path", "it is the same after saving", "no paths or times"),
     ("encoder", "forgets", "it is the same after saving", "all that was learned"),

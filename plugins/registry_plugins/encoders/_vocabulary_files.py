@@ -7,8 +7,8 @@ import registry_core as rc
 
 
 def read_entries(path: Path, parse: Callable[[str], str]) -> tuple[str, ...]:
-    lines = (line for block in rc.read_lines(path) for line in block)
-    entries = tuple(parse(line.replace("\r", "")) for line in lines)
+    lines = (line.replace("\r", "") for block in rc.read_lines(path) for line in block)
+    entries = tuple(map(parse, lines))
     if not any(entries):
         raise rc.DataError(f"The vocabulary {path} is empty.")
     return entries
@@ -18,17 +18,24 @@ def write_entries(
     path: Path, entries: Sequence[str], form: str, parse: Callable[[str], str]
 ) -> None:
     """Write each entry as `form.format(entry)`, unless one would not read back the same."""
-    lines = [form.format(entry) for entry in entries]
-    for number, (entry, line) in enumerate(zip(entries, lines, strict=True)):
-        lost = "\n" in line or "\r" in line or (number == 0 and line.startswith("\ufeff"))
-        if lost or parse(line) != entry or not (line.isascii() or _is_unicode(line)):
-            raise rc.DataError(f"A vocabulary file cannot hold entry {number}, {rc.quote(entry)}.")
+    lines = list(map(form.format, entries))
+    if not _read_back(lines, entries, parse, at_top=True):
+        alone = (_read_back([lines[n]], [e], parse, at_top=not n) for n, e in enumerate(entries))
+        number = list(alone).index(False)
+        raise rc.DataError(
+            f"A vocabulary file cannot hold entry {number}, {rc.quote(entries[number])}."
+        )
     with rc.atomic_write(path) as temporary:
-        temporary.write_bytes("".join(line + "\n" for line in lines).encode())
+        temporary.write_bytes("\n".join([*lines, ""]).encode())
 
 
-def _is_unicode(text: str) -> bool:
-    return text.encode(errors="replace").decode() == text
+def _read_back(
+    lines: list[str], entries: Sequence[str], parse: Callable[[str], str], at_top: bool
+) -> bool:
+    text = "".join(lines)
+    is_cut = "\n" in text or "\r" in text or (at_top and "".join(lines[:1]).startswith("\ufeff"))
+    is_unicode = text.encode(errors="replace").decode() == text
+    return is_unicode and not is_cut and list(map(parse, lines)) == list(entries)
 
 
 def one_of(encoder: str, **options: object) -> None:

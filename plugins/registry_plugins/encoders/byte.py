@@ -11,6 +11,7 @@ from registry_plugins.encoders._reserved import Reserved, checked, ids_of
 
 _SPECIAL = {"<pad>": 0, "<EOS>": 1}
 _PIECES = (*map(str.encode, _SPECIAL), *(bytes([value]) for value in range(256)))
+_UNSHIFTED = bytes((number - len(_SPECIAL)) % 256 for number in range(256))
 
 
 @attrs.frozen
@@ -35,14 +36,15 @@ class Byte(rc.Encoder):
         return self._reserved.encode_batch(rc.Texts.of(texts).refuse_surrogates(), _all_shifted)
 
     def decode(self, ids: Sequence[int]) -> str:
-        shift = len(_SPECIAL)
         listed = ids if type(ids) is list and ids and type(ids[0]) is int else self.check_ids(ids)
         try:
-            # This refuses any id that is no byte's, so a list needs no check before it.
-            data = bytes([number - shift for number in listed])
+            # This refuses every bad id, and the two highest, which UTF-8 never gives.
+            data = bytes(listed)
+            if 0 not in data and 1 not in data:
+                return data.translate(_UNSHIFTED).decode("utf-8", "replace")
         except (TypeError, ValueError):
-            data = b"".join([_PIECES[number] for number in self.check_ids(listed)])
-        return data.decode("utf-8", "replace")
+            pass
+        return b"".join([_PIECES[n] for n in self.check_ids(listed)]).decode("utf-8", "replace")
 
     def markup(self) -> list[str]:
         return [token for token in _SPECIAL if token not in self._reserved.ids]

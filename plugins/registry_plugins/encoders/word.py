@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -103,8 +104,8 @@ class Word(rc.Encoder):
         words = self.tokens()
         try:
             # Indexing refuses the other bad ids, and checking them first would double the time.
-            if type(ids) is list and min(ids) >= 0:
-                return " ".join([words[number] for number in ids])
+            if type(ids) is list and len(ids) > 1 and min(ids) >= 0:
+                return " ".join(operator.itemgetter(*ids)(words))
         except (IndexError, TypeError, ValueError):
             pass
         return " ".join([words[number] for number in self.check_ids(ids)])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
+import numpy as np
 
 import registry_core as rc
 from registry_plugins.exporters._names import any_of, any_split
@@ -16,7 +17,9 @@ log = logging.getLogger(__name__)
 # All that some reader takes for the end of a line: those of Python's `str.splitlines`.
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _INVISIBLE = re.compile(r"[\s\0-\x1f\x7f-\x9f\ufeff]")
-_BLOCK_TOKENS = 2**18
+_BLOCK_TOKENS = 2**16
+
+_Spelling = Callable[[rc.Ragged], list[str]]
 
 
 @attrs.frozen
@@ -47,7 +50,7 @@ class Text(rc.Exporter):
         with self.staging(dataset, out, names, related=related, overwrite=self.overwrite) as folder:
             for field, encoder in dataset.encoders.items():
                 # Not `decode_batch`, which drops reserved tags such as <2de>.
-                spell: Callable[[list[int]], str] = encoder.decode
+                spell: _Spelling = encoder.decode_rows
                 if self.pieces:
                     pieces = _pieces(encoder.tokens())
                     (folder / f"vocab.{field}").write_bytes(_as_lines(pieces))
@@ -63,14 +66,12 @@ class Text(rc.Exporter):
             )
         warn_of_values(dataset, "text")
 
-    def _write(
-        self, split: rc.Split, field: str, spell: Callable[[list[int]], str], path: Path
-    ) -> int:
+    def _write(self, split: rc.Split, field: str, spell: _Spelling, path: Path) -> int:
         """Write one field of one split, and give the number of its texts with line breaks."""
         changed = 0
         with path.open("wb") as file:
             for block in split.blocks(_BLOCK_TOKENS):
-                lines = [spell(ids[:-1]) for ids in block[field].tolist()]  # Without the EOS.
+                lines = spell(_without_eos(block[field]))
                 for row, line in enumerate(lines):
                     if not line.isprintable() and len(parts := _LINE_BREAK.split(line)) > 1:
                         lines[row], changed = self.line_break.join(parts), changed + 1
@@ -93,8 +94,13 @@ def _pieces(tokens: Sequence[str]) -> list[str]:
     return list(pieces)
 
 
-def _joining(pieces: list[str]) -> Callable[[list[int]], str]:
-    return lambda ids: " ".join([pieces[number] for number in ids])
+def _without_eos(rows: rc.Ragged) -> rc.Ragged:
+    ids = np.delete(rows.values, rows.offsets[1:] - 1)
+    return rc.Ragged(ids, rows.offsets - np.arange(len(rows.offsets)))
+
+
+def _joining(pieces: list[str]) -> _Spelling:
+    return lambda rows: [" ".join([pieces[number] for number in ids]) for ids in rows.tolist()]
 
 
 def _as_lines(lines: list[str]) -> bytes:

@@ -1,6 +1,7 @@
 """Blocks, which go through the word cache, get the ids that the library gives each whole text."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,13 @@ def test_other_settings_keep_their_ids(name, change, is_cached, tmp_path):
 
     assert (cutting.keeps_spaces(definition) is not None) == is_cached
     check(definition, tmp_path, reserved=True)
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOL])
+def test_new_words_that_go_as_running_text_keep_their_ids(name, tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(definition_of(name)))
+    encoder, rng = rc.encoder("huggingface", tokenizer=tmp_path), random.Random(0)
+    parts = [*"ab'sT019.,-<|>", "the", "'re", "é", "<|endoftext|>", " ", "\n"]
+    texts = [" " + "".join(rng.choices(parts, k=rng.randrange(5))) for _ in range(20_000)]
+
+    assert encoder.encode_batch(texts).tolist() == list(map(encoder.encode, texts))

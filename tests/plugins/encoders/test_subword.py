@@ -192,3 +192,16 @@ def test_past_its_memory_limit_learning_keeps_the_commonest_tokens(monkeypatch, 
 
     assert [len(encoder.encode(word)) for word in ("lantern", "owl", "stone")] == [1, 1, 6]
     assert "commonest 2 of 3" in caplog.text
+
+
+@pytest.mark.parametrize("reserved", [None, ["<2de>"]])
+def test_any_rows_of_ids_decode_together_as_they_do_alone(reserved):
+    encoder, rng = learn(CORPUS, min_count=1, reserved=reserved), random.Random(0)
+    plain = [n for n, entry in enumerate(encoder.entries) if "\\" not in entry]
+    rows = encoder.encode_batch(odd_texts(300)).tolist()
+    for choices in (plain, range(encoder.vocab_size)):
+        rows += (rng.choices(choices, k=rng.randrange(8)) for _ in range(3000))
+
+    assert encoder.decode_rows(rc.Ragged.from_rows(rows)) == list(map(encoder.decode, rows))
+    with pytest.raises(rc.DataError, match="The id -1 is outside"):
+        encoder.decode_rows(rc.Ragged.from_rows([*rows, [-1]]))

@@ -26,6 +26,7 @@ from registry_plugins.encoders._vocabulary_files import (
     write_entries,
 )
 from registry_plugins.encoders.subword import definition
+from registry_plugins.encoders.subword.joining import Joiner
 from registry_plugins.encoders.subword.learning import SPECIAL, Learner
 from registry_plugins.encoders.subword.numbered import ByNumber
 from registry_plugins.encoders.subword.segmenting import Segmenter, find_tokens
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _FILE = "vocab.subwords"
 _DEFAULT_MIN_COUNT = 5
+_FEWEST_JOINED = 2**12  # Fewer ids would not pay for the tables.
 
 
 @attrs.frozen
@@ -93,6 +95,15 @@ class Subword(rc.Encoder):
             "".join(spelt[n] for n in run) if is_reserved else self._vocabulary.decode(run)
             for is_reserved, run in itertools.groupby(self.check_ids(ids), spelt.__contains__)
         )
+
+    def decode_rows(self, rows: rc.Ragged) -> list[str]:
+        if len(rows.values) < _FEWEST_JOINED:
+            return super().decode_rows(rows)
+        self.check_ids([rows.values.min(), rows.values.max()])
+        texts, left_out = self._joiner.decode(rows)
+        for row in left_out:
+            texts[row] = self.decode(rows[row].tolist())
+        return texts
 
     def markup(self) -> list[str]:
         return [token for token in SPECIAL if token not in (self.reserved or ())]
@@ -158,6 +169,10 @@ class Subword(rc.Encoder):
         return rc.WordCache(Segmenter(self._vocabulary).encode, split=find_tokens)
 
     @functools.cached_property
+    def _joiner(self) -> Joiner:
+        return Joiner(self.entries, self.reserved_ids())
+
+    @functools.cached_property
     def _by_number(self) -> ByNumber:
         return ByNumber(self._cache.encode_batch, self.vocab_size)
 
@@ -169,8 +184,7 @@ class Subword(rc.Encoder):
 
 def _unquote(line: str) -> str:
     line = line.rstrip()
-    quoted = line[:1] in ("'", '"') and line[-1] == line[0]
-    return line[1:-1] if quoted else line
+    return line[1:-1] if line and line[0] == line[-1] and line[0] in "'\"" else line
 
 
 @rc.hookimpl

@@ -1,5 +1,7 @@
 """Tensor2Tensor's subword scheme, one string at a time. The fast path must agree with this."""
 
+import functools
+import itertools
 import re
 from collections.abc import Container, Iterable, Sequence
 
@@ -60,9 +62,15 @@ class Vocabulary:
     def __init__(self, entries: Sequence[str]) -> None:
         self.entries = entries
         self.alphabet = frozenset("".join(entries)) | ESCAPE_CHARACTERS
-        # Every prefix of an entry, so that a search can stop early; -1 if it is no entry itself.
-        self._ids = {entry[:end]: -1 for entry in entries for end in range(1, len(entry))}
-        self._ids |= {entry: number for number, entry in enumerate(entries)}
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return dict(zip(self.entries, itertools.count()))
+
+    @functools.cached_property
+    def _longest(self) -> dict[str, int]:
+        """The length of the longest entry that starts with each character."""
+        return {entry[:1]: len(entry) for entry in sorted(self.entries, key=len)}
 
     def encode(self, text: str) -> list[int]:
         return [number for token in split(text) for number in self.encode_token(token)]
@@ -70,24 +78,20 @@ class Vocabulary:
     def encode_token(self, token: str) -> list[int]:
         """From the left, the longest entry that matches, and on from its end."""
         escaped, known = escape(token, self.alphabet), self._ids.get
+        if (whole := known(escaped)) is not None:
+            return [whole]
         ids: list[int] = []
         start, size = 0, len(escaped)
-        if (whole := known(escaped, -1)) >= 0:
-            return [whole]
         while start < size:
-            best, end = -1, start
-            for stop in range(start + 1, size + 1):
-                number = known(escaped[start:stop])
-                if number is None:
+            for end in range(min(size, start + self._longest.get(escaped[start], 0)), start, -1):
+                if (number := known(escaped[start:end])) is not None:
                     break
-                if number >= 0:
-                    best, end = number, stop
-            if best < 0:
+            else:
                 raise rc.DataError(
                     f"The vocabulary cannot spell {rc.quote(token)}: it has no entry for the "
                     f"single character {escaped[start]!r}. It is damaged, or of another kind."
                 )
-            ids.append(best)
+            ids.append(number)
             start = end
         return ids
 
