@@ -1,6 +1,7 @@
 """Turn paths, URLs, globs and archives into the files that they stand for."""
 
 import contextlib
+import contextvars
 import itertools
 import os
 import re
@@ -24,6 +25,7 @@ from registry_core.io.urls import split_query
 _Name = str | os.PathLike[str]
 # The folders before the first one with a wildcard, and the rest.
 _GLOB = re.compile(r"(.*?://[^/]*[^*?\[]*)/([^/]*[*?\[].*)")
+_listings: contextvars.ContextVar[dict[object, list[Source]]] = contextvars.ContextVar("listings")
 
 
 @overload
@@ -57,7 +59,26 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
     return found
 
 
+@contextlib.contextmanager
+def listing_once() -> Iterator[None]:
+    """Within this, a server is asked only once what lies at each URL."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
 def _files(place: Source) -> list[Source]:
+    if place.path or (known := _listings.get(None)) is None:
+        return _looked_up(place)
+    key = place, place.info, place.label, repr({**place.storage_options})
+    if key not in known:
+        known[key] = _looked_up(place)
+    return known[key]
+
+
+def _looked_up(place: Source) -> list[Source]:
     found = place.resolved()
     if found.info:
         return [found]

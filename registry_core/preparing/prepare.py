@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.io.checksums import digest_of
+from registry_core.io.files import listing_once
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.build import build
@@ -58,7 +59,7 @@ def prepare(
     given = convert(encoders.classes() if classes is None else classes, Classes, "classes")
     if classes:
         check_classes(rows, given)
-    with Workers(workers, executor) as pool:
+    with Workers(workers, executor) as pool, listing_once():
         inputs = Inputs.of(rows, encoders, given, wanted, pool)
         if inputs.identified:
             folder = folder or inputs.cache_folder(inputs.fingerprint)

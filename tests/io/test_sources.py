@@ -386,3 +386,21 @@ def test_a_url_is_never_taken_for_a_folder(tmp_path, monkeypatch, spelt):
     with pytest.raises(rc.ConfigError, match=r"not a URL \(s3://"):
         rc.prepare(rc.problem("rows", train=["a"]), "byte", out=spelt("s3://bucket/x"))
     assert not Path("s3:").exists()
+
+
+def test_one_prepare_lists_a_folder_once_and_the_next_sees_a_new_file(serve, tmp_path):
+    (folder := tmp_path / "remote/text").mkdir(parents=True)
+    (folder / "1.txt").write_text("owl\n")
+    server = serve(folder.parent)
+    problem = rc.problem("text", train=f"{server.url}/text/")
+    rc.io.find_sources(f"{server.url}/text/")
+    one_listing = [request for request in server.requests if request[1] == "/text/"]
+    assert problem.splits == ("train",)
+    server.requests.clear()
+
+    assert len(rc.prepare(problem, "byte", workers=1)["train"]) == 1
+
+    listings = [request for request in server.requests if request[:2] == ("GET", "/text/")]
+    assert listings == [request for request in one_listing if request[0] == "GET"] != []
+    (folder / "2.txt").write_text("moss\n")
+    assert len(rc.prepare(problem, "byte", workers=1)["train"]) == 2
