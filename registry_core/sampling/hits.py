@@ -11,6 +11,8 @@ from registry_core.sampling.frameworks import Array
 from registry_core.sampling.ids import Ids, as_ids
 from registry_core.sampling.sample import Sample
 
+_LOW_BITS = 2**16 - 1
+
 
 class Hits(NamedTuple):
     """The candidate at `positions[i]` is a true id of the example `rows[i]`."""
@@ -33,9 +35,13 @@ def accidental_hits(true_ids: Array, candidates: Array | Sample) -> Hits:
         raise ConfigError(
             f"true_ids must be [B] or [B, T] and candidates [k], not {true.shape} and {ids.shape}."
         )
-    order = np.argsort(ids, kind="stable")
-    starts = np.searchsorted(ids, true.ravel(), "left", order)
-    copies = np.searchsorted(ids, true.ravel(), "right", order) - starts
+    # Only the candidates whose low bits are those of a true id need be sorted.
+    is_near = np.zeros(_LOW_BITS + 1, np.bool_)
+    is_near[true & _LOW_BITS] = True
+    near = np.flatnonzero(is_near.take(ids & _LOW_BITS))
+    order = near[np.argsort(ids[near], kind="stable")]
+    starts = ids[order].searchsorted(true.ravel(), "left")
+    copies = ids[order].searchsorted(true.ravel(), "right") - starts
     rows = np.repeat(np.indices(true.shape)[0].ravel(), copies)
     positions = Ragged.gather(order, starts, copies).values.astype(np.int64)
     return Hits(rows, positions, np.full(len(rows), np.finfo(np.float32).min))

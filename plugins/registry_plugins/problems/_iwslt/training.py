@@ -48,12 +48,10 @@ def read_training(
 
 def _trimmed(lines: rc.Texts) -> tuple[list[str], list[int]]:
     """The trimmed lines, and the numbers of those that are metadata."""
-    # One decoding and one split are several times quicker than a decoding for each line.
-    data = np.insert(lines.array, lines.offsets[1:], 0x0A)
-    rows = str(data.data, "utf-8").split("\n")
-    rows.pop()
-    starts = lines.offsets + np.arange(len(lines.offsets))
-    firsts, lasts = data[starts[:-1]], data[starts[1:] - 2]
+    rows = list(lines)
+    # An empty line is given a neighbour's bytes, at worst for a needless look.
+    data = np.append(lines.array, np.uint8(0))
+    firsts, lasts = data[lines.offsets[:-1]], data[lines.offsets[1:] - 1]
     for row in np.flatnonzero((firsts <= 0x20) | (lasts <= 0x20)).tolist():
         rows[row] = rows[row].strip(_TRIMMED)
     candidates = np.flatnonzero((lasts == ord(">")) | (lasts <= 0x20)).tolist()
