@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # transformers needs tokenizers 0.23, so version 1.0 is tested from a folder of its own.
 TOKENIZERS_1 := .venv/tokenizers-1
+# The peers are large, and the tests must not come to depend on them.
+BENCH := .venv/bench
 
 .PHONY: demo test quick lint docs bench
 
@@ -25,8 +27,8 @@ quick: .venv/installed-dev
 docs: .venv/installed-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
 
-bench: .venv/installed-dev
-	$(BIN)/python benchmarks/all.py
+bench: $(BENCH)/installed
+	$(BENCH)/bin/python benchmarks/all.py '$(ROWS)'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -52,4 +54,9 @@ $(BIN)/python:
 
 $(TOKENIZERS_1)/installed: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) "tokenizers>=1,<2"
+	touch $@
+
+$(BENCH)/installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/python -m pip install --quiet --editable ".[bench]"
 	touch $@

@@ -4,13 +4,14 @@
     python benchmarks/all.py [PATTERN]
 
 PATTERN is a regular expression that picks rows by name, such as 'export.*large'. The rows are in
-features.py, and their inputs in inputs.py. Each time is the least CPU time of a few runs on one
+features/, and their inputs in inputs.py. Each time is the least CPU time of a few runs on one
 thread. In a row marked "command", both sides are whole processes.
 """
 
 import argparse
 import collections
 import functools
+import gc
 import logging
 import math
 import os
@@ -18,9 +19,10 @@ import pickle
 import re
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
-from harness import ONE_THREAD, cpu_seconds, run
+from harness import ENVIRONMENT, cpu_seconds, run
 
 SIZES = {"small": 1000, "large": 100_000}  # In lines.
 SECONDS_A_SIDE, LONG_RUN, MOST_RUNS = 0.1, 1.5, 30
@@ -66,10 +68,13 @@ def measure(name, feature, inputs):
     import registry_core as rc
 
     try:
-        sides = feature(inputs)
-        sides = as_commands(sides) if name.endswith(", command") else sides
-        sides.pop("command", None)
-        times = race(sides, inputs)
+        with inputs.for_this_row:
+            sides = feature(inputs)
+            sides = as_commands(sides) if name.endswith(", command") else sides
+            sides.pop("command", None)
+            gc.collect()
+            gc.freeze()  # Or a side that makes objects would pay for those of earlier rows.
+            times = race(sides, inputs)
     except (ModuleNotFoundError, rc.DownloadError) as error:
         return math.inf, f"skipped | {error}"
     absent = ", ".join(peer for peer in sides if peer not in times)
@@ -89,9 +94,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pattern", nargs="?", default="")
     pattern = parser.parse_args().pattern
-    os.environ.update(ONE_THREAD)  # Before NumPy and the peers are imported.
+    os.environ.update(ENVIRONMENT)  # Before NumPy and the peers are imported.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
     import features
     import inputs
 

@@ -25,7 +25,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import ONE_THREAD, best_seconds, cpu_seconds, report, run
+from harness import ENVIRONMENT, best_seconds, cpu_seconds, report, run
 from huggingface_hub import hf_hub_download
 
 import registry_core as rc
@@ -208,7 +208,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     parser.add_argument("--full", action="store_true", help="run the peers on the large text too")
     arguments = parser.parse_args()
-    os.environ.update(ONE_THREAD)
+    os.environ.update(ENVIRONMENT)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     rc.encoder("t5").encode("")  # Downloads the model.
     with tempfile.TemporaryDirectory() as scratch:

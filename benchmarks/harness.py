@@ -12,7 +12,11 @@ from typing import NamedTuple
 
 import psutil
 
-ONE_THREAD = {
+# One thread a side, and no peer that reports its use to a server.
+ENVIRONMENT = {
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "OMP_NUM_THREADS": "1",
     "RAYON_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",

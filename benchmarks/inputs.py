@@ -4,12 +4,14 @@ The text is LM1B's held-out files, if REGISTRY_CORE_TEST_DATA names a folder tha
 otherwise the distinct lines of installed Python source. Neither repeats.
 """
 
+import contextlib
 import csv
 import functools
 import gzip
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -42,6 +44,7 @@ class Inputs:
     def __init__(self, folder, size):
         self.folder, self.size, self.out = folder, size, folder / "out"
         self.is_large, self.encoders = size > 10_000, {}
+        self.for_this_row = contextlib.ExitStack()
         folder.mkdir()
 
     def reset(self):
@@ -50,6 +53,9 @@ class Inputs:
         self.out.mkdir()
         for file in self.folder.glob("a.*"):
             file.touch()
+
+    def new_folder(self, name):
+        return Path(tempfile.mkdtemp(prefix=name.partition("/")[0], dir=self.folder))
 
     @functools.cached_property
     def lines(self):
@@ -100,6 +106,8 @@ class Inputs:
                 return ['<srcset><doc docid="a">', *segments, "</doc></srcset>"]
             case ".paragraphs":
                 return (line + "\n" * (n % 5 == 4) for n, line in enumerate(self.lines))
+            case ".stories":
+                return (x + "\n<|endoftext|>" * (n % 5 == 4) for n, x in enumerate(self.lines))
             case ".valid":
                 return self.lines[::50]
             case ".twentieth":

@@ -40,6 +40,38 @@ def aligned(path):
             yield {"source": source[:-1], "target": target[:-1]}
 
 
+def stories(path):
+    return ({"text": text} for text in path.read_text("utf-8").split("\n<|endoftext|>\n"))
+
+
+def talks(path):
+    with opened(path) as sources, opened(path) as targets:
+        for source, target in zip(sources, targets, strict=True):
+            if not source.startswith("<"):
+                yield {"source": source.strip(), "target": target.strip()}
+
+
+def cleaned(paths, known):
+    for row in itertools.chain.from_iterable(map(lines, paths)):
+        yield {"text": " ".join([word if word in known else "UNK" for word in row["text"].split()])}
+
+
+def remote_lines(url, options):
+    import fsspec
+
+    with fsspec.open(url, "rt", encoding="utf-8", **options) as file:
+        for line in file:
+            yield {"text": line[:-1]}
+
+
+def shuffled(path):
+    import random
+
+    rows = list(lines(path))
+    random.Random(0).shuffle(rows)
+    return rows
+
+
 def json_lines(path):
     from msgspec.json import decode
 
@@ -300,6 +332,38 @@ def list_plugins():
     print(importlib.metadata.entry_points(group="registry_core.problems").names)
 
 
+def load_plugins():
+    import importlib.metadata
+
+    for each in importlib.metadata.distribution("registry-core").entry_points:
+        print(each.name, each.group.startswith("registry_core.") and each.load())
+
+
+def disk_usage(folder):
+    for entry in folder.glob("*/*"):
+        print(entry.name, sum(file.stat().st_size for file in entry.rglob("*")))
+
+
+def tabulate_runs(folder):
+    import tomllib
+
+    for results in folder.rglob("results.json"):
+        settings = tomllib.loads(results.with_name("resolved.toml").read_text("utf-8"))
+        print(settings, json.loads(results.read_bytes()))
+
+
+def copy_folder(source, target):
+    import shutil
+
+    shutil.copytree(source, target)
+
+
+def run_pytest(file):
+    import pytest
+
+    assert not pytest.main([str(file), "-p", "no:cacheprovider", "--noconftest"])
+
+
 def describe(folder):
     ids, offsets = load(folder)
     print(len(offsets) - 1, len(ids))
@@ -317,9 +381,11 @@ def verify(folder):
             print(hashlib.sha256(path.read_bytes()).hexdigest())
 
 
-def run_with_hydra(folder):
+def run_with_hydra(folder, runs=1):
+    """As Hydra's own sweeps do, it takes all the runs in one process."""
     import hydra
 
     with hydra.initialize_config_dir(str(folder), version_base=None):
-        hydra.compose(overrides=["+steps=1"])
-    describe(folder)
+        for run in range(runs):
+            hydra.compose(overrides=[f"+steps={run}"])
+            describe(folder)

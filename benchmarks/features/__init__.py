@@ -1,0 +1,20 @@
+"""The rows of all.py: each public feature, and its peers.
+
+A feature takes the inputs, does whatever is not to be timed, and returns the calls that are: under
+"ours", and under each peer's name. "command" has the arguments of `registry-core` for the same job.
+"""
+
+from features import (  # noqa: F401
+    batching,
+    commands,
+    corpora,
+    encoding,
+    exporting,
+    reading,
+    remote,
+    sampling,
+    trainers,
+)
+from features.rows import FEATURES, WITHOUT_INPUT
+
+__all__ = ["FEATURES", "WITHOUT_INPUT"]

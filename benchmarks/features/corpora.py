@@ -1,0 +1,46 @@
+"""The corpora that are known by name, read from files in their layouts that hold our text."""
+
+import plain
+
+import registry_core as rc
+from features.rows import feature, served
+
+LM1B = "training-monolingual.tokenized.shuffled/news.en-{:05d}-of-00100"
+# The names of each one's training files, and a loop that reads them.
+CORPORA = {
+    "wikitext2": (["wiki.train.tokens"], plain.lines),
+    "ptb": (["ptb.train.txt"], plain.lines),
+    "tinystories": (["TinyStoriesV2-GPT4-train.txt"], plain.stories),
+    "multi30k/de-en": (["train.de", "train.en"], plain.aligned),
+    "iwslt2015/en-vi": (["train.en", "train.vi"], plain.aligned),
+    "iwslt2017/de-en": (["train.tags.de-en.de", "train.tags.de-en.en"], plain.talks),
+}
+
+
+@feature("examples of {}", CORPORA)
+def named(name, given):
+    files, loop = CORPORA[name]
+    text = given.file("a.stories" if loop is plain.stories else "a.txt")
+    folder = given.new_folder(name)
+    for file in files:
+        (folder / file).write_bytes(text.read_bytes())
+    return {
+        "ours": served(rc.problem(name, path=folder).examples, "train"),
+        "a loop": served(loop, folder / files[0]),
+    }
+
+
+@feature("examples of lm1b/subword")
+def lm1b(given):
+    """The text is dealt out to the corpus's 99 training files. Both sides keep the word list."""
+    folder = given.new_folder("lm1b")
+    files = [folder / LM1B.format(number) for number in range(1, 100)]
+    files[0].parent.mkdir()
+    for number, file in enumerate(files):
+        file.write_bytes("".join(f"{line}\n" for line in given.lines[number::99]).encode())
+    problem = rc.problem("lm1b/subword", path=folder, vocab=given.word_list)
+    known = set(given.word_list.read_text("utf-8").split())
+    return {
+        "ours": served(problem.examples, "train"),
+        "a loop": served(plain.cleaned, files, known),
+    }
