@@ -17,7 +17,7 @@ from registry_core.experiment.batches import with_batch_changes
 from registry_core.experiment.components import SamplerTable
 from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, read_dict
-from registry_core.experiment.params import record_params
+from registry_core.experiment.params import record_params, refuse_withheld
 from registry_core.experiment.resolved import require_recorded_ids, resolve
 from registry_core.experiment.resolved_file import claim, identity
 from registry_core.experiment.results import save_results, tracking
@@ -192,6 +192,7 @@ class Experiment:
         What the target returns is returned, and saved as results.json if it is a dict.
         """
         self.check()
+        refuse_withheld(self.params)
         self.sampler  # noqa: B018 - a bad sampler should leave no folder behind.
         log.info("This run's folder is %s", self.out)
         with tracking(self.out):

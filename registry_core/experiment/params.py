@@ -1,15 +1,43 @@
-"""Record the values that `params_as` gave a run, defaults included."""
+"""Record a run's params without their credentials, and those that `params_as` gave it."""
 
 import contextlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError, Error, quote
 from registry_core.experiment.results import as_json, read_json, write_json
 from registry_core.io.outputs import PARAMS
+from registry_core.io.sources import StorageOptions
+from registry_core.io.urls import is_url, with_credentials_as
 from registry_core.registry.components import plain
-from registry_core.registry.options import option_values
+from registry_core.registry.options import leaves, option_values
+
+WITHHELD = "<withheld>"
+
+
+def without_credentials(value: Any, key: str = "") -> Any:
+    """A param as it may be written down."""
+    if key == "storage_options" and isinstance(value, dict):
+        public = StorageOptions(value).to_option()
+        return {name: public.get(name, WITHHELD) for name in value}
+    if isinstance(value, dict):
+        return {name: without_credentials(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_credentials, value))
+    return (
+        with_credentials_as(WITHHELD, value) if isinstance(value, str) and is_url(value) else value
+    )
+
+
+def refuse_withheld(params: Mapping[str, Any]) -> None:
+    for key, value in params.items():
+        if any(isinstance(each, str) and WITHHELD in each for each in leaves(value)):
+            raise ConfigError(
+                f"params.{key} had credentials, which are not recorded. Give it again, as in "
+                f"--set params.{key}=VALUE."
+            )
 
 
 def record_params(out: Path, params: object) -> None:
@@ -18,7 +46,7 @@ def record_params(out: Path, params: object) -> None:
     for key, value in option_values(params).items():
         with contextlib.suppress(TypeError, Error):  # A default that JSON cannot hold is code.
             values[key] = plain(value)
-    values, before = as_json(values), read_json(path)
+    values, before = map(without_credentials, (as_json(values), read_json(path)))
     for key in values.keys() & before.keys():
         if json.dumps(values[key], sort_keys=True) != json.dumps(before[key], sort_keys=True):
             raise ConfigError(

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from registry_core.errors import ConfigError, DataError
+from registry_core.experiment.params import without_credentials
 from registry_core.io.atomic import atomic_write
 from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import RESOLVED, RUN_RECORDS
@@ -86,11 +87,11 @@ def without_incidental(tables: Tables) -> Tables:
 
 def claim(out: Path, tables: Tables) -> None:
     """Write the resolved config into `out`, unless another run's is there."""
-    path = out / RESOLVED
+    path, tables = out / RESOLVED, _recordable(tables)
     if path.exists():
         theirs: dict[str, str] = {}
         with contextlib.suppress(ValueError, TypeError):
-            theirs = deciding(read_resolved(out))
+            theirs = deciding(_recordable(read_resolved(out)))
         ours = deciding(tables)
         if changed := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
             raise ConfigError(
@@ -113,6 +114,10 @@ def claim(out: Path, tables: Tables) -> None:
 
 def read_resolved(out: Path) -> Tables:
     return parse_config((out / RESOLVED).read_text(encoding="utf-8"), out / RESOLVED)
+
+
+def _recordable(tables: Tables) -> Tables:
+    return {k: without_credentials(t) if k == "params" else t for k, t in tables.items()}
 
 
 def _dumps(tables: Tables) -> str:

@@ -32,3 +32,16 @@ def lasting_part(url: str) -> str:
     return "&".join(
         [redact(url), *(p for p in pairs if not _SIGNING.fullmatch(p.partition("=")[0]))]
     )
+
+
+def with_credentials_as(marker: str, url: str) -> str:
+    """`url` with `marker` for its password and signature. The rest of its query stays."""
+    base, query = split_query(url)
+    pairs = (pair.partition("=") for pair in query[1:].split("&"))
+    kept = (
+        name + sign + (marker if value and _SIGNING.fullmatch(name) else value)
+        for name, sign, value in pairs
+    )
+    if (plain := redact(base)) != base:
+        plain = plain.replace("://", f"://{marker}@", 1)
+    return plain + query[:1] + "&".join(kept)

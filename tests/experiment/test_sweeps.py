@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 
@@ -303,8 +304,8 @@ def test_the_plot_has_a_line_for_each_choice_of_the_other_settings(runs, cli, tm
 
 
 def test_a_sweep_shows_no_credentials(config, cli):
-    url = "https://owl:SECRET@localhost/a.txt?token=SECRET"
-    swept = f'params.url="{url}1","{url}2"'
+    url = "https://owl:SECRET@localhost/{}.txt?token=SECRET".format
+    swept = f'params.url="{url("b")}","{url("a")}"'
 
     ran = cli("run", config, "--sweep", swept, "--sweep", "params.storage_options.key=SECRET")
     listed = cli("runs", config.parent / "runs", "--json")
@@ -313,6 +314,30 @@ def test_a_sweep_shows_no_credentials(config, cli):
     assert "[2/2] params.url='https://localhost/a.txt'" in ran.stderr
     assert "localhost/a.txt" in listed.stdout and "With problem.storage_options" in refused.stderr
     assert "SECRET" not in ran.output + listed.output + refused.output
+
+
+def test_a_run_records_no_credentials_of_its_params_and_asks_for_them_again(config, cli):
+    secrets = [
+        "params.url=https://owl:SECRET@localhost/a.txt?page=2&token=SECRET",
+        'params.storage_options={key="SECRET", anon=true}',
+    ]
+    run = rc.Experiment.from_file(config, secrets)
+    params = attrs.make_class(
+        "Params", {"url": attrs.field(type=str), "storage_options": attrs.field(type=dict)}
+    )
+    assert "token=SECRET" in run.params_as(params).url
+    run.run()
+
+    recorded = rc.Experiment.from_file(run.out / "resolved.toml")
+
+    assert not [file for file in run.out.iterdir() if b"SECRET" in file.read_bytes()]
+    assert recorded.params == {
+        "url": "https://<withheld>@localhost/a.txt?page=2&token=<withheld>",
+        "storage_options": {"key": "<withheld>", "anon": True},
+    }
+    with pytest.raises(rc.ConfigError, match=r"params\.url had credentials"):
+        recorded.run()
+    assert rc.Experiment.from_file(run.out / "resolved.toml", secrets).out == run.out
 
 
 @pytest.mark.parametrize("key", ["encoder", "encoders.text"])
