@@ -1,6 +1,6 @@
 """Time each encoder beside its peers: CPU time on one core, from cold.
 
-    pip install psutil datasets datatrove gigatoken
+    pip install ".[bench]"
     pip install --no-deps --target tokenizers-1 "tokenizers>=1"
     python benchmarks/encoders.py NEWS --tokenizers-1 tokenizers-1 [--cjk FILE] [--only GROUP...]
 
@@ -8,8 +8,8 @@ NEWS is the folder of LM1B's held-out files (42 MB), which do not repeat. "Large
 times over, so it does. "Code" is 30 MB of installed Python source, one file a row of JSON Lines.
 FILE is Chinese and Japanese text, such as Debian's manpages-zh and manpages-ja, unpacked.
 
-Ours is the whole `prepare` command. A peer is a script of encoder_peers.py. Unless --full is given,
-a peer's time on "large" is worked out from its times on news and on ten lines, and marked with ~.
+Ours is the whole `prepare` command. A peer is a script of encoder_peers.py. It all takes about 25
+minutes, most of them for the peers on "large".
 """
 
 import argparse
@@ -36,13 +36,13 @@ MODELS = {
     "XLM-R": "FacebookAI/xlm-roberta-base",
 }
 CODE_BYTES, REPEATS_IN_LARGE = 30_000_000, 10
-# A row is timed again, up to five times, until this much time has passed.
-SECONDS_A_ROW = 10
+# A row is timed again, up to so many times, until this much time has passed.
+MOST_TURNS, SECONDS_A_ROW = 7, 30
 
 
 class Bench:
     def __init__(self, arguments, scratch):
-        self.arguments, self.scratch, self._times = arguments, scratch, {}
+        self.arguments, self.scratch = arguments, scratch
         self.versions = {"0.23": None}
         if arguments.tokenizers_1:
             self.versions["1.0"] = arguments.tokenizers_1.absolute()
@@ -77,28 +77,20 @@ class Bench:
         options = ["--path", self.file(name), "--encoder", *encoder, "--workers", 1, "--out"]
         return self.cpu_time(version, "-m", "registry_core", "prepare", "text", *options)
 
-    def theirs(self, peer, version, model, name, again=True):
-        """The least time so far."""
-        times = self._times.setdefault((peer, version, model, name), [])
-        if again or not times:
-            script = Path(__file__).with_name("encoder_peers.py")
-            times.append(self.cpu_time(version, script, peer, model_file(model), self.file(name)))
-        return min(times)
+    def theirs(self, peer, version, model, name):
+        script = Path(__file__).with_name("encoder_peers.py")
+        return self.cpu_time(version, script, peer, model_file(model), self.file(name))
 
     def compare(self, peer, version, model, name, target, ours_on=None):
-        theirs = functools.partial(self.theirs, peer, version, model)
-        estimated, times = name == "large.txt" and not self.arguments.full, []
-        until = time.monotonic() + SECONDS_A_ROW
-        while len(times) < 5 and time.monotonic() < until:  # In turns, to meet the same load.
-            times.append(self.ours(ours_on or version, model, name))
-            if estimated:
-                start = theirs("ten.txt", again=False)
-                other = start + REPEATS_IN_LARGE * (theirs("news.txt", again=False) - start)
-            else:
-                other = theirs(name)
-        own = min(times)
+        ours, theirs, until = [], [], time.monotonic() + SECONDS_A_ROW
+        while (
+            len(ours) < MOST_TURNS and time.monotonic() < until
+        ):  # In turns, to meet the same load.
+            ours.append(self.ours(ours_on or version, model, name))
+            theirs.append(self.theirs(peer, version, model, name))
+        own, other = min(ours), min(theirs)
         label = f"{peer} {version}" if peer in ("tokenizers", "datasets", "datatrove") else peer
-        result = f"{own:.2f} s against {'~' * estimated}{other:.2f} s: {other / own:.2f}x"
+        result = f"{own:.2f} s against {other:.2f} s: {other / own:.2f}x"
         report(f"prepare {name}, {model}, against {label}", result, target)
 
 
@@ -206,7 +198,6 @@ def main():
     parser.add_argument("--tokenizers-1", type=Path, help="a folder that holds tokenizers 1.0")
     parser.add_argument("--cjk", type=Path)
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
-    parser.add_argument("--full", action="store_true", help="run the peers on the large text too")
     arguments = parser.parse_args()
     os.environ.update(ENVIRONMENT)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.

@@ -136,7 +136,8 @@ class EncoderContract(Contract[Encoder]):
 
     def test_decode_rows_equals_decode(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
-        for rows in (self._rows(encoder), self._rows(encoder) * 100, [], [[]]):
+        cases: list[list[list[int]]] = [self._rows(encoder), self._rows(encoder) * 100, [], [[]]]
+        for rows in cases:
             require(
                 encoder.decode_rows(Ragged.from_rows(rows)) == list(map(encoder.decode, rows)),
                 "decode_rows must return a list of what decode gives for each row, empty ones "

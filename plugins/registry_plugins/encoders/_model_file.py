@@ -52,7 +52,9 @@ def parse(proto: bytes) -> Model:
 def _piece(message: bytes) -> Piece:
     # Nearly all have a short text and a score, and nothing else.
     is_usual = _USUAL_PIECE.fullmatch(message) and message[1] == len(message) - 7
-    fields = {1: message[2:-5], 2: message[-4:]} if is_usual else dict(_fields(message))
+    fields: dict[int, Any] = (
+        {1: message[2:-5], 2: message[-4:]} if is_usual else dict(_fields(message))
+    )
     (score,) = struct.unpack("<f", fields.get(2, bytes(4)))
     return Piece(fields[1].decode(errors="replace"), score, fields.get(3, NORMAL))
 

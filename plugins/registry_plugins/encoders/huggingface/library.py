@@ -28,6 +28,7 @@ class Tokenizer:
         inner, options = self._library.Tokenizer.from_str(definition), {"add_special_tokens": False}
         if self._is_old:
             inner.encode_special_tokens = True
+            inner.post_processor = None  # With templates off, it would only trim offsets.
             self.added_tokens: dict[int, Any] = inner.get_added_tokens_decoder()
         else:
             inner, options["encode_special_tokens"] = inner.compile(), True
