@@ -1,6 +1,6 @@
-"""Prepare LM1B beside Tensor2Tensor and other tokenizers.
+"""Prepare LM1B beside Tensor2Tensor.
 
-    pip install psutil six ".[tokenizers]" gigatoken && pip install --no-deps tensor2tensor==1.15.7
+    pip install psutil six && pip install --no-deps tensor2tensor==1.15.7
     python benchmarks/lm1b.py CORPUS SMALL_CORPUS
 
 Each argument is a folder that holds the unpacked benchmark and its word list; the second has about
@@ -11,7 +11,6 @@ import argparse
 import collections
 import importlib.util
 import itertools
-import os
 import random
 import string
 import sys
@@ -23,7 +22,7 @@ from harness import best_of, measure, registry_core, report
 
 import registry_core as rc
 
-PEER_FILES = 3  # The peers are timed on this many training files, as a rate.
+PEER_FILES = 3  # Tensor2Tensor is timed on this many training files, as a rate.
 
 
 def load_tensor2tensor():
@@ -75,31 +74,6 @@ def tensor2tensor_rate(problem, vocab, lines, t2t_encoder):
 
     loop()  # Warms its cache.
     return megabytes(lines) / best_of(2, loop)
-
-
-def other_peers(lines, scratch):
-    """Each with a vocabulary of its own kind, on one core, encoding only."""
-    os.environ["RAYON_NUM_THREADS"] = "1"
-    import gigatoken
-    import huggingface_hub
-    import sentencepiece
-    import tokenizers
-
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines[:63_000]),
-        model_prefix=str(scratch / "peer"),
-        vocab_size=29_362,
-        minloglevel=2,
-    )
-    unigram = sentencepiece.SentencePieceProcessor(str(scratch / "peer.model"))
-    tokenizers.set_max_threads(1)
-    file = huggingface_hub.hf_hub_download("openai-community/gpt2", "tokenizer.json")
-    gpt2, giga = tokenizers.Tokenizer.from_file(file).compile(), gigatoken.Tokenizer(file)
-    return {
-        "sentencepiece (unigram)": lambda: unigram.encode(lines, num_threads=1),
-        "tokenizers (GPT-2)": lambda: gpt2.encode_batch(lines),
-        "gigatoken (GPT-2)": lambda: giga.encode_batch(lines),
-    }
 
 
 def long_lines():
@@ -159,11 +133,6 @@ def main():
         report("two workers against one", f"{one.seconds / two.seconds:.2f}x", "1.5x")
         result = f"{two.peak_mb:.0f} MB; {small.peak_mb:.0f} MB on the small corpus"
         report("peak memory of a worker", result, "under 1 GB, and flat")
-
-        texts = rc.Texts.of(lines)
-        peers = {"subword": lambda: encoder.encode_batch(texts), **other_peers(lines, scratch)}
-        for name, encode in peers.items():
-            report(f"encoding alone: {name}", f"{megabytes(lines) / best_of(3, encode):.1f} MB/s")
 
     learning(problem, t2t_tokenizer, t2t_encoder)
     long_lines()
