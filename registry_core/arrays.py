@@ -23,6 +23,7 @@ from registry_core.errors import DataError, quote
 Ints = npt.NDArray[np.integer[Any]]
 Offsets = npt.NDArray[np.int64]
 
+_MANY_ROWS = 2**12
 _SURROGATE_START = b"\xed"
 
 
@@ -108,8 +109,15 @@ class Ragged:
     def gather(cls, values: Ints, starts: Ints, lengths: Ints) -> Ragged:
         """Rows copied out of `values`, each from its start and of its length."""
         offsets = offsets_of(lengths)
-        places = np.repeat(starts - offsets[:-1], lengths)
-        places += np.arange(len(places))
+        shifts = starts - offsets[:-1]
+        if _MANY_ROWS < len(shifts) > offsets[-1] // 3 and lengths.all():
+            # For rows of an id or two, summing the steps between places is quicker than `repeat`.
+            places = np.ones(offsets[-1], np.int64)
+            places[0], places[offsets[1:-1]] = shifts[0], np.diff(shifts) + 1
+            np.cumsum(places, out=places)
+        else:
+            places = np.repeat(shifts, lengths)
+            places += np.arange(len(places))
         return cls(values.take(places), offsets)
 
     @property

@@ -73,8 +73,7 @@ class WordCache:
         words = self._split(texts) if self._pause < 0 else None
         if words is None or size >= _LONGEST_MEAN_WORD * len(words.starts):
             return self._tokenize(texts)
-        rows, longest = self._look_up(texts, words)
-        doubtful = np.flatnonzero(longest < (rows.lengths if self._longest_row else 1))
+        rows, doubtful = self._look_up(texts, words)
         if len(doubtful):
             whole = texts.take(doubtful)
             rows = rows.replacing(doubtful, self._tokenize(whole))
@@ -86,20 +85,26 @@ class WordCache:
         return rows
 
     def _look_up(self, texts: Texts, words: Spans) -> tuple[Ragged, Ints]:
-        """The rows, and how long each may be. One row may be many megabytes, so go in slices."""
-        slices, entries = [], np.empty(len(words.starts), np.int64)
-        for first in range(0, len(entries), _WORDS_AT_ONCE):
+        """The rows, and those in doubt. One row may be many megabytes, so go in slices."""
+        slices, entries = [], []
+        for first in range(0, len(words.starts), _WORDS_AT_ONCE):
             if len(self._table) > _MOST_WORDS or self._bytes_held > _MOST_BYTES:
                 self._forget()
             here = slice(first, first + _WORDS_AT_ONCE)
             some = Spans(words.starts[here], words.ends[here], words.offsets)
-            entries[here] = found = self._table.find_or_add(texts, some, self._remember)
+            entries.append(found := self._table.find_or_add(texts, some, self._remember))
             slices.append(Ragged.gather(self._ids, found >> 16 & 0xFFFFFFFF, found & 0xFFFF))
         by_word = Ragged.concatenate(slices)
-        longest = np.full(len(texts), _LONGEST_ROW)
-        filled = np.flatnonzero(np.diff(words.offsets))
-        longest[filled] = np.minimum.reduceat(entries, words.offsets[filled]) >> 48
-        return Ragged(by_word.values, by_word.offsets[words.offsets]), np.maximum(longest, 0)
+        rows = Ragged(by_word.values, by_word.offsets[words.offsets])
+        needed = rows.lengths if self._longest_row else np.ones(len(rows), np.int64)
+        # Few words are in doubt even in the longest row, so only those are looked at.
+        bound = min(int(needed.max()), _LONGEST_ROW)
+        doubtful = needed > _LONGEST_ROW
+        for number, found in enumerate(entries):
+            places = np.flatnonzero(found < bound << 48)
+            at = words.offsets.searchsorted(places + number * _WORDS_AT_ONCE, "right") - 1
+            doubtful[at[found[places] >> 48 < needed[at]]] = True
+        return rows, np.flatnonzero(doubtful)
 
     def _remember(self, words: Texts) -> Ints:
         """Store the ids of new words, and return their entries."""
