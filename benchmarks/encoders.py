@@ -19,6 +19,7 @@ import itertools
 import json
 import os
 import shutil
+import statistics
 import sys
 import sysconfig
 import tempfile
@@ -37,7 +38,7 @@ MODELS = {
 }
 CODE_BYTES, REPEATS_IN_LARGE = 30_000_000, 10
 # A row is timed again, up to so many times, until this much time has passed.
-MOST_TURNS, SECONDS_A_ROW = 7, 30
+LEAST_TURNS, MOST_TURNS, SECONDS_A_ROW = 3, 7, 20
 
 
 class Bench:
@@ -88,7 +89,9 @@ class Bench:
         ):  # In turns, to meet the same load.
             ours.append(self.ours(ours_on or version, model, name))
             theirs.append(self.theirs(peer, version, model, name))
-        own, other = min(ours), min(theirs)
+        while len(ours) < LEAST_TURNS:  # A slow peer's one run is long enough to even out noise.
+            ours.append(self.ours(ours_on or version, model, name))
+        own, other = statistics.median(ours), statistics.median(theirs)
         label = f"{peer} {version}" if peer in ("tokenizers", "datasets", "datatrove") else peer
         result = f"{own:.2f} s against {other:.2f} s: {other / own:.2f}x"
         report(f"prepare {name}, {model}, against {label}", result, target)

@@ -103,9 +103,7 @@ def main():
     arguments = parser.parse_args()
     t2t_tokenizer, t2t_encoder = load_tensor2tensor()
     problem = rc.problem("lm1b/subword", path=arguments.corpus)
-    size = (
-        sum(file.size for split in problem.splits for file in problem.parts(split)) / 1e6
-    )
+    size = sum(file.size for split in problem.splits for file in problem.parts(split)) / 1e6
     files = problem.parts("train")[:PEER_FILES]
     lines = [line for file in files for block in rc.read_lines(file) for line in block]
 

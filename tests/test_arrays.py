@@ -62,3 +62,13 @@ def test_texts_are_concatenated(pieces):
     joined = rc.Texts.concatenate(list(map(rc.Texts.of, pieces)))
 
     assert list(joined) == [text for piece in pieces for text in piece]
+
+
+@pytest.mark.parametrize("shortest", [0, 1])
+def test_many_short_rows_are_gathered(shortest):
+    rng = np.random.default_rng(0)
+    starts, lengths = rng.integers(90, size=5000), rng.integers(shortest, 4, size=5000)
+
+    rows = rc.Ragged.gather(np.arange(100), starts, lengths)
+
+    assert rows.tolist() == [list(range(a, a + n)) for a, n in zip(starts, lengths, strict=True)]

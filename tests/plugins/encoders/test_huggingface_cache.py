@@ -126,11 +126,37 @@ def test_other_settings_keep_their_ids(name, change, is_cached, tmp_path):
     check(definition, tmp_path, reserved=True)
 
 
-@pytest.mark.parametrize("name", [GPT2, SMOL])
-def test_new_words_that_go_as_running_text_keep_their_ids(name, tmp_path):
-    (tmp_path / "tokenizer.json").write_text(json.dumps(definition_of(name)))
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        (GPT2, {}),
+        (SMOL, {}),
+        ("google-bert/bert-base-uncased", {}),
+        ("FacebookAI/xlm-roberta-base", {}),
+        (T5, {}),
+        (T5, {"pre_tokenizer": metaspace("first")}),
+        (T5, {"pre_tokenizer": metaspace("never")}),
+    ],
+)
+def test_new_words_that_go_as_running_text_keep_their_ids(name, change, tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(definition_of(name) | change))
     encoder, rng = rc.encoder("huggingface", tokenizer=tmp_path), random.Random(0)
-    parts = [*"ab'sT019.,-<|>", "the", "'re", "é", "<|endoftext|>", " ", "\n"]
-    texts = [" " + "".join(rng.choices(parts, k=rng.randrange(5))) for _ in range(20_000)]
+    parts = [
+        *"abq'sTX09.,-<{#",
+        "the",
+        "ing",
+        "'re",
+        "é",
+        "<|endoftext|>",
+        "</s>",
+        "x" * 60,
+        " ",
+        "\n",
+    ]
+    texts = [
+        rng.choice(["", " ", "a "]) + "".join(rng.choices(parts, k=rng.randrange(5)))
+        for _ in range(10_000)
+    ]
 
+    assert encoder._encoder._running_text
     assert encoder.encode_batch(texts).tolist() == list(map(encoder.encode, texts))

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface.definition import Definition, steps
@@ -35,7 +34,7 @@ _PATTERNS = [
     for digits in (r"\p{N}{1,3}", r"\p{N}")
 ]
 _LONE_SPACE = re.compile(r"(?<!\s)\s(?!\s)")
-_PRINTABLE = bytes(range(ord("!"), ord("~") + 1))
+PRINTABLE = bytes(range(ord("!"), ord("~") + 1))
 # The first bytes of U+00C0 to U+05FF, from Latin to Hebrew, which hold no space and no digit.
 _LETTERS = bytes(range(0xC3, 0xD8))
 
@@ -68,7 +67,9 @@ def is_byte_level(definition: Definition) -> bool:
         _first_splitter(definition) in ("ByteLevel", "Split")
         and all(step["type"] == "NFC" for step in steps(definition.get("normalizer")))
         and not any(step.get("add_prefix_space") for step in splitters)
-        and not any(t["lstrip"] or re.search(r"\s", t["content"]) for t in _matched(definition))
+        and not any(
+            t["lstrip"] or re.search(r"\s", t["content"]) for t in matched_tokens(definition)
+        )
     )
 
 
@@ -79,26 +80,15 @@ def finer_split(definition: Definition) -> Callable[[rc.Texts], rc.Spans]:
     """
     # Before a digit or an added token, a run of spaces may stay whole.
     kept_apart = b"0123456789" + bytes(
-        token["content"].encode()[0] for token in _matched(definition)
+        token["content"].encode()[0] for token in matched_tokens(definition)
     )
-    word_starts = (_PRINTABLE + _LETTERS).translate(None, kept_apart)
+    word_starts = (PRINTABLE + _LETTERS).translate(None, kept_apart)
     # In Llama 3's pattern, punctuation takes the line breaks after it.
     spaces = b" \n" if _first_splitter(definition) == "ByteLevel" else b" "
     # Each byte becomes four bits, one for each kind.
-    kinds = (b" ", word_starts, spaces, _PRINTABLE)
+    kinds = (b" ", word_starts, spaces, PRINTABLE)
     table = bytes(sum((b in kind) << bit for bit, kind in enumerate(kinds)) for b in range(256))
     return functools.partial(_split, table=table)
-
-
-def is_spaced_word(texts: rc.Texts) -> npt.NDArray[np.bool_]:
-    """Which rows are a space and then only printable ASCII, so that any two may be joined."""
-    rows = np.flatnonzero(texts.lengths > 1)
-    is_spaced = np.zeros(len(texts), np.bool_)
-    is_spaced[rows] = texts.array[texts.offsets[rows]] == ord(" ")
-    is_odd = texts.array - ord("!") > ord("~") - ord("!")
-    is_odd[texts.offsets[rows]] = False
-    is_spaced[rc.Ragged(texts.array, texts.offsets).rows_where(is_odd)] = False
-    return is_spaced
 
 
 def _first_splitter(definition: Definition) -> str | None:
@@ -106,7 +96,8 @@ def _first_splitter(definition: Definition) -> str | None:
     return next((kind for kind in kinds if kind != "Digits"), None)
 
 
-def _matched(definition: Definition) -> list[dict[str, Any]]:
+def matched_tokens(definition: Definition) -> list[dict[str, Any]]:
+    """The added tokens that are looked for in texts."""
     return [token for token in definition.get("added_tokens") or () if not token["special"]]
 
 

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting, definition
 from registry_plugins.encoders.huggingface.definition import Definition
 from registry_plugins.encoders.huggingface.library import Tokenizer, compiled
+from registry_plugins.encoders.huggingface.running_text import RunningText, marking_of
 
-_FEWEST_JOINED, _WORDS_A_TEXT = 100, 64
+_FEWEST_JOINED = 100
 
 
 class TextEncoder:
@@ -35,12 +35,13 @@ class TextEncoder:
         separator = cutting.separator(tokenizer)
         self._separator = self._library.token_to_id(separator) if separator else None
         self._encode_with_cache: Callable[[rc.Texts], rc.Ragged] = self._encode
-        keep = cutting.keeps_spaces(tokenizer)
-        self._is_byte_level = keep is not None and cutting.is_byte_level(tokenizer)
-        if keep is not None:
-            split = cutting.finer_split(tokenizer) if self._is_byte_level else None
+        self._running_text: RunningText | None = None
+        if (keep := cutting.keeps_spaces(tokenizer)) is not None:
+            split = cutting.finer_split(tokenizer) if cutting.is_byte_level(tokenizer) else None
             cache = rc.WordCache(self._encode, keep_spaces=keep, split=split)
             self._encode_with_cache = cache.encode_batch
+            if marking := marking_of(tokenizer, self._library):
+                self._running_text = RunningText(self._library, self._lost + 1, marking, keep)
 
     def encode(self, text: str) -> list[int]:
         try:
@@ -64,7 +65,10 @@ class TextEncoder:
         return rows.replacing(lossy, self._skipping.encode_batch(texts.take(lossy)))
 
     def _encode(self, texts: rc.Texts) -> rc.Ragged:
-        rows = self._encode_spaced_words(texts) or self._encode_apart(texts)
+        if self._running_text and len(texts) >= _FEWEST_JOINED:
+            rows = self._running_text.encode(texts, self._encode_apart)
+        else:
+            rows = self._encode_apart(texts)
         # Some models, T5's among them, hold </s> as a piece of their own and find it in text.
         spelt = rows.rows_where(np.isin(rows.values, list(self._hidden.values())))
         if len(spelt):
@@ -77,28 +81,6 @@ class TextEncoder:
             rows = self._library.encode_joined(texts, self._separator)
         return rows or self._library.encode_batch(texts)
 
-    def _encode_spaced_words(self, texts: rc.Texts) -> rc.Ragged | None:
-        """Words such as " owl" go to the library as running text, which saves a third of its time.
-
-        In a byte-level vocabulary, the tokens that start with a space then tell the words apart.
-        """
-        if not self._is_byte_level or len(texts) < _FEWEST_JOINED:
-            return None
-        is_spaced = cutting.is_spaced_word(texts)
-        if not is_spaced.any():
-            return None
-        spaced, others = np.flatnonzero(is_spaced), np.flatnonzero(~is_spaced)
-        words = rc.Ragged(texts.array, texts.offsets).take(spaced)
-        bounds = np.append(words.offsets[:-1:_WORDS_A_TEXT], len(words.values))
-        ids = self._library.encode_batch(rc.Texts(words.values.tobytes(), bounds)).values
-        starts = np.flatnonzero(self._starts_with_space.take(ids))
-        if len(starts) != len(spaced):
-            return None
-        both = rc.Ragged(ids, np.append(starts, len(ids))), self._encode_apart(texts.take(others))
-        places = np.empty(len(texts), np.int64)
-        places[np.append(spaced, others)] = np.arange(len(texts))
-        return rc.Ragged.concatenate(both).take(places)
-
     def _loss_error(self, text: str) -> rc.DataError:
         characters = rc.Texts.of(dict.fromkeys(text))
         alone = self._encode(characters)
@@ -108,11 +90,6 @@ class TextEncoder:
             f"from the text {rc.quote(text)}. Use a tokenizer that can spell this text, or set "
             "the encoder's option allow_loss=true to drop such characters and count them."
         )
-
-    @functools.cached_property
-    def _starts_with_space(self) -> npt.NDArray[np.bool_]:
-        tokens = map(self._library.id_to_token, range(self._lost + 1))
-        return np.array([token is not None and token[:1] == "Ġ" for token in tokens])
 
     @functools.cached_property
     def _hiding(self) -> Tokenizer:

@@ -1,0 +1,94 @@
+"""Send new words to the library as running text, which takes it half the time of a batch.
+
+That needs a vocabulary in which the first token of a word can be told from the others.
+"""
+
+import string
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+import registry_core as rc
+from registry_plugins.encoders.huggingface import cutting
+from registry_plugins.encoders.huggingface.definition import Definition, has_list_of_pieces, steps
+from registry_plugins.encoders.huggingface.library import Tokenizer
+
+_WORDS_A_TEXT = 64
+_LETTERS = string.ascii_letters.encode()
+
+
+class Marking(NamedTuple):
+    """How to tell where the words of `alphabet` start.
+
+    Either no word has two tokens that start one, or none has no such token. So if there are as
+    many starts as words, each word has its own.
+    """
+
+    alphabet: bytes
+    starts_word: Callable[[str], bool]
+
+
+def marking_of(definition: Definition, library: Tokenizer) -> Marking | None:
+    """For a tokenizer whose texts may be cut. None if its words cannot be told apart."""
+    if cutting.is_byte_level(definition):
+        return Marking(cutting.PRINTABLE, lambda token: token.startswith("Ġ"))
+    if cutting.matched_tokens(definition):
+        return None
+    model, splitters = definition["model"], steps(definition.get("pre_tokenizer"))
+    if "max_input_chars_per_word" in model and model.get("continuing_subword_prefix") == "##":
+        return Marking(_LETTERS, lambda token: not token.startswith("##"))
+    *before, last = splitters
+    if (
+        has_list_of_pieces(definition)
+        and all(step["type"] == "WhitespaceSplit" for step in before)
+        and (last["type"], last.get("replacement")) == ("Metaspace", "▁")
+        and library.token_to_id("▁") is not None
+    ):
+        return Marking(cutting.PRINTABLE, lambda token: token.startswith("▁"))
+    return None
+
+
+class RunningText:
+    """`size` is above every id. With `keep_spaces`, a word comes with the space before it."""
+
+    def __init__(self, library: Tokenizer, size: int, marking: Marking, keep_spaces: bool) -> None:
+        self._library, self._is_start = library, np.full(size, -1, np.int8)
+        self._marking, self._keep_spaces = marking, keep_spaces
+
+    def encode(self, texts: rc.Texts, apart: Callable[[rc.Texts], rc.Ragged]) -> rc.Ragged:
+        """The ids of each text. Those that are not plain words are encoded by `apart`."""
+        is_plain = self._is_plain_word(texts)
+        plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
+        if not len(plain):
+            return apart(texts)
+        words = rc.Ragged(texts.array, texts.offsets).take(plain)
+        if not self._keep_spaces:
+            spaced = np.insert(words.values, words.offsets[:-1], ord(" "))
+            words = rc.Ragged(spaced, words.offsets + np.arange(len(words.offsets)))
+        bounds = np.append(words.offsets[:-1:_WORDS_A_TEXT], len(words.values))
+        ids = self._library.encode_batch(rc.Texts(words.values.tobytes(), bounds)).values
+        starts = np.flatnonzero(self._starts_word(ids))
+        if len(starts) != len(plain):
+            return apart(texts)
+        both = rc.Ragged(ids, np.append(starts, len(ids))), apart(texts.take(others))
+        places = np.empty(len(texts), np.int64)
+        places[np.append(plain, others)] = np.arange(len(texts))
+        return rc.Ragged.concatenate(both).take(places)
+
+    def _is_plain_word(self, texts: rc.Texts) -> npt.NDArray[np.bool_]:
+        is_plain: npt.NDArray[np.bool_] = texts.lengths > self._keep_spaces
+        is_odd = ~np.isin(np.arange(256), list(self._marking.alphabet)).take(texts.array)
+        if self._keep_spaces:
+            firsts = texts.offsets[:-1][is_plain]
+            is_odd[firsts] = texts.array[firsts] != ord(" ")
+        is_plain[rc.Ragged(texts.array, texts.offsets).rows_where(is_odd)] = False
+        return is_plain
+
+    def _starts_word(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.bool_]:
+        # Only the ids that turn up are looked at, since most of a large vocabulary never does.
+        for number in set(ids[self._is_start.take(ids) < 0].tolist()):
+            token = self._library.id_to_token(number)
+            self._is_start[number] = bool(token and self._marking.starts_word(token))
+        return self._is_start.take(ids) > 0
