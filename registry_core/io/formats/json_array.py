@@ -47,10 +47,12 @@ def _start(text: str, row: int) -> int:
 
 def _run_of_records(text: str, place: int) -> tuple[list[Any], int]:
     """The records from `place` on that one call parses, and their end. Else the next alone."""
-    # A cut within a record leaves no valid array.
+    import msgspec
+
+    # A cut within a record leaves no valid array. Python's NaN is left to `json` as well.
     if (end := text.rfind("},", place) + 1) > place:
-        with contextlib.suppress(ValueError, RecursionError):
-            if set(map(type, records := json.loads(f"[{text[place:end]}]"))) == {dict}:
+        with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
+            if set(map(type, records := msgspec.json.decode(f"[{text[place:end]}]"))) == {dict}:
                 return records, end
     return _one_record(text, place)
 
