@@ -110,7 +110,7 @@ class Ragged:
         """Rows copied out of `values`, each from its start and of its length."""
         offsets = offsets_of(lengths)
         shifts = starts - offsets[:-1]
-        if _MANY_ROWS < len(shifts) > offsets[-1] // 3 and lengths.all():
+        if len(shifts) > _MANY_ROWS and offsets[-1] < 3 * len(shifts) and lengths.all():
             # For rows of an id or two, summing the steps between places is quicker than `repeat`.
             places = np.ones(offsets[-1], np.int64)
             places[0], places[offsets[1:-1]] = shifts[0], np.diff(shifts) + 1
@@ -238,11 +238,9 @@ class Texts(Sequence[str]):
         return self.buffer[start:stop].decode("utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
-        # Decoding takes a third longer with arguments, which only surrogates need.
-        settings = map(
-            itertools.repeat, ("utf-8", "surrogatepass") * (_SURROGATE_START in self.buffer)
-        )
-        return iter(list(map(bytes.decode, self.as_bytes(), *settings)))
+        if _SURROGATE_START in self.buffer:
+            return iter([row.decode("utf-8", "surrogatepass") for row in self.as_bytes()])
+        return iter(list(map(bytes.decode, self.as_bytes())))  # Quicker with no arguments.
 
     def as_bytes(self) -> Iterator[bytes]:
         """Each row's UTF-8, as bytes."""

@@ -115,10 +115,11 @@ class Column(NamedTuple):
 
 def refuse_surrogates(column: Column, cells: list[Any]) -> None:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    wide = itertools.filterfalse(
-        str.isascii, () if column.kind in ("int", "float") else map(str, cells)
-    )
-    for row, cell in enumerate(cells if _SURROGATE.search("".join(wide)) else ()):
+    if column.kind in ("int", "float"):
+        return
+    if not _SURROGATE.search("".join(itertools.filterfalse(str.isascii, map(str, cells)))):
+        return
+    for row, cell in enumerate(cells):
         if half := _SURROGATE.search(str(cell)):
             cause = f"{quote(column.name)} holds half of a character, the surrogate {half[0]!a}."
             raise BadCellError(f"{cause} Remove or complete it.", row)

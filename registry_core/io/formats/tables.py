@@ -42,9 +42,9 @@ def top_lines(file: FileRange) -> Iterator[tuple[int, str]]:
                 return
 
 
-def first_lines(file: FileRange) -> list[tuple[int, str]]:
+def first_lines(top: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
     """Enough of `top_lines` to tell how a table is laid out."""
-    return list(itertools.islice(top_lines(file), 20))
+    return list(itertools.islice(top, 20))
 
 
 def cells_in(line: str, delimiter: str) -> list[str]:
@@ -107,7 +107,8 @@ def no_header(
 def read_csv(
     file: FileRange, columns: Sequence[Column], keep_blank: bool, tally: Tally
 ) -> Iterator[list[Cells]]:
-    if not (top := first_lines(file)):
+    further = top_lines(file)
+    if not (top := first_lines(further)):
         return iter(())
     if isinstance(columns[0].name, int):
         delimiter = max(_DELIMITERS, key=lambda d: min(len(cells_in(x, d)) for _, x in top))
@@ -120,7 +121,7 @@ def read_csv(
                 f"this looks like a header ({', '.join(map(quote, heads))}). Name the columns by "
                 "it, in place of the option `columns`. If it is a row, add a header above it.",
             )
-    elif found := find_header(file, top_lines(file), columns, _DELIMITERS):
+    elif found := find_header(file, itertools.chain(top, further), columns, _DELIMITERS):
         # With one column, a comma can only be text.
         layout = found._replace(delimiter=_NO_DELIMITER) if found.width == 1 else found
     else:

@@ -36,7 +36,7 @@ _SAY_IF_QUOTED = (
 def find_layout(file: FileRange, columns: Sequence[Column], quoted: bool | None) -> Layout:
     """Columns are known by a header or by their numbers. A plain pair needs neither."""
     file, names = file.whole(), [column.name for column in columns]
-    top = tables.first_lines(file)
+    top = tables.first_lines(tables.top_lines(file))
     is_pair, rows = names == ["source", "target"], [line.split("\t") for _, line in top]
     if isinstance(names[0], int):
         layout = tables.by_place(file, rows[0] if rows else [], columns, "\t")

@@ -56,6 +56,7 @@ class RunningText:
     def __init__(self, library: Tokenizer, size: int, marking: Marking, keep_spaces: bool) -> None:
         self._library, self._is_start = library, np.full(size, -1, np.int8)
         self._marking, self._keep_spaces = marking, keep_spaces
+        self._is_odd_byte = ~np.isin(np.arange(256), list(marking.alphabet))
 
     def encode(self, texts: rc.Texts, apart: Callable[[rc.Texts], rc.Ragged]) -> rc.Ragged:
         """The ids of each text. Those that are not plain words are encoded by `apart`."""
@@ -79,7 +80,7 @@ class RunningText:
 
     def _is_plain_word(self, texts: rc.Texts) -> npt.NDArray[np.bool_]:
         is_plain: npt.NDArray[np.bool_] = texts.lengths > self._keep_spaces
-        is_odd = ~np.isin(np.arange(256), list(self._marking.alphabet)).take(texts.array)
+        is_odd = self._is_odd_byte.take(texts.array)
         if self._keep_spaces:
             firsts = texts.offsets[:-1][is_plain]
             is_odd[firsts] = texts.array[firsts] != ord(" ")
