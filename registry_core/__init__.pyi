@@ -52,8 +52,9 @@ from .registry.hooks import hookimpl
 from .registry.kinds import Kind
 from .registry.plugins import require_core
 from .registry.registration import register, unregister
-from .rows.blocks import Block, fields_of, take_rows, tally
+from .rows.blocks import Block, fields_of, origins_of, take_rows, tally, with_origins
 from .rows.survey import Survey, SurveyResults
+from .rows.tracks import Encoded, Track
 from .rows.values import Label
 from .sampling.sample import Sample
 from .store.dataset import Dataset, load
@@ -72,6 +73,7 @@ __all__ = [
     "DownloadError",
     "EmbeddingFormat",
     "Embeddings",
+    "Encoded",
     "Encoder",
     "Error",
     "Experiment",
@@ -93,6 +95,7 @@ __all__ = [
     "Survey",
     "SurveyResults",
     "Texts",
+    "Track",
     "Transform",
     "WordCache",
     "__version__",
@@ -120,6 +123,7 @@ __all__ = [
     "mix",
     "offline",
     "offsets_of",
+    "origins_of",
     "prepare",
     "problem",
     "quote",
@@ -133,4 +137,5 @@ __all__ = [
     "tally",
     "transform",
     "unregister",
+    "with_origins",
 ]

@@ -1,7 +1,7 @@
 """What batching needs to know about a split, so that it need not know how one is stored."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 import numpy as np
@@ -30,6 +30,15 @@ class Column(Protocol):
     def row_starts(self, starts: Ints, width: int) -> Flags: ...
 
 
+class TrackColumn(NamedTuple):
+    """An array with a place for each id of `field`. Its rows lie just as those of the field do."""
+
+    field: str
+    column: Column
+    fill: int  # For padding, and for places that no span covers.
+    marked: int  # How many places hold something else: for a loss mask, the scored tokens.
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Table:
     """One split. It goes to a loader's workers, so everything in it must pickle."""
@@ -44,3 +53,6 @@ class Table:
     )  # Each takes a flat array of rows.
     vocabularies: Mapping[str, str]  # Equal digests mean that ids have the same meaning.
     classes: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
+    tracks: Mapping[str, TrackColumn] = attrs.field(factory=dict)  # `FIELD_mask` is a loss mask.
+    whole_rows: bool = False  # They need not end in EOS, and get no frame or start token.
+    provenance: Callable[[int], tuple[str, int]] | None = None  # An example's file and line.

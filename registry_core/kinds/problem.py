@@ -22,6 +22,7 @@ from registry_core.rows.blocks import Block
 from registry_core.rows.sample import even_sample
 from registry_core.rows.selection import Selection
 from registry_core.rows.stream import blocks_of, title_of
+from registry_core.rows.tracks import Encoded, Track
 
 
 class Problem(Component, Shown, abc.ABC):
@@ -43,6 +44,21 @@ class Problem(Component, Shown, abc.ABC):
             """The other columns, each with its type: int, float, str or `rc.Label`."""
 
         @property
+        def tracks(self) -> Mapping[str, Track]:
+            """Arrays with a place for each id, such as a loss mask: an `rc.Track` by name."""
+
+        @property
+        def riders(self) -> Sequence[str]:
+            """Columns of any Python values, for `encode` and `examples`. Transforms never see them.
+
+            By default they are the tracks, whose columns hold spans.
+            """
+
+        @property
+        def example_keys(self) -> Sequence[str]:
+            """The columns that `examples` gives: by default the fields, values and riders."""
+
+        @property
         def citation(self) -> str:
             """What to cite for the text. `info` shows it."""
 
@@ -53,6 +69,9 @@ class Problem(Component, Shown, abc.ABC):
     else:
         fields = ("text",)
         values = types.MappingProxyType({})
+        tracks = types.MappingProxyType({})
+        riders = property(lambda self: tuple(self.tracks))
+        example_keys = property(lambda self: (*self.fields, *self.values, *self.riders))
         citation = ""
         license = ""
 
@@ -70,6 +89,26 @@ class Problem(Component, Shown, abc.ABC):
     def files(self, split: str) -> Sequence[Path | Source]:
         """Every file that the split is read from; a dataset is rebuilt when one changes."""
         return [*find_files(named_files(self)), *self.nested_files(split)]
+
+    def part_files(self, part: Any) -> Mapping[str, Path | Source] | None:
+        """The files that `part` is read from, by their names in origins. It lets `update` skip it.
+
+        Give them only if the part's rows depend on nothing but these files, the part itself and
+        the options. With None, an update encodes the part again.
+        """
+        return None
+
+    def encode(self, block: Block, encoders: Mapping[str, Encoder]) -> Encoded | None:
+        """Override it to encode for itself, after any transforms, given each field's encoder.
+
+        `block` has the riders too. The rows get no EOS, frame or start token but those given here.
+        """
+        return None
+
+    @property
+    def encodes_itself(self) -> bool:
+        """Whether it overrides `encode`."""
+        return type(self).encode is not Problem.encode
 
     def nested_files(self, split: str) -> list[Any]:
         """The files of the components in its fields. A fingerprint covers them in any case."""

@@ -1,7 +1,6 @@
 """A problem followed by transforms, which is what `problem.then(...)` makes."""
 
 import collections
-import copy
 import functools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +14,19 @@ from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
 from registry_core.registry.components import entry_of
 from registry_core.registry.identity import settings_digest
-from registry_core.rows.blocks import Block, Columns, rows_of, tally
+from registry_core.rows.blocks import (
+    Block,
+    Columns,
+    kept_rows,
+    numbered,
+    rows_of,
+    take_rows,
+    tally,
+    with_riders_of,
+)
 from registry_core.rows.stream import blocks_of, check_declaration, named_splits, title_of
 from registry_core.rows.survey import Survey
+from registry_core.rows.tracks import Encoded, Track
 from registry_core.rows.values import TYPES
 
 
@@ -74,6 +83,29 @@ class Transformed(Problem):
     @property
     def values(self) -> Mapping[str, type]:
         return {name: TYPES[kind] for name, kind in self._columns[-1].values.items()}
+
+    @property
+    def tracks(self) -> Mapping[str, Track]:
+        return self.problem.tracks
+
+    @property
+    def riders(self) -> Sequence[str]:
+        return self.problem.riders
+
+    @property
+    def example_keys(self) -> Sequence[str]:
+        hidden = {*self._columns[0].names, *self.riders}.difference(self.problem.example_keys)
+        return [name for name in (*self._columns[-1].names, *self.riders) if name not in hidden]
+
+    @property
+    def encodes_itself(self) -> bool:
+        return self.problem.encodes_itself
+
+    def encode(self, block: Block, encoders: Mapping[str, Encoder]) -> Encoded | None:
+        return self.problem.encode(block, encoders)
+
+    def part_files(self, part: _Part) -> Mapping[str, Any] | None:
+        return self.problem.part_files(part.inner)
 
     @property
     def citation(self) -> str:
@@ -196,7 +228,7 @@ class Transformed(Problem):
         for block in blocks:
             size = len(next(iter(block.values())))
             with blaming(culprit, f"in the part {part!r:.200}"):
-                result = transform.apply_finding(copy.copy(block), step.finding, first_row)
+                result = transform.apply_finding(numbered(block), step.finding, first_row)
             result = columns.checked(result, culprit, first_row)
             first_row += size
             dropped = size - len(result[columns.fields[0]])
@@ -217,7 +249,19 @@ class Transformed(Problem):
             if dropped or transform.drops_rows:
                 tally(f"rows dropped by {step.name}", dropped, even_zero=True)
             if dropped < size:
-                yield result
+                yield result if result is block else self._followed(block, result, culprit)
+
+    def _followed(self, block: Block, result: Block, culprit: str) -> Block:
+        """`result` with the riders of its rows, which hold only while their text is unchanged."""
+        kept = kept_rows(block, result)
+        tracked = self.problem.fields if self.encodes_itself else ()
+        for field in {*tracked, *(track.field for track in self.tracks.values())}:
+            if kept is None or list(result.get(field, ())) != list(take_rows(block, kept)[field]):
+                raise ConfigError(
+                    f"{culprit} rewrites {field!r}, whose tracks or conversation would then no "
+                    "longer match it. Leave it out, or change the files themselves."
+                )
+        return with_riders_of(block, result, kept)
 
 
 def _only_lost_rows(block: Block, result: Block, columns: Columns) -> bool:

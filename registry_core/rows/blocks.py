@@ -1,8 +1,13 @@
-"""Blocks, the unit in which a problem hands its rows over: equally long columns, by name."""
+"""Blocks, the unit in which a problem hands its rows over: equally long columns, by name.
+
+A block's keys are its fields and values, which is all that a transform sees. Any other column,
+such as the rows' origins or the spans of a track, is a rider: it follows its rows out of sight.
+"""
 
 import collections
 import contextlib
 import contextvars
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -10,23 +15,50 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Texts
+from registry_core.arrays import Ints, Texts
 from registry_core.errors import PluginError, quote
+from registry_core.rows.origins import Origins
 from registry_core.rows.values import ValueType, checked_values, value_types
 
 Block = Mapping[str, Any]
 """Some rows, as a dict from each column's name to its cells. All columns are equally long."""
 
+_ORIGINS, _NUMBERS = "@origins", "@numbers"  # No column can have these names.
 _tallies: contextvars.ContextVar[collections.Counter[str]] = contextvars.ContextVar("tallies")
 
 
-class _CheckedBlock(dict[str, Any]):
-    fields: tuple[str, ...]
+class _RiddenBlock(dict[str, Any]):
+    def __init__(self, columns: Block, fields: Sequence[str], riders: Block) -> None:
+        super().__init__(columns)
+        self.fields, self.riders = fields, riders
 
 
 def fields_of(block: Block) -> Sequence[str]:
     """Which of a block's columns are fields, as against values."""
-    return block.fields if isinstance(block, _CheckedBlock) else tuple(block)
+    return block.fields if isinstance(block, _RiddenBlock) else tuple(block)
+
+
+def riders_of(block: Block) -> Block:
+    return block.riders if isinstance(block, _RiddenBlock) else {}
+
+
+def with_riders(block: Block, riders: Block) -> Block:
+    """A shallow copy of the block, with these riders in place of its own."""
+    return _RiddenBlock(block, fields_of(block), riders)
+
+
+def with_origins(block: Block, file: str, lines: npt.ArrayLike) -> Block:
+    """From `read`: the block, with the name of its file and each row's line there, from 1.
+
+    The name is stored in the dataset, so make it relative, and leave out any credential.
+    """
+    origins = Origins.in_file(file, np.asarray(lines, np.int64))
+    return with_riders(block, {**riders_of(block), _ORIGINS: origins})
+
+
+def origins_of(block: Block) -> Origins | None:
+    """If the block's reader gave origins, a sequence of each row's `(file, line)`."""
+    return riders_of(block).get(_ORIGINS)
 
 
 class Columns(NamedTuple):
@@ -34,11 +66,14 @@ class Columns(NamedTuple):
 
     fields: tuple[str, ...]
     values: dict[str, ValueType]
+    riders: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, fields: Sequence[str], values: Mapping[str, Any]) -> Self:
-        columns = cls(tuple(fields), value_types(values))
-        names = columns.names
+    def of(
+        cls, fields: Sequence[str], values: Mapping[str, Any], riders: Sequence[str] = ()
+    ) -> Self:
+        columns = cls(tuple(fields), value_types(values), tuple(riders))
+        names = (*columns.names, *riders)
         is_sound = all(map(is_column_name, names)) and len(set(names)) == len(names)
         if isinstance(fields, str) or not fields or not is_sound:
             raise PluginError(
@@ -54,35 +89,36 @@ class Columns(NamedTuple):
 
     def checked(self, block: Block, origin: str, first_row: int) -> Block:
         """A block that `origin` made, with its values as arrays or `Texts`."""
-        if not isinstance(block, Mapping) or set(block) != set(self.names):
+        wanted = [*self.names, *(name for name in self.riders if name not in riders_of(block))]
+        if not isinstance(block, Mapping) or set(block) != set(wanted):
             found = (
                 f"the keys {list(block)}" if isinstance(block, Mapping) else type(block).__name__
             )
-            raise PluginError(
-                f"{origin} must yield dicts with the keys {list(self.names)}, not {found}."
-            )
-        checked = _CheckedBlock({name: block[name] for name in self.names})
-        checked.fields = self.fields
-        for name, column in checked.items():
+            raise PluginError(f"{origin} must yield dicts with the keys {wanted}, not {found}.")
+        columns = {name: block[name] for name in wanted}
+        for name, column in columns.items():
             if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
-                what = "values" if name in self.values else "strings"
+                what = "strings" if name in self.fields else "values"
                 raise PluginError(
                     f"{origin} must yield a list of {what} for {name!r}, not "
                     f"{type(column).__name__}."
                 )
             if name in self.values:
                 what = f"{origin} gave a bad value: {name!r}"
-                checked[name] = checked_values(column, self.values[name], what, first_row)
-            elif not isinstance(column, Texts):
+                columns[name] = checked_values(column, self.values[name], what, first_row)
+            elif name in self.fields and not isinstance(column, Texts):
                 for kind in set(map(type, column)):
                     if not issubclass(kind, str):
                         raise PluginError(
                             f"{origin} must yield only strings for {name!r}, not {kind.__name__}."
                         )
-        lengths = {name: len(column) for name, column in checked.items()}
+        lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
             raise PluginError(f"{origin} yielded columns of unequal length: {lengths}.")
-        return checked
+        # A reader that wraps another may change the rows of its block, and not their riders.
+        riders = {k: v for k, v in riders_of(block).items() if len(v) == lengths[wanted[0]]}
+        riders |= {name: columns.pop(name) for name in wanted[len(self.names) :]}
+        return _RiddenBlock(columns, self.fields, riders)
 
 
 def is_plain_name(name: object) -> bool:
@@ -95,23 +131,81 @@ def is_column_name(name: object) -> bool:
     return isinstance(name, str) and is_plain_name(re.sub(r"(?<=\S) (?=\S)", "_", name))
 
 
+def size_of(block: Block) -> int:
+    return len(next(iter(block.values())))
+
+
 def take_rows(block: Block, rows: npt.ArrayLike) -> Block:
     """The block's rows with these numbers, or those for which a mask is true."""
     chosen = np.asarray(rows)
     if chosen.dtype.kind == "b" and chosen.all():
         return block
     numbers = np.flatnonzero(chosen) if chosen.dtype.kind == "b" else chosen.astype(np.int64)
+    return _RiddenBlock(_taken(block, numbers), fields_of(block), _taken(riders_of(block), numbers))
+
+
+def _taken(columns: Block, rows: Ints) -> Block:
     return {
-        name: column.take(numbers)
-        if isinstance(column, Texts | np.ndarray)
-        else [column[row] for row in numbers.tolist()]
-        for name, column in block.items()
+        name: column.take(rows)
+        if isinstance(column, Texts | np.ndarray | Origins)
+        else [column[row] for row in rows.tolist()]
+        for name, column in columns.items()
     }
 
 
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """The rows of checked blocks, in order."""
+    if len(blocks) == 1:
+        return blocks[0]
+    riders = _joined([riders_of(block) for block in blocks])
+    return _RiddenBlock(_joined(blocks), fields_of(blocks[0]), riders)
+
+
+def _joined(blocks: Sequence[Block]) -> Block:
+    joined: dict[str, Any] = {}
+    for name in (name for name in blocks[0] if all(name in block for block in blocks)):
+        columns = [block[name] for block in blocks]
+        if all(isinstance(column, np.ndarray) for column in columns):
+            joined[name] = np.concatenate(columns)
+        elif all(isinstance(column, Texts) for column in columns):
+            joined[name] = Texts.concatenate(columns)
+        elif name == _ORIGINS:
+            joined[name] = Origins.concatenate(columns)
+        else:
+            joined[name] = list(itertools.chain.from_iterable(columns))
+    return joined
+
+
+def numbered(block: Block) -> Block:
+    """A copy of the block to give to a transform, so that `kept_rows` can follow its rows."""
+    return with_riders(block, {_NUMBERS: np.arange(size_of(block))})
+
+
+def kept_rows(block: Block, result: Block) -> Ints | None:
+    """Which rows of `block` a transform kept in its checked `result`; None if that cannot be told.
+
+    If it dropped rows without `take_rows`, they are known by the columns that it left alone.
+    """
+    numbers: Ints | None = riders_of(result).get(_NUMBERS)
+    if numbers is not None or size_of(result) == size_of(block):
+        return np.arange(size_of(block)) if numbers is None else numbers
+    names = [name for name in result if name in block and set(result[name]) <= set(block[name])]
+    rows = enumerate(rows_of(block, names))
+    found = [next((n for n, row in rows if row == kept), -1) for kept in rows_of(result, names)]
+    return np.array(found, np.int64) if len(found) == size_of(result) and -1 not in found else None
+
+
+def with_riders_of(block: Block, result: Block, kept: Ints | None) -> Block:
+    """`result`, which holds the rows `kept` of `block`, with their riders."""
+    if kept is None:
+        return with_riders(result, {})
+    is_all = np.array_equal(kept, np.arange(size_of(block)))
+    return with_riders(result, riders_of(block) if is_all else _taken(riders_of(block), kept))
+
+
 def rows_of(block: Block, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    """Each row as a tuple of plain Python values."""
-    columns = (block[name] for name in names)
+    """Each row as a tuple of plain Python values. `names` may be those of riders too."""
+    columns = (block[name] if name in block else riders_of(block)[name] for name in names)
     return zip(*(c.tolist() if isinstance(c, np.ndarray) else c for c in columns), strict=True)
 
 

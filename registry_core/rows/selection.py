@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from registry_core.errors import ConfigError, check_integer
-from registry_core.rows.blocks import Block, rows_of
+from registry_core.rows.blocks import Block, rows_of, size_of, take_rows
 from registry_core.rows.shuffling import Row, shuffled
 from registry_core.rows.stream import Rows, blocks_of, empty_split, named_splits
 
@@ -38,7 +39,7 @@ class Selection:
 
     def examples(self, shuffle: bool, seed: int) -> Iterator[dict[str, Any]]:
         check_integer("seed", seed, 0)
-        fields, parts = (*self.problem.fields, *self.problem.values), self._parts()
+        fields, parts = self.problem.example_keys, self._parts()
         if self.num_shards == 1:
             streams = [blocks_of(self.problem, part) for part in parts]
         else:
@@ -78,7 +79,7 @@ class Selection:
             start, stop = max(0, rows.start - first), rows.stop - first
             first += len(block[self.problem.fields[0]])
             if first > rows.start:
-                yield {field: column[start:stop] for field, column in block.items()}
+                yield take_rows(block, np.arange(size_of(block))[start:stop])
             if first >= rows.stop:
                 return
 

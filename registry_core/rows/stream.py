@@ -1,13 +1,23 @@
 """The one stream of checked blocks that `examples`, learning and `prepare` all read."""
 
-import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
+
+import numpy as np
 
 from registry_core.arrays import Texts
 from registry_core.errors import DataError, NotFoundError, PluginError, blaming, quote, suggest
 from registry_core.registry.components import entry_of
-from registry_core.rows.blocks import Block, Columns, fields_of, is_plain_name
+from registry_core.rows.blocks import (
+    Block,
+    Columns,
+    fields_of,
+    is_plain_name,
+    join_blocks,
+    size_of,
+    take_rows,
+)
+from registry_core.rows.tracks import Track
 
 _FEW_ROWS, _TINY, _GATHERED, _ROW_COST = 32, 2**14, 2**18, 50
 
@@ -21,6 +31,12 @@ class Rows(Protocol):
     def fields(self) -> Sequence[str]: ...
     @property
     def values(self) -> Mapping[str, Any]: ...
+    @property
+    def tracks(self) -> Mapping[str, Track]: ...
+    @property
+    def riders(self) -> Sequence[str]: ...
+    @property
+    def example_keys(self) -> Sequence[str]: ...
     def parts(self, split: str) -> Sequence[Any]: ...
     def read(self, part: Any) -> Iterator[Block]: ...
 
@@ -28,29 +44,27 @@ class Rows(Protocol):
 def blocks_of(problem: Rows, part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
     """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`."""
     culprit = culprit or f"The problem {type(problem).__name__}"
-    place, columns = (
-        place or f"the part {quote(part, 200)}",
-        Columns.of(problem.fields, problem.values),
-    )
+    place = place or f"the part {quote(part, 200)}"
+    columns = Columns.of(problem.fields, problem.values, problem.riders)
     origin, first_row, size = f"{culprit}, in {place},", 0, 0
-    held: dict[str, list[Any]] = collections.defaultdict(list)
+    held: list[Block] = []
     with blaming(culprit, f"in {place}"):
         for given in problem.read(part):
             block = columns.checked(given, origin, first_row)
-            first_row += (rows := len(block[columns.fields[0]]))
+            first_row += (rows := size_of(block))
             # NumPy's cost for each call would swamp blocks of a line or two.
             added = _size(block) if rows < _FEW_ROWS else _TINY
-            if is_tiny := added < _TINY:
+            if (is_tiny := added < _TINY) and rows:
                 size += added
-                for name, column in block.items():
-                    held[name].extend(column)  # Not +=, which an array takes as addition.
+                # A reader may fill the same lists again.
+                held.append(take_rows(block, np.arange(rows)))
             if size and (not is_tiny or size > _GATHERED):
-                yield columns.checked(held, origin, 0)
-                held, size = collections.defaultdict(list), 0
+                yield columns.checked(join_blocks(held), origin, 0)
+                held, size = [], 0
             if not is_tiny:
                 yield block
     if size:
-        yield columns.checked(held, origin, 0)
+        yield columns.checked(join_blocks(held), origin, 0)
 
 
 def title_of(component: object, kind: str = "problem") -> str:
@@ -59,7 +73,13 @@ def title_of(component: object, kind: str = "problem") -> str:
 
 
 def check_declaration(problem: Rows) -> None:
-    Columns.of(problem.fields, problem.values)
+    Columns.of(problem.fields, problem.values, list({*problem.riders, *problem.tracks}))
+    for name, track in problem.tracks.items():
+        if not isinstance(track, Track) or track.field not in problem.fields:
+            raise PluginError(
+                f"The track {name!r} must be an rc.Track of one of the fields "
+                f"{quote(problem.fields)}, not {quote(track)}."
+            )
     if (
         isinstance(splits := problem.splits, str)
         or not splits
