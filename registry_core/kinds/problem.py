@@ -44,6 +44,10 @@ class Problem(Component, Shown, abc.ABC):
             """The other columns, each with its type: int, float, str or `rc.Label`."""
 
         @property
+        def classes(self) -> Mapping[str, Sequence[str]]:
+            """The known classes of a label or track, in order. A number is then a place in them."""
+
+        @property
         def tracks(self) -> Mapping[str, Track]:
             """Arrays with a place for each id, such as a loss mask: an `rc.Track` by name."""
 
@@ -69,6 +73,7 @@ class Problem(Component, Shown, abc.ABC):
     else:
         fields = ("text",)
         values = types.MappingProxyType({})
+        classes = types.MappingProxyType({})
         tracks = types.MappingProxyType({})
         riders = property(lambda self: tuple(self.tracks))
         example_keys = property(lambda self: (*self.fields, *self.values, *self.riders))

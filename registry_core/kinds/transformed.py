@@ -85,6 +85,10 @@ class Transformed(Problem):
         return {name: TYPES[kind] for name, kind in self._columns[-1].values.items()}
 
     @property
+    def classes(self) -> Mapping[str, Sequence[str]]:
+        return self.problem.classes
+
+    @property
     def tracks(self) -> Mapping[str, Track]:
         return self.problem.tracks
 

@@ -9,7 +9,7 @@ import contextlib
 import contextvars
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, Texts
 from registry_core.errors import PluginError, quote
-from registry_core.rows.origins import Origins
+from registry_core.rows.origins import OriginFile, Origins
 from registry_core.rows.values import ValueType, checked_values, value_types
 
 Block = Mapping[str, Any]
@@ -47,17 +47,24 @@ def with_riders(block: Block, riders: Block) -> Block:
     return _RiddenBlock(block, fields_of(block), riders)
 
 
-def with_origins(block: Block, file: str, lines: npt.ArrayLike) -> Block:
+def with_origins(
+    block: Block, file: str, lines: npt.ArrayLike, place: Callable[[int], str] | None = None
+) -> Block:
     """From `read`: the block, with the name of its file and each row's line there, from 1.
 
     The name is stored in the dataset, so make it relative, and leave out any credential.
+    `place` may put a line into fuller words for messages.
     """
-    origins = Origins.in_file(file, np.asarray(lines, np.int64))
+    lines = np.asarray(lines, np.int64)
+    origins = Origins((OriginFile(file, place),), np.zeros(len(lines), np.int32), lines)
     return with_riders(block, {**riders_of(block), _ORIGINS: origins})
 
 
 def origins_of(block: Block) -> Origins | None:
-    """If the block's reader gave origins, a sequence of each row's `(file, line)`."""
+    """If the block's reader gave origins, a sequence of each row's `(file, line)`.
+
+    Its method `place(row)` gives the words for a message.
+    """
     return riders_of(block).get(_ORIGINS)
 
 
