@@ -34,6 +34,7 @@ from .kernels.word_cache import WordCache
 from .kinds.embedding_format import EmbeddingFormat
 from .kinds.encoder import Encoder, Specials
 from .kinds.exporter import Exporter
+from .kinds.frame import Frame
 from .kinds.problem import Problem
 from .kinds.sampler import Sampler
 from .kinds.shipped import (
@@ -78,6 +79,7 @@ __all__ = [
     "Error",
     "Experiment",
     "Exporter",
+    "Frame",
     "Kind",
     "Label",
     "Mixture",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable, Sequence
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -13,12 +15,15 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ragged
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer, quote
+from registry_core.kinds.alignment import Aligner, Span
+from registry_core.kinds.frame import Frame
 from registry_core.kinds.showing import Shown
 from registry_core.registry.code import Component
 from registry_core.rows.blocks import Block
 
 _DEFAULT_WIDTH = 32
 _WIDEST, _MOST_PADDED_IDS = 2**24, 2**30
+_MASKS = ("[MASK]", "<mask>")
 
 
 class Specials(NamedTuple):
@@ -67,17 +72,52 @@ class Encoder(Component, Shown, abc.ABC):
         def reserved(self) -> Sequence[str] | bool | None:
             """The strings that are always one id. None means that the user has not said."""
 
+        @property
+        def frame(self) -> Frame | None:
+            """What a pretrained tokenizer puts round a text or a pair. None by default."""
+
     else:
         needs_fit = False
         learns_from_all_of_train = False
         decoder_start = None
         reserved = None
+        frame = None
 
     @property
     def start_id(self) -> int | None:
         """The input for a row's first token: the decoder's start token, else BOS, else EOS."""
         choices = (self.decoder_start, self.specials.bos, self.specials.eos)
         return next((number for number in choices if number is not None), None)
+
+    @property
+    def target_frame(self) -> Frame | None:
+        """The frame of a text that a decoder must write. By default it is `frame`."""
+        return self.frame
+
+    @property
+    def mask_id(self) -> int | None:
+        """The id that hides a token from a masked language model: that of [MASK] or <mask>."""
+        special = self.special_tokens()
+        return next((special[token] for token in _MASKS if token in special), None)
+
+    @property
+    def sentinels(self) -> tuple[int, ...]:
+        """The ids of the special tokens <extra_id_0>, <extra_id_1> and so on, up to a gap."""
+        special = {token.lstrip("▁"): number for token, number in self.special_tokens().items()}
+        names = (f"<extra_id_{number}>" for number in itertools.count())
+        return tuple(special[name] for name in itertools.takewhile(special.__contains__, names))
+
+    @property
+    def chat_templates(self) -> Mapping[str, str]:
+        """The model's Jinja templates by name. Most have one, "default", or none."""
+        return {}
+
+    @property
+    def named_tokens(self) -> Mapping[str, str]:
+        """The spellings that a chat template gets as variables, such as `eos_token`."""
+        spelt = {number: token for token, number in self.special_tokens().items()}
+        roles = self.specials._asdict().items()
+        return {f"{role}_token": spelt[number] for role, number in roles if number in spelt}
 
     def _summary(self) -> str:
         return ": not fitted" if self.needs_fit else f": {self.vocab_size:,} ids"
@@ -100,6 +140,44 @@ class Encoder(Component, Shown, abc.ABC):
         """`decode` for each row. Override it where whole blocks can go faster."""
         return list(map(self.decode, rows.tolist()))
 
+    def encode_offsets(self, texts: Sequence[str]) -> tuple[Ragged, Ragged, Ragged]:
+        """`encode_batch`, then the character at which each token starts, and the one after its end.
+
+        Tokens that spell one character together share its span. A span may open with white space.
+        """
+        ids, aligner = self.encode_batch(texts), Aligner(self.encode_batch, self.decode)
+        return _with_spans(ids, map(aligner.spans, texts, ids.tolist()))
+
+    def encode_rendered(
+        self, texts: Sequence[str], plain: Sequence[Sequence[Span]]
+    ) -> tuple[Ragged, Ragged, Ragged]:
+        """`encode_offsets` for the output of a chat template, in which special tokens are matched.
+
+        `plain` has for each text the spans of characters, such as messages, in which only the
+        `reserved` ones are.
+        """
+        reserved = set(self.reserved_ids())
+        special = {token: n for token, n in self.special_tokens().items() if n not in reserved}
+        found = list(map(find_outside, texts, itertools.repeat(special), plain))
+        bounds = [[0, *itertools.chain(*f), len(t)] for t, f in zip(texts, found, strict=True)]
+        between = [
+            text[start:end]
+            for text, cuts in zip(texts, bounds, strict=True)
+            for start, end in zip(cuts[::2], cuts[1::2], strict=True)
+        ]
+        parts = zip(*(each.tolist() for each in self.encode_offsets(between)), strict=True)
+        rows: list[list[int]] = [[] for _ in texts]
+        spans: list[Span] = []
+        for text, marks, row in zip(texts, found, rows, strict=True):
+            for start, end in [(0, 0), *marks]:
+                if end:
+                    row.append(special[text[start:end]])
+                    spans.append((start, end))
+                ids, starts, ends = next(parts)
+                row += ids
+                spans += ((end + a, end + b) for a, b in zip(starts, ends, strict=True))
+        return _with_spans(Ragged.from_rows(rows), [spans])
+
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
         raise PluginError(f"{type(self).__name__} has no fit method, so it cannot learn.")
@@ -116,6 +194,19 @@ class Encoder(Component, Shown, abc.ABC):
     def tokens(self) -> Sequence[str]:
         """The text of each id, for matching ids with the words of an embedding table."""
         return [self.decode([number]) for number in range(self.vocab_size)]
+
+    def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
+        """For each id: whether it joins the token before it in one word, and the token after it."""
+        tokens = np.array(self.tokens(), np.dtypes.StringDType())
+        is_marked = np.strings.str_len(tokens) > 2
+        joins = np.strings.startswith(tokens, "##"), np.strings.endswith(tokens, "@@")
+        return joins[0] & is_marked, joins[1] & is_marked
+
+    def special_tokens(self) -> Mapping[str, int]:
+        """The id of each token that is not text, by its spelling. Reserved strings are too."""
+        roles = self.specials._asdict().items()
+        named = {f"<|{role}|>": n for role, n in roles if n is not None and role != "unk"}
+        return named | {self.decode([number]): number for number in self.reserved_ids()}
 
     def markup(self) -> Sequence[str]:
         """The spellings of special tokens that `encode` would treat as plain characters."""
@@ -219,6 +310,19 @@ class Encoder(Component, Shown, abc.ABC):
                 # The space that parted a tag from the text goes with the tag.
                 texts.append(text.removeprefix(" ") if ids[0] in reserved else text)
         return texts
+
+
+def find_outside(text: str, tokens: Iterable[str], plain: Sequence[Span]) -> list[Span]:
+    """Where `text` spells one of `tokens` without touching a span of `plain`."""
+    pattern = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
+    found = (match.span() for match in re.finditer(pattern or "(?!)", text))
+    return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
+
+
+def _with_spans(ids: Ragged, rows: Iterable[Iterable[Span]]) -> tuple[Ragged, Ragged, Ragged]:
+    numbers = itertools.chain.from_iterable(itertools.chain.from_iterable(rows))
+    starts, ends = np.fromiter(numbers, np.int64).reshape(-1, 2).T
+    return ids, Ragged(starts, ids.offsets), Ragged(ends, ids.offsets)
 
 
 def _without_padding(ids: list[int], pad: int | None) -> list[int]:
