@@ -17,8 +17,9 @@ from .errors import (
 from .experiment.experiment import Experiment
 from .extras import import_extra
 from .io.atomic import atomic_write
+from .io.cache import offline
 from .io.compression import COMPRESSED_SUFFIXES
-from .io.downloads import Download, offline
+from .io.downloads import Download
 from .io.files import extract, find_files
 from .io.lines import (
     MAX_LINE_BYTES,

@@ -11,17 +11,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from registry_core.urls import redact_urls
+
 _FEW_NAMES, _MOST_NAMES = 24, 48
 _LONGEST_LINE, _LONGEST_MESSAGE = 1200, 4000
-_CREDENTIALS = re.compile(
-    # A password that was not escaped may hold slashes; a port or a revision is none.
-    # In Azure's URLs, what comes before the @ is the container.
-    r"(?<=://)(?<!abfs://)(?<!abfss://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@"
-    r"|^[^/\s:]+:[^/\s]+@"  # The same, where the scheme was forgotten.
-    r"|\?[^\s?/=]*=\S*?(?=[:'\")]*(?:\s|$))"
-)
-_WEB_QUERY = re.compile(r"(https?://[^\s?]*)\?\S+?(?=[:'\")]*(?:\s|$))", re.IGNORECASE)
-_URL = re.compile(r"\w{2,9}://\S{1,4000}")
 
 
 class Error(Exception):
@@ -104,7 +97,7 @@ def quote(value: object, limit: int = 80) -> str:
     if isinstance(value, bytes):
         value = value[: 4 * limit + 4].decode(errors="replace")
     if isinstance(value, str):
-        text = _with_urls_redacted(value[: limit + _LONGEST_MESSAGE])
+        text = redact_urls(value[: limit + _LONGEST_MESSAGE])
         return repr(text if len(text) <= limit else f"{text[:limit]}...")
     brief = Brief()
     brief.maxstring = brief.maxother = limit
@@ -114,20 +107,11 @@ def quote(value: object, limit: int = 80) -> str:
         return "a number too long to show"
 
 
-def redact(text: object) -> str:
-    """`text`, a URL or a message that may hold some, with no user, password or query."""
-    return _WEB_QUERY.sub(r"\1", _CREDENTIALS.sub("", str(text)))
-
-
-def _with_urls_redacted(text: str) -> str:
-    return _URL.sub(lambda url: redact(url[0]), text)
-
-
 class Brief(reprlib.Repr):
     """A short `repr` with no credentials."""
 
     def repr_str(self, text: str, level: int) -> str:
-        return super().repr_str(_with_urls_redacted(text[:_LONGEST_MESSAGE]), level)
+        return super().repr_str(redact_urls(text[:_LONGEST_MESSAGE]), level)
 
     def repr_dict(self, table: dict[Any, Any], level: int) -> str:
         shown = {key: ... if key == "storage_options" else item for key, item in table.items()}
@@ -142,7 +126,7 @@ class Brief(reprlib.Repr):
 def readable(message: str) -> str:
     """A message with no credentials or raw control characters, and cut short if it is long."""
     # Cut before escaping too, so that a huge message costs little.
-    message = _with_urls_redacted(_shortened(message, 100 * _LONGEST_MESSAGE))
+    message = redact_urls(_shortened(message, 100 * _LONGEST_MESSAGE))
     lines = message.replace("\r\n", "\n").split("\n")
     short = "\n".join(_shortened(printable(line), _LONGEST_LINE) for line in lines)
     return _shortened(short, _LONGEST_MESSAGE)

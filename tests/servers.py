@@ -19,10 +19,15 @@ class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         server, file = self.server, Path(self.translate_path(self.path))
         server.requests.append((self.command, self.path, self.headers.get("Range")))
+        server.headers.append(str(self.headers))
         if server.token and server.token not in f"{self.path} {self.headers}":
             return self.send_error(403)
         if self.command == "HEAD" and not server.heads:
             return self.send_error(403)
+        if self.path in server.redirects:
+            self.send_response(302)
+            self.send_header("Location", server.redirects[self.path])
+            return self.end_headers()
         if not file.is_file():
             return super().do_GET() if self.command == "GET" else super().do_HEAD()
         data = file.read_bytes()
@@ -59,6 +64,7 @@ def serve_folder(folder, *, ranges=True, etags=True, heads=True, encodes=False, 
     vars(server).update(ranges=ranges, etags=etags, heads=heads, encodes=encodes, token=token)
     server.folder, server.url = str(folder), f"http://127.0.0.1:{server.server_port}"
     server.requests, server.sent, server.sends = [], 0, lambda data: data
+    server.headers, server.redirects = [], {}
     server.handle_error = lambda *_: None
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:

@@ -10,13 +10,13 @@ from registry_core.cli.completion import file_names, plugin_names
 from registry_core.errors import ConfigError, quote, suggest
 from registry_core.experiment.files import changed, tables_of
 from registry_core.io.outputs import DATASET_MARK
-from registry_core.io.urls import is_url
 from registry_core.kinds.problem import Problem
 from registry_core.registry.components import make
 from registry_core.registry.discovery import plugins_of
 from registry_core.registry.lookup import all_kinds, kind_named
 from registry_core.registry.settings import as_tables, parse_settings, parse_toml
 from registry_core.store.manifest import MANIFEST
+from registry_core.urls import is_url
 
 _PLUGIN_TABLES = ("problem", "encoder")
 

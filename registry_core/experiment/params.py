@@ -10,9 +10,9 @@ from registry_core.errors import ConfigError, Error, quote
 from registry_core.experiment.results import as_json, read_json, write_json
 from registry_core.io.outputs import PARAMS
 from registry_core.io.sources import StorageOptions
-from registry_core.io.urls import is_url, with_credentials_as
 from registry_core.registry.components import plain
 from registry_core.registry.options import leaves, option_values
+from registry_core.urls import is_url, marked
 
 WITHHELD = "<withheld>"
 
@@ -26,9 +26,7 @@ def without_credentials(value: Any, key: str = "") -> Any:
         return {name: without_credentials(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return list(map(without_credentials, value))
-    return (
-        with_credentials_as(WITHHELD, value) if isinstance(value, str) and is_url(value) else value
-    )
+    return marked(value) if isinstance(value, str) and is_url(value) else value
 
 
 def refuse_withheld(params: Mapping[str, Any]) -> None:

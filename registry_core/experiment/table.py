@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, Error, quote, redact, suggest
+from registry_core.errors import ConfigError, DataError, Error, quote, suggest
 from registry_core.experiment.resolved_file import read_resolved, without_incidental
 from registry_core.experiment.results import as_json, read_json, status_of
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
 from registry_core.io.sources import StorageOptions
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
+from registry_core.urls import redact
 
 
 @attrs.frozen

@@ -1,8 +1,8 @@
 """What plugins need to reach their text: sources, downloads, archives, lines and records."""
 
-from registry_core.errors import redact
 from registry_core.io.aligned import cut_in_step, in_step
 from registry_core.io.archives import archive_stem
+from registry_core.io.atomic import write_together
 from registry_core.io.compression import compressed, is_compressed, plain_name
 from registry_core.io.files import find_sources, locate
 from registry_core.io.formats.columns import Column, MissingColumnError
@@ -21,6 +21,7 @@ from registry_core.kernels.row_hashes import (
     sort_hashes,
 )
 from registry_core.kernels.spans import collapse_spaces, words_per_row
+from registry_core.urls import redact
 
 __all__ = [
     "Column",
@@ -51,4 +52,5 @@ __all__ = [
     "redact",
     "sort_hashes",
     "words_per_row",
+    "write_together",
 ]

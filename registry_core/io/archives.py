@@ -1,23 +1,22 @@
 """Unpack tar and zip archives so that nothing can land outside the target folder."""
 
 import contextlib
-import functools
+import importlib
 import logging
 import os
+import posixpath
 import re
 import shutil
 import stat
-import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, Protocol
 
 from registry_core.errors import DataError, quote
 from registry_core.io.cache import cache_folder, working_on
-from registry_core.io.compression import STREAM_ERRORS, compressed
-from registry_core.io.paths import leads_outside
+from registry_core.io.compression import HAS_ZSTD, STREAM_ERRORS, compressed
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +24,7 @@ log = logging.getLogger(__name__)
 _MAX_GROWTH = 100
 _ALWAYS_ALLOWED_BYTES = 2**28
 _BYTES_PER_ENTRY = 4096
+_TAR_BLOCK_BYTES = 512
 _CHUNK_BYTES = 2**20
 _LONGEST_LFS_POINTER = 1024
 SOURCE_NOTE = "source.txt"
@@ -41,14 +41,6 @@ class _File(Protocol):
     @property
     def size(self) -> int | None: ...
     def open(self) -> contextlib.AbstractContextManager[IO[bytes]]: ...
-
-
-class _Member(NamedTuple):
-    name: str
-    size: int
-    is_file: bool
-    is_folder: bool
-    open: Callable[[], IO[bytes] | None]
 
 
 def archive_stem(name: str) -> str:
@@ -111,78 +103,66 @@ def unpack(archive: _File, version: str, max_bytes: int | None = None) -> Path:
 
 
 def _unpack(archive: _File, folder: Path, max_bytes: int) -> None:
+    # The backport is Python 3.14's tarfile, whose filter early releases of 3.11 lack.
+    tarfile = importlib.import_module("tarfile" if HAS_ZSTD else "backports.zstd.tarfile")
     total = 0
+
+    def admitted(name: str, size: int, is_plain: bool) -> str:
+        nonlocal total
+        path = name.replace("\\", "/")  # As some Windows programs write them.
+        if not is_plain:
+            raise DataError(f"{archive} holds a link or a device, {quote(name)}, which is refused.")
+        if posixpath.normpath(path).partition("/")[0] in ("", ".."):
+            raise DataError(f"{archive} holds a path that leads outside it, {quote(name)}.")
+        if (total := total + size + _BYTES_PER_ENTRY) > max_bytes:
+            raise _too_large(archive, max_bytes)
+        return path
+
     try:
-        for member in _members(archive):
-            target = _target(archive, member, folder)
-            total += member.size + _BYTES_PER_ENTRY
-            if total > max_bytes:
-                raise _too_large(archive, max_bytes)
-            (target if member.is_folder else target.parent).mkdir(parents=True, exist_ok=True)
-            if member.is_file and (source := member.open()):
-                with source, target.open("wb") as file:
-                    shutil.copyfileobj(source, file, _CHUNK_BYTES)
+        with contextlib.ExitStack() as stack:
+            file: Any = stack.enter_context(archive.open())
+            refuse_lfs_pointer(archive, file)
+            if not file.seekable():
+                file = stack.enter_context(seekable_copy(archive, file))
+            start, _ = file.read(4), file.seek(0)
+            if start.startswith(b"PK") and start[2] < 0x20:
+                _unzip(file, folder, admitted)
+            elif start == b"\x28\xb5\x2f\xfd":  # Ours takes a longer window than tarfile's.
+                plain = stack.enter_context(compressed(file, Path("tar.zst"), "rb"))
+                _untar(tarfile.open(fileobj=plain, mode="r|"), folder, admitted)
+            else:
+                _untar(tarfile.open(fileobj=file), folder, admitted)
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise DataError(f"{archive} holds one name both as a file and as a folder.") from error
     except NotImplementedError as error:
         raise DataError(f"Cannot unpack {archive}: {error}. Unpack it yourself.") from error
     except (tarfile.TarError, zipfile.BadZipFile, *STREAM_ERRORS) as error:
         # The decompressors report bad data as an OSError with no number.
-        if getattr(error, "errno", None) is None:
-            raise _damaged(archive, error) from error
-        raise
-
-
-def _damaged(archive: _File, cause: object) -> DataError:
-    reason = str(cause).partition("\n")[0].rstrip(":")
-    return DataError(
-        f"{archive} is cut short, damaged or not a tar or zip archive ({reason}). Fetch it again."
-    )
-
-
-def _target(archive: _File, member: _Member, folder: Path) -> Path:
-    if not (member.is_file or member.is_folder):
+        if getattr(error, "errno", None) is not None:
+            raise
+        reason = str(error).partition("\n")[0].rstrip(":")
         raise DataError(
-            f"{archive} holds a link or a device, {quote(member.name)}, which is refused."
-        )
-    target = folder / member.name.replace("\\", "/")  # As some Windows programs write them.
-    if leads_outside(target, folder):
-        raise DataError(f"{archive} holds a path that leads outside it, {quote(member.name)}.")
-    return target
+            f"{archive} is cut short, damaged or not a tar or zip archive ({reason}). "
+            "Fetch it again."
+        ) from error
 
 
-def _members(archive: _File) -> Iterator[_Member]:
-    with contextlib.ExitStack() as stack:
-        file: Any = stack.enter_context(archive.open())
-        refuse_lfs_pointer(archive, file)
-        if not file.seekable():
-            file = stack.enter_context(seekable_copy(archive, file))
-        start, _ = file.read(4), file.seek(0)
-        if start.startswith(b"PK") and start[2] < 0x20:
-            yield from _zip_members(archive, file)
-        elif start == b"\x28\xb5\x2f\xfd":  # tarfile knows every other compression.
-            plain = stack.enter_context(compressed(file, Path("tar.zst"), "rb"))
-            yield from _tar_members(archive, plain, "r|")
-        else:
-            yield from _tar_members(archive, file, "r:*")
-
-
-def _zip_members(archive: _File, file: IO[bytes]) -> Iterator[_Member]:
+def _unzip(file: IO[bytes], folder: Path, admitted: Callable[[str, int, bool], str]) -> None:
     with zipfile.ZipFile(file) as packed:
         for info in packed.infolist():
             if info.flag_bits & 1:
-                raise DataError(f"{archive} is encrypted. Unpack it yourself and give the folder.")
-            is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
-            opener = functools.partial(packed.open, info)
-            yield _Member(info.filename, info.file_size, is_file, info.is_dir(), opener)
+                raise NotImplementedError("it is encrypted")
+            is_link = stat.S_ISLNK(info.external_attr >> 16)
+            info.filename = admitted(info.filename, info.file_size, not is_link)
+            packed.extract(info, folder)
 
 
-def _tar_members(archive: _File, file: IO[bytes], mode: Any) -> Iterator[_Member]:
-    with tarfile.open(fileobj=file, mode=mode) as packed:
+def _untar(packed: Any, folder: Path, admitted: Callable[[str, int, bool], str]) -> None:
+    with packed:
         for info in packed:
-            opener = functools.partial(packed.extractfile, info)
-            yield _Member(info.name, info.size, info.isfile(), info.isdir(), opener)
+            info.name = admitted(info.name, info.size, info.isfile() or info.isdir())
+            packed.extract(info, folder, set_attrs=False, filter="data")
         # tarfile takes a missing or garbled header for the end, and stops before gzip's checksum.
         stream = packed.fileobj
-        if stream.tell() - packed.offset < tarfile.BLOCKSIZE or any(stream.read(_CHUNK_BYTES)):
-            raise _damaged(archive, "its end marker is missing")
+        if stream.tell() - packed.offset < _TAR_BLOCK_BYTES or any(stream.read(_CHUNK_BYTES)):
+            raise EOFError("its end marker is missing")

@@ -1,6 +1,7 @@
 """The cache folder, which holds downloads, unpacked archives and datasets that have no `out`."""
 
 import contextlib
+import contextvars
 import logging
 import os
 import re
@@ -12,6 +13,24 @@ import platformdirs
 from registry_core.errors import DataError
 
 log = logging.getLogger(__name__)
+
+# Not an argument, since it must pass through `Problem.files`, which plugins write.
+_suspended = contextvars.ContextVar("downloads_suspended", default=False)
+
+
+def offline() -> bool:
+    """Whether downloads are forbidden, as by REGISTRY_CORE_OFFLINE=1."""
+    setting = os.environ.get("REGISTRY_CORE_OFFLINE", "").lower()
+    return _suspended.get() or setting not in ("", "0", "false", "no")
+
+
+@contextlib.contextmanager
+def downloads_suspended() -> Iterator[None]:
+    token = _suspended.set(True)
+    try:
+        yield
+    finally:
+        _suspended.reset(token)
 
 
 def cache_folder() -> Path:

@@ -1,10 +1,14 @@
 """Pack and unpack a stream as the end of its name says."""
 
+import bz2
 import contextlib
 import gzip
+import importlib
 import io
 import lzma
+import sys
 import zlib
+from collections.abc import Callable
 from typing import IO, Any, Protocol
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
@@ -12,9 +16,10 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 # What the libraries raise for data that is cut short or damaged.
 STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
-# The output of one call has no bound but its input: 1 KiB can make 32 MiB.
-_ZSTD_INPUT_BYTES = 2**10
-_LONGEST_ZSTD_WINDOW = 2**31
+HAS_ZSTD = sys.version_info >= (3, 14)
+
+_INPUT_BYTES = 2**16
+_LONGEST_ZSTD_WINDOW_LOG = 31
 
 
 class _Named(Protocol):
@@ -36,36 +41,31 @@ def compressed(file: IO[bytes], like: _Named, mode: str) -> Any:
     """`file`, unpacked ("rb") or packed ("wb") as the name of `like` says. Use it in `with`."""
     if not is_compressed(like):
         return contextlib.nullcontext(file)
-    suffix = "." + like.name.lower().rpartition(".")[2]
-    if (suffix, mode) == (".gz", "wb"):
+    suffix, is_reading = like.name.lower().rpartition(".")[2], mode == "rb"
+    if suffix == "gz":
         # With no name or time in it, the same contents give the same bytes.
         return gzip.GzipFile("", mode, 6, file, mtime=0)
-    if suffix.startswith(".zst"):
-        import zstandard
-
-        writer = zstandard.ZstdCompressor(write_checksum=True).stream_writer
-        return writer(file, closefd=False) if mode == "wb" else io.BufferedReader(_Zstd(file))
-    import fsspec
-
-    opened = fsspec.compression.compr[fsspec.utils.infer_compression(f"file{suffix}")](
-        file, mode=mode
-    )
-    with contextlib.suppress(AttributeError):
-        # Otherwise bz2 and lzma take a damaged second stream for junk at the end, in silence.
-        opened._buffer.raw._trailing_error = ()
-    return opened
+    if suffix == "bz2":
+        return _unpacking(file, bz2.BZ2Decompressor) if is_reading else bz2.BZ2File(file, "wb")
+    if suffix == "xz":
+        return _unpacking(file, lzma.LZMADecompressor) if is_reading else lzma.LZMAFile(file, "wb")
+    zstd = importlib.import_module(f"{'compression' if HAS_ZSTD else 'backports'}.zstd")
+    if not is_reading:
+        return zstd.ZstdFile(file, "wb", options={zstd.CompressionParameter.checksum_flag: True})
+    options = {zstd.DecompressionParameter.window_log_max: _LONGEST_ZSTD_WINDOW_LOG}
+    return _unpacking(file, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
 
 
-class _Zstd(io.RawIOBase):
-    """Every frame of a file. The library's own reader takes a cut frame for the end."""
+def _unpacking(file: IO[bytes], start: Callable[[], Any], *errors: type[Exception]) -> Any:
+    return io.BufferedReader(_Streams(file, start, errors))
 
-    def __init__(self, file: IO[bytes]) -> None:
-        import zstandard
 
-        self._file, self._error = file, zstandard.ZstdError
-        self._frames = zstandard.ZstdDecompressor(max_window_size=_LONGEST_ZSTD_WINDOW)
-        self._frame: Any = None
-        self._unused, self._held, self._place = b"", memoryview(b""), 0
+class _Streams(io.RawIOBase):
+    """Every stream of a file. The libraries' readers drop a damaged second one in silence."""
+
+    def __init__(self, file: IO[bytes], start: Callable[[], Any], errors: Any) -> None:
+        self._file, self._start, self._errors = file, start, errors
+        self._stream, self._place = start(), 0
 
     def readable(self) -> bool:
         return True
@@ -74,20 +74,19 @@ class _Zstd(io.RawIOBase):
         return self._place
 
     def readinto(self, buffer: Any) -> int:
-        while not self._held:
-            data, self._unused = self._unused or self._file.read(_ZSTD_INPUT_BYTES), b""
-            if not data:
-                if self._frame:
-                    raise EOFError("the last frame has no end")
-                return 0
-            self._frame = self._frame or self._frames.decompressobj()
+        plain = b""
+        while not plain:
+            packed = b""
+            if self._stream.eof:
+                if not (packed := self._stream.unused_data or self._file.read(_INPUT_BYTES)):
+                    break
+                self._stream = self._start()
+            elif self._stream.needs_input and not (packed := self._file.read(_INPUT_BYTES)):
+                raise EOFError("the last stream has no end")
             try:
-                self._held = memoryview(self._frame.decompress(data))
-            except self._error as error:
+                plain = self._stream.decompress(packed, len(buffer))
+            except self._errors as error:
                 raise OSError(str(error)) from error
-            if self._frame.eof:
-                self._unused, self._frame = self._frame.unused_data, None
-        count = min(len(buffer), len(self._held))
-        buffer[:count], self._held = self._held[:count], self._held[count:]
-        self._place += count
-        return count
+        buffer[: len(plain)] = plain
+        self._place += len(plain)
+        return len(plain)

@@ -1,31 +1,30 @@
 """Fetch a file into the cache, and hand it out only once it is whole and checked."""
 
-import contextlib
-import contextvars
 import gzip
+import io
 import logging
 import os
+import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 import attrs
 
-from registry_core.errors import ConfigError, DownloadError, Error, redact
-from registry_core.io import http
+from registry_core.errors import ConfigError, DownloadError, Error
 from registry_core.io.atomic import publish
-from registry_core.io.cache import cache_folder, working_on
+from registry_core.io.cache import cache_folder, offline, working_on
 from registry_core.io.checksums import digest_of, remembered_sha256, sha256_of
-
-if TYPE_CHECKING:
-    import requests
+from registry_core.io.http import Info, RefusedError, TransientError, decoded
+from registry_core.io.remote import ChangedError, Web
+from registry_core.io.remote_file import RemoteFile
+from registry_core.urls import public_url
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 2**16
-_suspended = contextvars.ContextVar("downloads_suspended", default=False)
+_CHUNK_BYTES = 2**18
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 def _as_urls(urls: str | Iterable[str]) -> tuple[str, ...]:
@@ -82,34 +81,55 @@ class Download:
             for url in [mirrored] if mirror else self.urls:
                 try:
                     return self._fetch_from(url)
-                except http.RefusedError as error:
-                    failures.append(f"{redact(url)}: {error}")
+                except DownloadError as error:
+                    failures.append(str(error))
             raise self._failure(failures)
 
     def _failure(self, failures: list[str]) -> DownloadError:
         return DownloadError(
             f"Could not download {self.path.name}:\n  " + "\n  ".join(failures) + "\n"
-            f"Fetch {redact(self.urls[0])} by hand and put it at {self.path}"
+            f"Fetch {public_url(self.urls[0])} by hand and put it at {self.path}"
         )
 
     def _fetch_from(self, url: str) -> Path:
         partial = self.path.with_name(self.path.name + ".partial")
-        if not self.sha256:
-            # Nothing could show that bytes from another run or address belong with the new ones.
-            partial.unlink(missing_ok=True)
-        log.info("Downloading %s", redact(url))
-        retries = http.Retries(self.retries, self.backoff, _size(partial))
-        transfer = _Transfer(self, url, partial)
-        while True:
-            try:
-                transfer.run()
-                if not (fault := self._fault(partial, sha256_of)):
-                    publish(partial, self.path)
-                    return self.path
+        web = Web(url, {}, self.timeout, self.retries, self.backoff)
+
+        def attempt() -> None:
+            # Only a hash can show that bytes from another run or address belong with new ones.
+            held = _size(partial) if self.sha256 else 0
+            with RemoteFile(web, Info(), needs_version=not self.sha256) as source:
+                source.seek(held)
+                try:
+                    self._copy(source, partial)
+                except (ChangedError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+                    partial.unlink(missing_ok=True)
+                    raise TransientError(f"it did not arrive whole ({error})") from None
+            if source.info.size is None and _size(partial) < (self.size or 0):
+                raise TransientError(f"it ended early, after {_size(partial):,} bytes")
+            if fault := self._fault(partial, sha256_of):
                 partial.unlink()
-                raise http.TransientError(fault) if transfer.resumed else http.RefusedError(fault)
-            except http.TransientError as error:
-                retries.wait_or_give_up(error, _size(partial))
+                raise (TransientError if held or source.requests > 1 else RefusedError)(fault)
+
+        log.info("Downloading %s", public_url(url))
+        web.retrying(attempt)
+        publish({partial: self.path})
+        return self.path
+
+    def _copy(self, source: RemoteFile, partial: Path) -> None:
+        from tqdm import tqdm
+
+        name, start, body = self.path.name, source.tell(), io.BufferedReader(source)
+        body.peek()  # The first reply tells the size and the encoding.
+        if not start:
+            body = decoded(body, source.info.coding, name)
+            if _WEB_PAGE.match(body.peek()) and not name.lower().endswith((".html", ".htm")):
+                raise RefusedError("the server sent a web page instead of the file")
+        total = self.size or source.info.size
+        bar = tqdm(desc=name, total=total, initial=start, unit="B", unit_scale=True, disable=None)
+        with bar, partial.open("ab" if start else "wb") as file:
+            while file.tell() <= (self.size or file.tell()) and (chunk := body.read1(_CHUNK_BYTES)):
+                bar.update(file.write(chunk))
 
     def _fault(self, path: Path, sha256: Callable[[Path], str]) -> str:
         """Why `path` is the wrong file; empty if it is the right one."""
@@ -123,100 +143,6 @@ class Download:
         except Error as error:
             return f"wrong file: {error}"
         return ""
-
-
-@attrs.define
-class _Transfer:
-    """Brings the file at one address into `partial`, going on from what that holds."""
-
-    download: Download
-    url: str
-    partial: Path
-    resumed: bool = False
-    _first: http.Reply | None = None  # The reply that the bytes in `partial` belong to.
-
-    def run(self) -> None:
-        version = (self._first.etag or self._first.modified) if self._first else ""
-        # With neither a version nor a hash, the halves of two versions could pass for a file.
-        held = _size(self.partial) if version or self.download.sha256 else 0
-        headers = {"Range": f"bytes={held}-"} if held else {}
-        if held and version:
-            headers["If-Range"] = version
-        with http.request("GET", self.url, headers, self.download.timeout) as response:
-            reply, status = http.Reply.of(response), response.status_code
-            self.resumed = status != 200 and held > 0
-            if not self._continues(reply, status, held):
-                self.partial.unlink(missing_ok=True)
-                self._first = None
-                raise http.TransientError("the server sent other bytes than were asked for")
-            self._first = reply if status == 200 else self._first or reply
-            if status != 416:
-                self._receive(response, reply)
-        if self._first.coding:
-            self._decode(self._first.coding)
-
-    def _continues(self, reply: http.Reply, status: int, held: int) -> bool:
-        if status == 416:  # Nothing is left to send.
-            return held > 0 and reply.total in (held, None)
-        first = self._first or reply
-        pairs = zip(first[1:], reply[1:], strict=True)
-        is_same_file = first.coding == reply.coding and all(a == b for a, b in pairs if a and b)
-        return status == 200 or (reply.start == held and is_same_file)
-
-    def _receive(self, response: "requests.Response", reply: http.Reply) -> None:
-        from tqdm import tqdm
-
-        def read() -> bytes:
-            with http.network_errors():
-                # Still encoded, since that is what a range counts.
-                return response.raw.read1(_CHUNK_BYTES, decode_content=False)
-
-        name, size, start = self.download.path.name, self.download.size, reply.start or 0
-        chunk = read()
-        if not start and http.is_web_page(chunk, name):
-            raise http.RefusedError("the server sent a web page instead of the file")
-        total = reply.total if reply.total is not None or reply.coding else size
-        bar = tqdm(desc=name, total=total, initial=start, unit="B", unit_scale=True, disable=None)
-        with bar, self.partial.open("ab" if start else "wb") as file:
-            while chunk:
-                bar.update(file.write(chunk))
-                # Far too long, even if an encoding has added to it. The checks will say so.
-                if size is not None and file.tell() > 2 * size + _CHUNK_BYTES:
-                    return
-                chunk = read()
-            if file.tell() < (total or 0) or (total is None and response.status_code == 206):
-                raise http.TransientError(f"it ended early, after {file.tell():,} bytes")
-
-    def _decode(self, coding: str) -> None:
-        name, size = self.download.path.name, self.download.size
-        packed = self.partial.replace(self.partial.with_suffix(".encoded"))
-        try:
-            with packed.open("rb") as body, self.partial.open("wb") as file, http.network_errors():
-                plain = http.decoded(body, coding, name)
-                while (chunk := plain.read(_CHUNK_BYTES)) and file.tell() <= (size or file.tell()):
-                    if not file.tell() and http.is_web_page(chunk, name):
-                        raise http.RefusedError("the server sent a web page instead of the file")
-                    file.write(chunk)
-        except (EOFError, zlib.error, gzip.BadGzipFile, http.TransientError) as error:
-            self.partial.unlink()
-            raise http.TransientError(f"its {coding} encoding is damaged ({error})") from None
-        finally:
-            packed.unlink()
-
-
-def offline() -> bool:
-    """Whether downloads are forbidden, as by REGISTRY_CORE_OFFLINE=1."""
-    setting = os.environ.get("REGISTRY_CORE_OFFLINE", "").lower()
-    return _suspended.get() or setting not in ("", "0", "false", "no")
-
-
-@contextlib.contextmanager
-def downloads_suspended() -> Iterator[None]:
-    token = _suspended.set(True)
-    try:
-        yield
-    finally:
-        _suspended.reset(token)
 
 
 def _size(path: Path) -> int:

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any, overload
 
@@ -20,11 +21,12 @@ from registry_core.io.outputs import DATASET_ENTRY
 from registry_core.io.paths import find_local_files, is_hidden
 from registry_core.io.remote import remote
 from registry_core.io.sources import File, Source
-from registry_core.io.urls import split_query
+from registry_core.urls import split_query
 
 _Name = str | os.PathLike[str]
 # The folders before the first one with a wildcard, and the rest.
 _GLOB = re.compile(r"(.*?://[^/]*[^*?\[]*)/([^/]*[*?\[].*)")
+# Not an argument, since it must pass through `Problem.files` and `parts`, which plugins write.
 _listings: contextvars.ContextVar[dict[object, list[Source]]] = contextvars.ContextVar("listings")
 
 
@@ -48,14 +50,14 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
     found = []
     for place in map(Source.of, every):
         files = _files(place)
+        names = {str(file).replace(os.sep, "/") for file in files}
         for file in files:
             # One archive in another is unpacked only if it is named, so that there is an end.
-            if unpack and archive_stem(file.name) and (not file.label or len(files) == 1):
-                members = _files(file.unpacked())
-                _refuse_twice(file, members, files)
-                found += members
-            else:
-                found.append(file)
+            is_opened = unpack and archive_stem(file.name) and (not file.label or len(files) == 1)
+            members = _files(file.unpacked()) if is_opened else [file]
+            if unpack:
+                _refuse_twice(file, members, names)
+            found += members
     return found
 
 
@@ -104,17 +106,17 @@ def _listed(place: Source) -> list[Source]:
     base, query = split_query(place.location)
     glob = _GLOB.fullmatch(base)
     folder = attrs.evolve(place, location=glob[1] + query) if glob else place
-    listing = remote(folder.location, place.storage_options).listing(glob[2] if glob else None)
+    store = remote(folder.location, place.storage_options)
+    listing = store.retrying(lambda: store.listing(glob[2] if glob else None))
     # A prepared dataset is known by its manifest.json beside a subfolder named by a digest.
     paths = {name: PurePosixPath(name) for name in listing}
     steps = {step for path in paths.values() for step in path.parents}
     datasets = {s.parent for s in steps if DATASET_ENTRY.fullmatch(s.name)}
     datasets = {each for each in datasets if str(each / "manifest.json") in listing}
     files = [
-        attrs.evolve(folder / name, info=listing[name]).resolved()
+        attrs.evolve(folder / name, info=listing[name])
         for name, path in sorted(paths.items(), key=lambda item: item[1].parts)
-        if not split_query(f"{base}/{name}")[1]  # The links that sort a web server's index.
-        and not any(
+        if not any(
             is_hidden(step.name) or (step.parent in datasets and DATASET_ENTRY.fullmatch(step.name))
             for step in (path, *path.parents[:-1])
         )
@@ -123,20 +125,20 @@ def _listed(place: Source) -> list[Source]:
         raise DataError(
             f"The pattern {place} matches no file." if glob else f"{place} does not exist."
         )
-    return files
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(Source.resolved, files))
 
 
-def _refuse_twice(archive: Source, members: list[Source], found: list[Source]) -> None:
-    """An archive often lies beside what was unpacked from it."""
-    others = {str(file).replace(os.sep, "/") for file in found}
-    here = str(archive).replace(os.sep, "/")
+def _refuse_twice(packed: Source, members: list[Source], names: set[str]) -> None:
+    """An archive or a compressed file often lies beside what was unpacked from it."""
+    here = str(packed).replace(os.sep, "/")
     for member in members:
         inner = str(member).replace(os.sep, "/").removeprefix(here)
-        for folder in (here.rpartition("/")[0], archive_stem(here)):
-            if f"{folder}{inner}" in others:
+        folders = [here.rpartition("/")[0], archive_stem(here)] if inner else [plain_name(here)]
+        for twin in (folder + inner for folder in folders):
+            if twin != here and twin in names:
                 raise DataError(
-                    f"{folder}{inner} is also in {archive}, and would be read twice. Name only one "
-                    "of them."
+                    f"{twin} is also in {packed}, and would be read twice. Name only one of them."
                 )
 
 

@@ -1,36 +1,27 @@
-"""Make HTTP requests, and decide which failures are worth another try."""
+"""Make HTTP requests, and understand their replies."""
 
 from __future__ import annotations
 
 import contextlib
 import gzip
 import io
-import logging
 import re
 import time
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urljoin
 
-import attrs
-
-from registry_core.errors import redact
+from registry_core.urls import redact
 
 if TYPE_CHECKING:
     import requests
 
-log = logging.getLogger(__name__)
-
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
-_LONGEST_WAIT = 300
 
 
 class RefusedError(Exception):
     """This address will not give the file."""
-
-    def __init__(self, cause: object, status: int | None = None) -> None:
-        super().__init__(cause)
-        self.status = status
 
 
 class TransientError(Exception):
@@ -41,25 +32,42 @@ class TransientError(Exception):
         self.wait = wait
 
 
-@attrs.define
-class Retries:
-    """Allows `limit` more tries in a row that bring nothing new, after growing waits."""
+class Info(NamedTuple):
+    """What a store says of a file, as it is stored."""
 
-    limit: int = 3
-    backoff: float = 0.5
-    furthest: int = 0
-    _fruitless: int = 0
+    size: int | None = None
+    version: str = ""  # Empty if the store gives none that changes whenever the contents do.
+    seekable: bool = False
+    modified: str = ""  # Empty unless it is too old to hide a second change within that second.
+    coding: str | None = None  # Its Content-Encoding; None until a reply has shown it.
 
-    def wait_or_give_up(self, error: TransientError, received: int = 0) -> None:
-        self._fruitless = 0 if received > self.furthest else self._fruitless + 1
-        self.furthest = max(self.furthest, received)
-        if self._fruitless > self.limit:
-            raise RefusedError(error) from None
-        if error.wait > _LONGEST_WAIT:
-            raise RefusedError(f"{error}, and asks to wait {error.wait:,.0f} seconds") from None
-        if error.wait:
-            log.info("Waiting %.0f seconds, as the server asks", error.wait)
-        time.sleep(max(error.wait, self._fruitless and self.backoff * 2 ** (self._fruitless - 1)))
+    def differs_from(self, other: Info) -> bool:
+        versions = (self.version, other.version)
+        old, new = versions if all(versions) else (self.modified, other.modified)
+        if old and new and old != new:
+            return True
+        if bool(self.coding) != bool(other.coding):  # Then the sizes are not of the same bytes.
+            return None not in (self.coding, other.coding)
+        return len({self.size, other.size} - {None}) > 1
+
+
+def described(status: int, headers: Mapping[str, str]) -> tuple[Info, int | None]:
+    """What a reply says of the file, and the place in it of the first byte that follows."""
+    start, total = "0", headers.get("content-length", "")
+    if status != 200:
+        sent = re.fullmatch(r"bytes (\d*)[-*]\d*/(.*)", headers.get("content-range", ""))
+        start, total = sent.groups() if sent else ("", "")
+    etag, modified = headers.get("etag", ""), headers.get("last-modified", "")
+    coding = headers.get("content-encoding", "").lower()
+    info = Info(
+        int(total) if total.isdecimal() else None,
+        "" if etag.startswith("W/") else etag,
+        total.isdecimal() and (status == 206 or headers.get("accept-ranges") == "bytes"),
+        modified if _timestamp(modified) + 1 < _timestamp(headers.get("date", "")) else "",
+        # Anything else, such as "utf-8", is a mistake for the character set.
+        coding if re.search(r"gzip|deflate|\bbr\b|zstd|compress", coding) else "",
+    )
+    return info, int(start) if start else None
 
 
 @contextlib.contextmanager
@@ -78,25 +86,48 @@ def network_errors() -> Iterator[None]:
         raise RefusedError(redact(error)) from None
 
 
-def request(method: str, url: str, headers: Mapping[str, str], timeout: float) -> requests.Response:
-    """A response with the status 200, 206 or 416, whose body is yet to be read."""
+def request(
+    method: str, url: str, headers: Mapping[str, str], private: Mapping[str, str], timeout: float
+) -> requests.Response:
+    """A response whose body is yet to be read. Only the origin of `url` gets `private` headers."""
     import requests
 
-    headers = {"Accept-Encoding": "identity", **headers}
-    with network_errors():
-        response = requests.request(method, url, headers=headers, stream=True, timeout=timeout)
-    if response.status_code in (200, 206, 416):
-        return response
-    response.close()
-    cause = f"the server answered {response.status_code} {response.reason}"
-    if response.status_code not in _PASSING_STATUSES:
-        raise RefusedError(cause, response.status_code)
-    wait = response.headers.get("Retry-After", "").strip()
-    raise TransientError(cause, float(wait) if wait.isdecimal() else _seconds_until(wait))
+    with network_errors(), requests.Session() as session:
+        # With any `auth`, requests no longer puts an entry of .netrc in place of the user's own.
+        user, place = requests.utils.get_auth_from_url(url), url
+        has_header = "authorization" in map(str.lower, private)
+        auth: Any = (lambda prepared: prepared) if has_header else user if any(user) else None
+        for _ in range(session.max_redirects):
+            is_home = not session.should_strip_auth(url, place)  # type: ignore[no-untyped-call]
+            response = session.request(
+                method,
+                place,
+                headers={"Accept-Encoding": "identity", **(private if is_home else {}), **headers},
+                auth=auth if is_home else None,
+                stream=True,
+                timeout=timeout,
+                allow_redirects=False,
+            )
+            if not (target := session.get_redirect_target(response)):
+                break
+            response.close()
+            place = urljoin(place, target)
+    if response.status_code in _PASSING_STATUSES:
+        response.close()
+        raise TransientError(answer(response), _wait_asked(response.headers))
+    return response
 
 
-def _seconds_until(date: str) -> float:
-    return max(0, _timestamp(date) - time.time())
+def answer(response: requests.Response) -> str:
+    return f"the server answered {response.status_code} {response.reason}"
+
+
+def _wait_asked(headers: Mapping[str, str]) -> float:
+    # The Hub's spelling of "no requests remain for t seconds".
+    if limit := re.search(r";\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", "")):
+        return float(limit[1])
+    after = headers.get("Retry-After", "").strip()
+    return float(after) if after.isdecimal() else max(0, _timestamp(after) - time.time())
 
 
 def _timestamp(date: str) -> float:
@@ -105,52 +136,27 @@ def _timestamp(date: str) -> float:
     return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else 0
 
 
-class Reply(NamedTuple):
-    """What the headers of a response say about the file."""
-
-    start: int | None  # Of the bytes that follow, in the file.
-    total: int | None
-    etag: str  # Empty unless it is a strong one.
-    modified: str  # Empty unless it is too old to hide a second change within that second.
-    coding: str
-
-    @classmethod
-    def of(cls, response: requests.Response) -> Reply:
-        headers = response.headers
-        start, total = "0", headers.get("Content-Length", "")
-        if response.status_code != 200:
-            sent = re.fullmatch(r"bytes (\d*)[-*]\d*/(.*)", headers.get("Content-Range", ""))
-            start, total = sent.groups() if sent else ("", "")
-        etag, modified = headers.get("ETag", ""), headers.get("Last-Modified", "")
-        is_settled = _timestamp(modified) + 1 < _timestamp(headers.get("Date", ""))
-        return cls(
-            int(start) if start else None,
-            int(total) if total.isdecimal() else None,
-            "" if etag.startswith("W/") else etag,
-            modified if is_settled else "",
-            headers.get("Content-Encoding", "").lower().replace("identity", ""),
-        )
-
-
-def decoded(body: io.BufferedReader[Any], coding: str, name: str) -> Any:
-    """The file called `name`, from a `body` that a server sent with this Content-Encoding."""
+def decoded(
+    body: io.BufferedReader[Any], coding: str | None, name: str, seekable: bool = False
+) -> io.BufferedReader[Any]:
+    """The file called `name`, from the start of a `body` that has this Content-Encoding."""
+    if not coding:
+        return body
     import urllib3
 
     if coding in ("gzip", "x-gzip"):
         # Some servers label a .gz file as encoded without packing it a second time.
         start = zlib.decompressobj(wbits=31).decompress(body.peek(), 2)
         is_label = name.lower().endswith((".gz", ".tgz")) and start != b"\x1f\x8b"
-        return body if is_label else gzip.GzipFile(fileobj=body)
+        opener = gzip.GzipFile if seekable else _GzipStream
+        return body if is_label else io.BufferedReader(opener(fileobj=body))
     if coding in urllib3.HTTPResponse.CONTENT_DECODERS:
         headers = {"Content-Encoding": coding}
-        return urllib3.HTTPResponse(body, headers, preload_content=False, auto_close=False)
-    # Anything else, such as "utf-8", is a mistake for the character set.
-    if coding in ("br", "zstd", "compress") or "," in coding:
-        raise RefusedError(f"the server encoded it as {coding}, which was not asked for")
-    return body
+        plain: Any = urllib3.HTTPResponse(body, headers, preload_content=False, auto_close=False)
+        return io.BufferedReader(plain)
+    raise RefusedError(f"the server encoded it as {coding}, which was not asked for")
 
 
-def is_web_page(head: bytes, name: str) -> bool:
-    """Whether a server sent a page, such as a login form, in place of the file `name`."""
-    page = re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", head, re.IGNORECASE)
-    return bool(page) and not name.lower().endswith((".html", ".htm"))
+class _GzipStream(gzip.GzipFile):
+    def seekable(self) -> bool:
+        return False  # Going back would fetch the file again.

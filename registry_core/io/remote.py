@@ -1,226 +1,250 @@
-"""Reach a file by its URL: over HTTP, or through the fsspec driver of its scheme."""
+"""Ask about a URL: over HTTP, or through the fsspec driver of its scheme."""
 
 import abc
 import contextlib
-import gzip
-import io
-import zlib
+import fnmatch
+import itertools
+import logging
+import os
+import re
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urldefrag, urljoin
 
-from registry_core.errors import ConfigError, DataError, DownloadError, quote, redact
+import attrs
+
+from registry_core.errors import ConfigError, DataError, DownloadError, quote
 from registry_core.io import http
-from registry_core.io.downloads import offline
-from registry_core.io.urls import is_web, split_query
+from registry_core.io.cache import offline
+from registry_core.io.http import Info, RefusedError, TransientError
+from registry_core.urls import is_web, public_url, redact, split_query
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Chunks = Generator[bytes, None, None]
 
-_TIMEOUT = 30.0
+_LONGEST_WAIT = 300
 _CHUNK_BYTES = 2**18
+_LEAST_BYTES_TO_CUT = 2**20
 # What drivers call a checksum, ETag or commit. A time of last change is not enough.
 _VERSIONS = ("ETag", "etag", "md5Hash", "crc32c", "content_md5", "blob_id", "sha256", "generation")
-_DRIVERS = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "hf": "huggingface-hub", "http": "aiohttp"}
-_DRIVERS |= {"s3a": "s3fs", "gcs": "gcsfs", "abfs": "adlfs", "https": "aiohttp", "sftp": "paramiko"}
+_DRIVERS = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "hf": "huggingface-hub"}
+_DRIVERS |= {"s3a": "s3fs", "gcs": "gcsfs", "abfs": "adlfs", "sftp": "paramiko"}
 
 
-class Info(NamedTuple):
-    size: int | None
-    version: str  # Empty if the store gives none that changes whenever the contents do.
-    seekable: bool
-    modified: str = ""
+class ChangedError(DataError):
+    """The bytes to come may be of another version than those so far."""
+
+
+class Reply(NamedTuple):
+    info: Info | None  # None if the driver gives only bytes.
+    start: int | None  # The place in the file of the first chunk.
+    chunks: Generator[bytes, None, None]
 
 
 def remote(url: str, options: Mapping[str, Any]) -> "Remote":
     if offline():
-        raise DownloadError(f"Cannot read {redact(url)}: REGISTRY_CORE_OFFLINE forbids it.")
-    is_s3 = url.startswith(("s3://", "s3a://")) and not split_query(url)[1]
-    return (_Web if is_web(url) else _S3 if is_s3 else _Store)(url, options)
+        raise DownloadError(f"Cannot reach {public_url(url)}: REGISTRY_CORE_OFFLINE forbids it.")
+    return (Web if is_web(url) else Store)(url, options)
 
 
+@attrs.frozen
 class Remote(abc.ABC):
-    checks_chunks = False  # Whether `chunks` sees for itself that the file has changed.
+    """Each abstract method is one try, to be made through `retrying`."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.url, self.options = url, options
+    url: str
+    options: Mapping[str, Any] = attrs.field(factory=dict)
+    timeout: float = 30.0
+    retries: int = 3
+    backoff: float = 0.5
 
     @abc.abstractmethod
-    def _info(self) -> Info | None: ...
-
-    @abc.abstractmethod
-    def chunks(self, info: Info, start: int, end: int | None) -> Chunks:
-        """One try at the bytes from `start`. It may end before `end`."""
-
-    def check_unchanged(self, info: Info) -> None:
-        now = self.info()
-        if not now or (now.size, now.version) != (info.size, info.version):
-            raise self.changed()
-
     def info(self) -> Info | None:
         """What the store says of the file now. None if there is no file, but perhaps a folder."""
-        return self._retrying(self._info)
 
+    @abc.abstractmethod
+    def get(self, info: Info, start: int, end: int | None) -> Reply:
+        """The bytes from `start` to `end`. The reply may begin earlier and end anywhere."""
+
+    @abc.abstractmethod
     def listing(self, pattern: str | None) -> dict[str, Info | None]:
         """The files below this folder, or those that match `pattern`, by their names within it."""
 
-        def attempt() -> dict[str, Info | None]:
-            with self._driver() as (driver, root):
-                root = root.rstrip("/") + "/"
-                if pattern:
-                    found = driver.glob(root + pattern, detail=True)
-                    folders = [name for name in found if found[name]["type"] == "directory"]
-                    for name in [] if pattern.endswith(("**", "**/*")) else folders:
-                        found |= driver.find(name, detail=True)
-                else:
-                    found = driver.find(root, detail=True)
-            return {
-                name.removeprefix(root): None if is_web(self.url) else _info_of(details)
-                for name, details in found.items()
-                if details["type"] != "directory" and name.startswith(root) and name[-1] != "/"
-            }
+    def retrying(self, attempt: Callable[[], T], doing: str = "read") -> T:
+        for tries in itertools.count():
+            try:
+                return attempt()
+            except RefusedError as error:
+                cause = str(error)
+                break
+            except TransientError as error:
+                cause, wait = str(error), error.wait
+            if wait > _LONGEST_WAIT:
+                cause += f", and asks to wait {wait:,.0f} seconds"
+            if wait > _LONGEST_WAIT or tries >= self.retries:
+                break
+            if wait:
+                log.info("Waiting %.0f seconds, as the server asks", wait)
+            time.sleep(max(wait, self.backoff * 2**tries))
+        raise DownloadError(f"Cannot {doing} {public_url(self.url)}: {cause}.")
 
-        return self._retrying(attempt)
-
-    def failure(self, cause: object) -> DownloadError:
-        return DownloadError(f"Cannot read {redact(self.url)}: {cause}.")
-
-    def changed(self) -> DataError:
-        return DataError(f"{redact(self.url)} changed while it was being read. Run again.")
-
-    def _retrying(self, attempt: Callable[[], T]) -> T:
-        retries = http.Retries()
-        try:
-            while True:
-                try:
-                    return attempt()
-                except http.TransientError as error:
-                    retries.wait_or_give_up(error)
-        except http.RefusedError as error:
-            raise self.failure(error) from None
-
-    @contextlib.contextmanager
-    def _driver(self) -> Iterator[tuple[Any, str]]:
-        """The fsspec file system and the path within it. Its errors become ours."""
-        import fsspec
-
-        scheme = self.url.partition(":")[0].lower()
-        url = split_query(self.url)[0] if is_web(self.url) else self.url
-        try:
-            driver, path = fsspec.core.url_to_fs(url, **self.options)
-            driver.invalidate_cache()
-            yield driver, path
-        except ImportError as error:
-            advice = (
-                f"Install it with: pip install {_DRIVERS[scheme]}" if scheme in _DRIVERS else error
-            )
-            raise ConfigError(f"Reading {redact(self.url)} needs a driver. {advice}") from None
-        except Exception as error:
-            cause = _without(self.options, f"{type(error).__name__}: {redact(error)}").rstrip(".")
-            if "Protocol not known" in cause:
-                raise ConfigError(f"fsspec has no driver for the scheme {quote(scheme)}.") from None
-            if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
-                advice = "Give credentials in the environment or in the option `storage_options`"
-                raise http.RefusedError(f"{cause}. {advice}") from None
-            is_final = isinstance(error, FileNotFoundError | ValueError | TypeError)
-            raise (http.RefusedError if is_final else http.TransientError)(cause) from None
+    def changed(self) -> ChangedError:
+        return ChangedError(f"{public_url(self.url)} changed while it was being read. Run again.")
 
 
-class _Store(Remote):
-    def _info(self) -> Info | None:
-        with self._driver() as (driver, path), contextlib.suppress(FileNotFoundError):
+class Web(Remote):
+    def info(self) -> Info | None:
+        response = self._request("HEAD", self.url, {})
+        if not response.ok:  # A signed URL is often good for GET alone.
+            response = self._request("GET", self.url, {"Range": "bytes=0-0"})
+        with response:
+            is_page = "html" in response.headers.get("Content-Type", "")
+            is_folder = is_page and split_query(response.url)[0].endswith("/")
+            if response.status_code in (404, 410) or (is_folder and response.ok):
+                return None
+            info = _described(response)[0]
+        # A server that packs as it sends does not know the size, and may not say so before a GET.
+        if info.coding:
+            return info._replace(size=None, seekable=False)
+        return info if info.seekable else info._replace(coding=None)
+
+    def get(self, info: Info, start: int, end: int | None) -> Reply:
+        headers = {"Range": _range(start, end)} if start or end else {}
+        if start and (version := info.version or info.modified):
+            headers["If-Range"] = version
+        response = self._request("GET", self.url, headers)
+
+        def chunks() -> Generator[bytes, None, None]:
+            with response, http.network_errors():
+                while response.ok and (data := response.raw.read1(_CHUNK_BYTES, False)):
+                    yield data
+
+        told, first = _described(response)
+        return Reply(told, first if response.ok else start, chunks())
+
+    def listing(self, pattern: str | None) -> dict[str, Info | None]:
+        from fsspec.utils import glob_translate
+
+        steps, (base, query) = (pattern or "**").split("/"), split_query(self.url)
+        # A folder's name is known to be wrong only up to the first **.
+        fixed = list(itertools.takewhile(lambda step: step != "**", steps))
+        files, folders = list[str](), [""]
+        for folder in folders:
+            if all(map(fnmatch.fnmatchcase, unquote(folder).split("/")[:-1], fixed)):
+                for link in self._links(f"{base.rstrip('/')}/{folder}", query):
+                    (folders if link.endswith("/") else files).append(folder + link)
+        # A folder that matches stands for all that is in it.
+        rule = re.compile("|".join(glob_translate("/".join(steps) + end) for end in ("", "/**")))
+        return {name: None for name in files if rule.match(unquote(name))}
+
+    def _links(self, folder: str, query: str) -> list[str]:
+        """The names on the index page of `folder`. Those of folders end in a slash."""
+        import lxml.html
+
+        with self._request("GET", folder + query, {}) as response, http.network_errors():
+            if response.status_code in (404, 410):
+                return []
+            _described(response)
+            page = lxml.html.fromstring(b"<html>" + response.content)
+        links = (urldefrag(urljoin(folder, a.get("href", ""))).url for a in page.iter("a"))
+        names = {link.removeprefix(folder) for link in links if link.startswith(folder)}
+        return [name for name in names if re.fullmatch(r"[^/?]+/?", name)]
+
+    def _request(self, method: str, url: str, headers: Mapping[str, str]) -> Any:
+        private = self.options.get("client_kwargs", self.options).get("headers", {})
+        if not isinstance(private, Mapping):
+            raise ConfigError("In storage_options, headers must be a table.")
+        return http.request(method, url, headers, private, self.timeout)
+
+
+class Store(Remote):
+    def info(self) -> Info | None:
+        with self.driver() as (driver, path), contextlib.suppress(FileNotFoundError):
+            if hasattr(driver, "call_s3") and "/" in path:
+                return _ask_s3(driver, "head_object", path)[0]
             details = driver.info(path)
             return None if details["type"] == "directory" else _info_of(details)
         return None
 
-    def chunks(self, info: Info, start: int, end: int | None) -> Chunks:
-        with self._driver() as (driver, path):
-            data = driver.cat_file(path, start=start, end=end)
-        yield data
-
-
-class _S3(_Store):
-    """fsspec's `cat_file` drops the reply's ETag, and asking for it costs a second request."""
-
-    checks_chunks = True
-
-    def chunks(self, info: Info, start: int, end: int | None) -> Chunks:
+    def get(self, info: Info, start: int, end: int | None) -> Reply:
         from fsspec.asyn import sync
 
-        with self._driver() as (driver, path):
-            bucket, key, _ = driver.split_path(path)
-            wanted = f"bytes={start}-{end - 1 if end else ''}"
-            reply = driver.call_s3(
-                "get_object", Bucket=bucket, Key=key, Range=wanted, **driver.req_kw
+        with self.driver() as (driver, path):
+            if hasattr(driver, "call_s3"):
+                told, body = _ask_s3(driver, "get_object", path, Range=_range(start, end))
+                data = sync(driver.loop, body.read)
+            else:
+                told, data = None, driver.cat_file(path, start=start, end=end)
+        return Reply(told, start, (each for each in [data]))
+
+    def listing(self, pattern: str | None) -> dict[str, Info | None]:
+        with self.driver() as (driver, root):
+            root = root.rstrip("/") + "/"
+            found = driver.glob(root + pattern, detail=True) if pattern else {root: {}}
+            folders = [name for name in found if found[name].get("type") in ("directory", None)]
+            for name in [] if (pattern or "").endswith(("**", "**/*")) else folders:
+                found |= driver.find(name, detail=True)
+        # A listing hides a Content-Encoding, which must be known before a file is cut into ranges.
+        return {
+            name.removeprefix(root): (
+                _info_of(details) if (details.get("size") or 0) < _LEAST_BYTES_TO_CUT else None
             )
-            data = sync(driver.loop, reply["Body"].read)
-        if _info_of(reply).version != info.version:
-            raise self.changed()
-        yield data
+            for name, details in found.items()
+            if name.startswith(root) and name[-1] != "/" and details["type"] != "directory"
+        }
 
+    def put(self, file: os.PathLike[str]) -> None:
+        with self.driver() as (driver, path):
+            driver.put_file(os.fspath(file), path)
 
-class _Web(Remote):
-    checks_chunks = True
+    @contextlib.contextmanager
+    def driver(self) -> Iterator[tuple[Any, str]]:
+        """The fsspec file system and the path within it. Its errors become ours."""
+        import fsspec
 
-    def _request(self, method: str, headers: Mapping[str, str]) -> Any:
-        given = self.options.get("client_kwargs", self.options).get("headers", {})
-        if not isinstance(given, Mapping):
-            raise ConfigError("In storage_options, headers must be a table.")
-        return http.request(method, self.url, {**given, **headers}, _TIMEOUT)
-
-    def _info(self) -> Info | None:
+        scheme = self.url.partition(":")[0].lower()
         try:
-            try:
-                response = self._request("HEAD", {})
-            except http.RefusedError:  # A signed URL is often good for GET alone.
-                response = self._request("GET", {"Range": "bytes=0-0"})
-        except http.RefusedError as error:
-            if error.status in (404, 410):
-                return None
-            raise
-        with response:
-            reply = http.Reply.of(response)
-        is_page = "html" in response.headers.get("Content-Type", "")
-        if is_page and split_query(response.url)[0].endswith("/"):  # The index of a folder.
-            return None
-        size = None if reply.coding else reply.total
-        has_ranges = response.status_code == 206 or response.headers.get("Accept-Ranges") == "bytes"
-        return Info(size, reply.etag, has_ranges and size is not None, reply.modified)
+            driver, path = fsspec.core.url_to_fs(self.url, **self.options)
+            driver.invalidate_cache()
+            yield driver, path
+        except ImportError as error:
+            package = _DRIVERS.get(scheme)
+            fix = f"Install it with: pip install {package}" if package else error
+            raise ConfigError(f"{public_url(self.url)} needs a driver. {fix}") from None
+        except Exception as error:
+            cause = f"{type(error).__name__}: {redact(error, self.options)}".rstrip(".")
+            if "Protocol not known" in cause:
+                raise ConfigError(f"fsspec has no driver for the scheme {quote(scheme)}.") from None
+            if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+                advice = "Give credentials in the environment or in the option `storage_options`"
+                raise RefusedError(f"{cause}. {advice}") from None
+            is_final = isinstance(error, FileNotFoundError | ValueError | TypeError)
+            raise (RefusedError if is_final else TransientError)(cause) from None
 
-    def chunks(self, info: Info, start: int, end: int | None) -> Chunks:
-        wanted = {"Range": f"bytes={start}-{end - 1}"} if end else {}
-        with self._request("GET", wanted) as response:
-            reply = http.Reply.of(response)
-            sizes = {info.size, None if reply.coding else reply.total} - {None}
-            pair = (info.version, reply.etag) if info.version else (info.modified, reply.modified)
-            is_other = all(pair) and pair[0] != pair[1]
-            if is_other or len(sizes) > 1 or response.status_code == 416:
-                raise self.changed()
-            if reply.start is None or reply.start > start or (reply.start and reply.coding):
-                raise http.RefusedError("the server sent other bytes than were asked for")
-            response.raw.auto_close = False
-            place = reply.start  # Where ranges are not served, what comes before is passed over.
-            try:
-                with http.network_errors():
-                    body = response.raw
-                    if reply.coding:
-                        name = split_query(self.url)[0]
-                        body = http.decoded(io.BufferedReader(body), reply.coding, name)
-                    while chunk := body.read1(_CHUNK_BYTES):
-                        if place + len(chunk) > start:
-                            yield chunk[max(0, start - place) :]
-                        place += len(chunk)
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise http.TransientError(f"its encoding is damaged ({error})") from None
+
+def _range(start: int, end: int | None) -> str:
+    return f"bytes={start}-{end - 1 if end else ''}"
+
+
+def _described(response: Any) -> tuple[Info, int | None]:
+    if response.status_code not in (200, 206, 416):  # The last means that nothing is left.
+        response.close()
+        raise RefusedError(http.answer(response))
+    return http.described(response.status_code, response.headers)
+
+
+def _ask_s3(driver: Any, method: str, path: str, **more: str) -> tuple[Info, Any]:
+    """fsspec's own calls drop the reply's Content-Encoding, and `cat_file` its ETag too."""
+    bucket, key, version = driver.split_path(path)
+    more |= driver.req_kw | ({"VersionId": version} if version else {})
+    reply = driver.call_s3(method, Bucket=bucket, Key=key, **more)
+    sent = reply["ResponseMetadata"]
+    info = http.described(sent["HTTPStatusCode"], sent["HTTPHeaders"])[0]
+    return info._replace(version=info.version.strip('"'), seekable=True), reply.get("Body")
 
 
 def _info_of(details: Mapping[str, Any]) -> Info:
     version = next((str(details[key]).strip('"') for key in _VERSIONS if details.get(key)), "")
-    return Info(details.get("size"), version, details.get("size") is not None)
-
-
-def _without(secrets: Any, message: str) -> str:
-    """`message` with none of the strings in the table `secrets`."""
-    if isinstance(secrets, Mapping):
-        for value in secrets.values():
-            message = _without(value, message)
-    return message.replace(secrets, "...") if isinstance(secrets, str) and secrets[3:] else message
+    size = details.get("size")
+    return Info(size, version, size is not None, coding=None if "ETag" in details else "")

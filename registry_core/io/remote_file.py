@@ -3,47 +3,53 @@
 import io
 from typing import Any
 
-from registry_core.io import http
-from registry_core.io.remote import Chunks, Info, Remote
+from registry_core.io.http import Info, RefusedError, TransientError
+from registry_core.io.remote import Remote, Reply
 
-# A request asks for little at first, since many readers want only a head or a footer.
-_LEAST_REQUEST, _MOST_REQUEST = 2**16, 2**23
+# A request asks for little at first, since many readers want only a head, a footer or a line.
+_HEAD_BYTES, _LEAST_REQUEST, _MOST_REQUEST = 2**16, 2**12, 2**23
 
 
 class RemoteFile(io.RawIOBase):
-    """The version `info` of a file. `stop` is about where the reader expects to finish."""
+    """The stored bytes of the version `info` of a file, or of the one that the first reply shows.
 
-    def __init__(self, remote: Remote, info: Info, stop: int | None = None) -> None:
-        self._remote, self._info, self._stop = remote, info, stop
-        self._place, self._request_bytes = 0, _LEAST_REQUEST
-        self._chunks: Chunks | None = None
+    `stop` is about where the reader expects to finish. With `needs_version`, a file of no known
+    version is not resumed, since the halves of two versions could pass for one.
+    """
+
+    def __init__(
+        self, remote: Remote, info: Info, stop: int | None = None, *, needs_version: bool = False
+    ) -> None:
+        self.info = info
+        self.requests = 0
+        self.is_confirmed = True  # Whether each reply said which version it was of.
+        self._remote, self._stop, self._needs_version = remote, stop, needs_version
+        self._place, self._request_bytes = 0, _HEAD_BYTES
+        self._reply: Reply | None = None
         self._held = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def seekable(self) -> bool:
-        return self._info.seekable
+        return self.info.seekable
 
     def tell(self) -> int:
         return self._place
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        place = max(0, offset + (0, self._place, self._info.size or 0)[whence])
+        place = max(0, offset + (0, self._place, self.info.size or 0)[whence])
         if 0 <= place - self._place <= len(self._held):
             self._held = self._held[place - self._place :]
         else:
             self._hang_up()
-            self._request_bytes = _LEAST_REQUEST
+            self._request_bytes = _HEAD_BYTES
         self._place = place
         return place
 
     def readinto(self, buffer: Any) -> int:
         if not self._held:
-            try:
-                self._held = memoryview(self._next_chunk(len(buffer)))
-            except http.RefusedError as error:
-                raise self._remote.failure(error) from None
+            self._held = memoryview(self._remote.retrying(lambda: self._next_chunk(len(buffer))))
         count = min(len(buffer), len(self._held))
         buffer[:count], self._held = self._held[:count], self._held[count:]
         self._place += count
@@ -54,33 +60,48 @@ class RemoteFile(io.RawIOBase):
         super().close()
 
     def _next_chunk(self, wanted: int) -> bytes:
-        size, retries = self._info.size, http.Retries()
-        while size is None or self._place < size:
-            is_new = self._chunks is None
-            if self._chunks is None:
-                self._chunks = self._remote.chunks(self._info, self._place, self._end(wanted))
-            try:
-                if (chunk := next(self._chunks, b"")) or size is None:
-                    return chunk
-                self._hang_up()
-                if is_new:
-                    raise http.TransientError(f"it ended after {self._place:,} of {size:,} bytes")
-            except http.TransientError as error:
-                self._hang_up()
-                retries.wait_or_give_up(error)
+        """One try at the bytes from here. After a failure, the next one makes a new request."""
+        while self.info.size is None or self._place < self.info.size:
+            is_new, reply = not self._reply, self._reply or self._request(wanted)
+            # Where ranges are not served, what comes before is passed over.
+            self._reply, skip = None, self._place - (reply.start or 0) if is_new else 0
+            for chunk in reply.chunks:
+                if len(chunk) > skip:
+                    self._reply = reply
+                    return chunk[skip:]
+                skip -= len(chunk)
+            if self.info.size is None:
+                break
+            if is_new and self._place < self.info.size:
+                raise TransientError(f"it ended after {self._place:,} of {self.info.size:,} bytes")
         return b""
 
+    def _request(self, wanted: int) -> Reply:
+        if self._place and self._needs_version and not (self.info.version or self.info.modified):
+            raise self._remote.changed()
+        reply = self._remote.get(self.info, self._place, self._end(wanted))
+        self.requests += 1
+        if reply.start is None or reply.start > self._place:
+            raise RefusedError("the server sent other bytes than were asked for")
+        if not reply.info:
+            self.is_confirmed = False
+        elif self.info.differs_from(reply.info):
+            raise self._remote.changed()
+        elif self.info.coding is None:
+            self.info = reply.info._replace(seekable=self.info.seekable)
+        return reply
+
     def _end(self, wanted: int) -> int | None:
-        if not self._info.seekable or self._info.size is None:
+        if not self.info.seekable or self.info.size is None:
             return None
         if self._stop and self._place < self._stop:
-            count = self._stop - self._place + _LEAST_REQUEST
+            count, self._request_bytes = self._stop - self._place + _LEAST_REQUEST, _HEAD_BYTES
         else:
             count = max(wanted, self._request_bytes)
             self._request_bytes = min(4 * count, _MOST_REQUEST)
-        return min(self._place + min(count, _MOST_REQUEST), self._info.size)
+        return min(self._place + min(count, _MOST_REQUEST), self.info.size)
 
     def _hang_up(self) -> None:
-        if self._chunks:
-            self._chunks.close()
-        self._chunks, self._held = None, memoryview(b"")
+        if self._reply:
+            self._reply.chunks.close()
+        self._reply, self._held = None, memoryview(b"")

@@ -15,15 +15,16 @@ from urllib.parse import unquote
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, DownloadError, quote, redact
+from registry_core.errors import ConfigError, DataError, DownloadError, quote
 from registry_core.io.archives import ARCHIVE_SUFFIX, unpack
 from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import digest_of, remembered_sha256, stamp
+from registry_core.io.http import Info, decoded
 from registry_core.io.paths import absolute_path, expand_path
-from registry_core.io.remote import Info, remote
+from registry_core.io.remote import remote
 from registry_core.io.remote_file import RemoteFile
-from registry_core.io.urls import is_url, is_web, lasting_part, split_query
+from registry_core.urls import is_url, is_web, lasting_part, public_options, public_url, split_query
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class Source:
         return Path(self.label or self.location) if not is_url(str(self)) else str(self)
 
     def __str__(self) -> str:
-        return self.label or (self.location if self.path else redact(self.location))
+        return self.label or (self.location if self.path else public_url(self.location))
 
     def __repr__(self) -> str:
         return f"Source({str(self)!r})"
@@ -123,12 +124,14 @@ class Source:
     def size(self) -> int | None:
         """Its size in bytes as stored, or None if a server does not say."""
         found = self._existing()
-        return found.info.size if found.info else stamp(found.path or Path(found.location))[0]
+        if not found.info:
+            return stamp(Path(found.location))[0]
+        return None if found.info.coding else found.info.size
 
     @property
     def seekable(self) -> bool:
         """Whether a range of it can be read without what comes before."""
-        return info.seekable if (info := self._existing().info) else True
+        return info.seekable and not info.coding if (info := self._existing().info) else True
 
     def is_file(self) -> bool:
         """Whether it exists and is not a folder."""
@@ -150,7 +153,8 @@ class Source:
                 return (outer.unpacked() / inner).resolved()
         if self.path:
             return self
-        return attrs.evolve(self, info=remote(self.location, self.storage_options).info())
+        store = remote(self.location, self.storage_options)
+        return attrs.evolve(self, info=store.retrying(store.info))
 
     def version(self) -> str:
         """A checksum, ETag or commit that changes with the contents. It is never cached."""
@@ -160,7 +164,7 @@ class Source:
                 return remembered_sha256(Path(found.location))
         if found.info.version:
             # An ETag need only tell apart the versions of one address.
-            return digest_of([lasting_part(self.location), found.info.size, found.info.version])
+            return digest_of([lasting_part(self.location), found.size, found.info.version])
         log.warning(
             "%s has no checksum or ETag, so it is read whole to see if it has changed", self
         )
@@ -178,17 +182,26 @@ class Source:
                 yield local
             return
         store = remote(self.location, self.storage_options)
+        raw = RemoteFile(store, found.info, stop)
         try:
-            with io.BufferedReader(RemoteFile(store, found.info, stop)) as file:
-                yield file
+            with io.BufferedReader(raw) as file:
+                if found.info.coding is None:
+                    file.peek()
+                coding, name = raw.info.coding, self.name
+                yield store.retrying(lambda: decoded(file, coding, name, found.seekable))
         except Exception:
             # Half of one version and half of another can look like any fault.
             with contextlib.suppress(DownloadError):
-                store.check_unchanged(found.info)
+                found._require_unchanged(found.info)
             raise
         # A look at its head, with `stop` 0, gives out no rows.
-        if not store.checks_chunks and stop != 0:
-            store.check_unchanged(found.info)
+        if not raw.is_confirmed and stop != 0:
+            found._require_unchanged(found.info)
+
+    def _require_unchanged(self, info: Info) -> None:
+        store = remote(self.location, self.storage_options)
+        if not (now := store.retrying(store.info)) or now.differs_from(info):
+            raise store.changed()
 
     def unpacked(self) -> "Source":
         """The folder in the cache that holds the members of this archive."""
@@ -250,10 +263,7 @@ class StorageOptions(dict[str, Any]):
 
     def to_option(self) -> dict[str, Any]:
         """The settings that may be recorded, which hold no credentials."""
-        every = {**self.get("client_kwargs", {}), **self}
-        kept = {"anon": True} if every.get("anon") else {}
-        url = every.get("endpoint_url")
-        return {**kept, "endpoint_url": redact(url)} if url else kept
+        return public_options(self)
 
     def __repr__(self) -> str:
         return repr(self.to_option())

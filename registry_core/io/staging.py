@@ -1,4 +1,4 @@
-"""Put several files into a folder, all or none, without harm to what is there."""
+"""Put the files of an export into a folder, without harm to what is there."""
 
 import collections
 import contextlib
@@ -11,47 +11,14 @@ from pathlib import Path
 import attrs
 
 from registry_core.errors import ConfigError, DataError, quote
-from registry_core.io.atomic import make_ready, staging_folder
+from registry_core.io.atomic import PLACEHOLDER, publish, staging_folder
 from registry_core.io.outputs import record_written
 
 log = logging.getLogger(__name__)
 
-# Its first bytes are valid in no format, text included.
-_PLACEHOLDER = b"\xff\0registry-core was stopped while it wrote these files. Run it again.\n"
 # No separator, drive or control character.
 _PLAIN_NAME = re.compile(r"(?!\.\.?$|.:)[^/\\\0-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]+")
 _MAX_NAME_BYTES = 240
-
-
-def publish_files(staged: Path, out: Path, names: Sequence[str]) -> None:
-    """Move the files `names` from a staging folder to `out`. After an error, `out` is as it was.
-
-    Only one name can change at a time, and a reader would take some shards for all of them. So
-    every name first gets a placeholder that no reader accepts: after a kill, a reader finds all
-    the old files, all the new ones, or a placeholder.
-    """
-    old, placeholders = staged.with_name("old"), staged.with_name("placeholders")
-    old.mkdir()
-    placeholders.mkdir()
-    # A folder, which an embedding format may write, is moved in only where it replaces nothing.
-    files = [name for name in names if not (staged / name).is_dir()]
-    several = [name for name in files if not (out / name).is_dir()] if len(names) > 1 else []
-    for name in files:
-        make_ready(staged / name, out / name)
-    for name in several:
-        (placeholders / name).write_bytes(_PLACEHOLDER)
-        make_ready(placeholders / name, out / name)
-    with contextlib.ExitStack() as undo:
-        for name in several:
-            if (out / name).exists():
-                undo.callback(_put_back, old / name, out / name)
-                (out / name).replace(old / name)
-            else:
-                undo.callback((out / name).unlink, missing_ok=True)
-            (placeholders / name).replace(out / name)
-        for name in names:
-            (staged / name).replace(out / name)
-        undo.pop_all()
 
 
 @attrs.frozen
@@ -100,7 +67,7 @@ class ExportFolder:
                 was_unfinished = marker.exists()
                 marker.touch()
                 try:
-                    publish_files(staged, out, changed)
+                    publish({staged / name: out / name for name in changed})
                     was_unfinished = False
                     record_written(out, names)
                 finally:
@@ -126,12 +93,7 @@ def _changed(staged: Path, out: Path, names: Sequence[str], overwrite: bool) -> 
 
 
 def _is_placeholder(path: Path) -> bool:
-    return path.stat().st_size == len(_PLACEHOLDER) and path.read_bytes() == _PLACEHOLDER
-
-
-def _put_back(moved: Path, place: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        moved.replace(place)
+    return path.stat().st_size == len(PLACEHOLDER) and path.read_bytes() == PLACEHOLDER
 
 
 def _some(names: Sequence[str]) -> str:

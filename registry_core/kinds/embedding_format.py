@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from registry_core.embeddings.table import Embeddings
-from registry_core.io.atomic import staging_folder
-from registry_core.io.staging import publish_files
+from registry_core.io.atomic import publish, staging_folder
 from registry_core.kinds.showing import Shown
 
 
@@ -44,7 +43,7 @@ class EmbeddingFormat(Shown, abc.ABC):
         # A folder, since `write` may go by the file's name or put other files beside it.
         with staging_folder(path.parent) as staged:
             self.write(table, staged / path.name)
-            publish_files(staged, path.parent, sorted(each.name for each in staged.iterdir()))
+            publish({each: path.parent / each.name for each in sorted(staged.iterdir())})
 
     def files(self, path: Path) -> list[Path]:
         """Every file that a table at `path` may write. `convert` replaces them only if forced."""

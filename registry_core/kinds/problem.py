@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from registry_core.errors import ConfigError, Error
-from registry_core.io.downloads import downloads_suspended
+from registry_core.io.cache import downloads_suspended
 from registry_core.io.files import find_files
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder

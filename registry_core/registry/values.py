@@ -21,7 +21,7 @@ import numpy as np
 from registry_core.errors import ConfigError, Error, PluginError, quote, suggest
 from registry_core.io.paths import absolute_path, expand_path
 from registry_core.io.sources import Source, StorageOptions
-from registry_core.io.urls import is_url
+from registry_core.urls import is_url
 
 # Makes a component of this class from a name or a table; gives None if the class is of no kind.
 Nested = abc.Callable[[Any, type], Any]

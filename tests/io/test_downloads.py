@@ -293,3 +293,21 @@ def test_no_message_holds_the_mirrors_credentials(serve, monkeypatch, caplog, mi
 )
 def test_redact_takes_out_credentials_and_nothing_else(given, shown):
     assert rc.io.redact(given) == shown
+
+
+def test_the_hubs_rate_limit_is_waited_for(answer, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    spent, left = ((429, {"RateLimit": f'"resolvers";r={r};t=6'}, b"") for r in (0, 90))
+
+    assert unhashed(answer(spent, left, (200, {}, OLD))) == OLD
+    assert waits[0] == 6 > waits[1]
+
+
+def test_a_download_that_was_killed_after_its_last_byte_is_not_fetched_again(answer):
+    server = answer((416, {"Content-Range": f"bytes */{len(BODY)}"}, b"Not satisfiable"))
+    wanted = download(server.url)
+    wanted.path.parent.mkdir(parents=True)
+    wanted.path.with_name("corpus.gz.partial").write_bytes(BODY)
+
+    assert wanted.fetch().read_bytes() == BODY

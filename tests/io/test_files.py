@@ -150,3 +150,11 @@ def test_a_tilde_is_a_home_folder_only_where_there_is_one(monkeypatch, tmp_path)
 
     assert rc.io.expand_path("~/a/b") == tmp_path / "a/b"
     assert [str(rc.io.expand_path(name)) for name in ("~notes.txt", ".")] == ["~notes.txt", "."]
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".ZST"])
+def test_a_file_beside_its_compressed_copy_is_not_read_twice(make, tmp_path, suffix):
+    make("d/a.txt", f"d/a.txt{suffix}")
+
+    with pytest.raises(rc.DataError, match="twice"):
+        rc.io.find_sources(tmp_path / "d")

@@ -1,5 +1,6 @@
 """Files at URLs, from real HTTP and S3 servers."""
 
+import base64
 import contextlib
 import gzip
 import itertools
@@ -103,7 +104,6 @@ def test_a_worker_fetches_little_more_than_its_own_range(serve, site, monkeypatc
 
 
 def test_a_web_folder_and_a_glob_are_read_from_the_servers_index(serve, site):
-    pytest.importorskip("aiohttp")
     (site / "d").mkdir()
     for name in ("train.txt", "test.txt", "README"):
         (site / "d" / name).write_text(name)
@@ -404,3 +404,74 @@ def test_one_prepare_lists_a_folder_once_and_the_next_sees_a_new_file(serve, tmp
     assert listings == [request for request in one_listing if request[0] == "GET"] != []
     (folder / "2.txt").write_text("moss\n")
     assert len(rc.prepare(problem, "byte", workers=1)["train"]) == 2
+
+
+def test_a_key_may_hold_a_question_mark(s3):
+    names = ["page?id=1.txt", "page?id=2.txt", "plain.txt", "why?.txt"]
+    url = upload(s3, "crawl", {name: name for name in names})
+
+    assert texts(path=url, storage_options=s3[1]) == names
+    assert texts(path=f"{url}/{names[1]}", storage_options=s3[1]) == names[1:2]
+
+
+@pytest.mark.parametrize(
+    "data", [PLAIN, random.Random(0).randbytes(2**20 + 9).hex("\n", 40)], ids=len
+)
+def test_an_object_with_a_content_encoding_is_decoded(s3, data):
+    data = data.encode() if isinstance(data, str) else data
+    key, body = f"coded-{len(data)}/a.txt", gzip.compress(data)
+    s3[0].put_object(Bucket="corpora", Key=key, Body=body, ContentEncoding="gzip")
+
+    for path in (key, key.removesuffix("/a.txt")):
+        found = texts(path=f"s3://corpora/{path}", storage_options=s3[1])
+        assert found == data.decode().splitlines()
+
+
+@pytest.mark.parametrize("name", ["author", "key", "sl", "monkey", "Policy", "se"])
+def test_a_query_that_chooses_the_file_is_part_of_its_version(serve, name):
+    url = f"{serve().url}/a.txt?{name}="
+
+    assert rc.io.Source(url + "eco").version() != rc.io.Source(url + "poe").version()
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["X-Amz-Date={0}&X-Amz-Signature={0}", "sv=1&se={0}&sig={0}", "Expires={0}&Signature={0}"],
+)
+def test_a_new_signature_is_no_new_version(serve, query):
+    first, second = (
+        rc.io.Source(f"{url}/a.txt?{query.format(n)}") for url in [serve().url] for n in "12"
+    )
+
+    assert first.version() == second.version()
+
+
+@pytest.fixture
+def netrc(tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password from-netrc\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "moved.txt"])
+def test_the_users_own_credentials_win_over_netrc(serve, netrc, name):
+    server = serve(token="Bearer mine")
+    server.redirects["/moved.txt"] = "/a.txt"
+    options = {"headers": {"authorization": "Bearer mine"}}
+    assert texts(path=f"{server.url}/{name}", storage_options=options) == TEXTS
+
+    server.token = base64.b64encode(b"me:in-url").decode()
+    assert texts(path=f"{server.url.replace('//', '//me:in-url@')}/{name}") == TEXTS
+    server.token = base64.b64encode(b"me:from-netrc").decode()
+    assert texts(path=f"{server.url}/{name}") == TEXTS
+
+
+@pytest.mark.parametrize("name", ["a.txt", "d/"])
+def test_the_users_headers_go_to_their_own_origin_alone(serve, site, name):
+    home, other = serve(token="hunter2"), serve()
+    (site / "d").mkdir()
+    (site / "d/a.txt").write_bytes(PLAIN)
+    home.redirects |= {path: other.url + path for path in ("/a.txt", "/d/", "/d/a.txt")}
+    options = {"headers": {"X-Api-Key": "hunter2"}}
+
+    assert texts(path=f"{home.url}/{name}", storage_options=options) == TEXTS
+    assert other.headers and "hunter2" not in "".join(other.headers)

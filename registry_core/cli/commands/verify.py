@@ -6,10 +6,10 @@ import click
 
 from registry_core.cli.completion import file_names
 from registry_core.cli.output import echo, human_size
-from registry_core.io.urls import is_url
 from registry_core.store.checks import require_sound
 from registry_core.store.dataset import load
 from registry_core.store.manifest import read_manifest
+from registry_core.urls import is_url
 
 
 @click.command("verify")
