@@ -1,4 +1,4 @@
 """The version of the core."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 """The version of registry-core."""

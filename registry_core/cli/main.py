@@ -10,6 +10,7 @@ import click
 
 import registry_core
 from registry_core.cli import commands
+from registry_core.cli.options import repeated
 from registry_core.cli.output import reporting
 from registry_core.version import __version__
 
@@ -40,14 +41,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option(
-    "--plugin",
-    "plugins",
-    multiple=True,
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="Add the plugin in this Python file. May be repeated.",
-)
+@repeated("--plugin plugins", "FILE", "Add the plugins in this file.")
 @click.version_option(__version__, prog_name="registry-core")
 def main(plugins: tuple[Path, ...]) -> None:
     """Turn a dataset's name into verified token ids, batches and negative samples.

@@ -1,114 +1,83 @@
-"""The options that several commands share."""
+"""Declare the options of commands, and what a shell may complete for them."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
-from registry_core.cli.completion import file_names, plugin_names
-from registry_core.errors import ConfigError, quote, suggest
-from registry_core.experiment.files import changed, tables_of
-from registry_core.io.outputs import DATASET_MARK
-from registry_core.kinds.problem import Problem
-from registry_core.registry.components import make
-from registry_core.registry.discovery import plugins_of
-from registry_core.registry.lookup import all_kinds, kind_named
-from registry_core.registry.settings import as_tables, parse_settings, parse_toml
-from registry_core.store.manifest import MANIFEST
-from registry_core.urls import is_url
+from registry_core.errors import Error
+from registry_core.registry.lookup import all_kinds, known_names
 
-_PLUGIN_TABLES = ("problem", "encoder")
+F = TypeVar("F", bound=Callable[..., Any])
+Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
-path_option = click.option(
-    "--path",
-    "paths",
-    multiple=True,
-    metavar="P",
-    shell_complete=file_names,
-    help="A file, folder, archive or URL of the text. Short for --set problem.path=P.",
-)
-force_plot_option = click.option(
-    "--force", is_flag=True, help="Let --plot replace a file that is not an earlier plot."
-)
-set_option = click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Set an option, such as problem.valid_set=tst2012. A value is TOML, or else a string.",
-)
-transform_option = click.option(
-    "--transform",
-    "transforms",
-    multiple=True,
-    metavar="T",
-    shell_complete=plugin_names("transform"),
-    help="""Filter or rewrite rows: a name, or a table such as '{name="length", max_words=50}'."""
-    " May be repeated.",
-)
+PATH = click.Path(path_type=Path)
 
 
-def path_value(paths: Sequence[str]) -> str | list[str]:
-    """What `--path`, given once or more, sets the option `path` to."""
-    return paths[0] if len(paths) == 1 else list(paths)
+def option(names: str, metavar: str, about: str, **more: Any) -> Callable[[F], F]:
+    """`names` are the option's, and then perhaps its parameter's. `metavar` implies its type."""
+    more.setdefault("type", {"N": click.IntRange(1), "FILE": PATH, "DIR": PATH}.get(metavar))
+    return click.option(*names.split(), metavar=metavar, help=about, **more)
 
 
-def own_options(kind: str, settings: Sequence[str]) -> dict[str, Any]:
-    """The options for a command's only plugin, whose keys may start with its `kind`."""
-    return as_tables({k.removeprefix(f"{kind}."): v for k, v in parse_settings(settings).items()})
+def repeated(names: str, metavar: str, about: str, **more: Any) -> Callable[[F], F]:
+    return option(names, metavar, f"{about} May be repeated.", multiple=True, **more)
 
 
-def option_tables(
-    settings: Sequence[str], paths: Sequence[str], tables: Sequence[str]
-) -> dict[str, dict[str, Any]]:
-    """The options given for each of `tables`, such as "problem"."""
-    keys = [setting.partition("=")[0].strip() for setting in settings]
-    parsed = parse_settings(settings)
-    for key, value in parsed.items():
-        if keys.count(key) > 1:
-            raise ConfigError(f'{key} is set twice. To give it several values, write ["a", "b"].')
-        table, dot, _ = key.partition(".")
-        if table not in tables:
-            forms = " or ".join(f"{each}.{key}" for each in tables if each in _PLUGIN_TABLES)
-            hint = suggest(table, tables) if dot else f"Did you mean {forms}?"
-            raise ConfigError(f"There is no setting {quote(key)} here. {hint}")
-        if not isinstance(tables_of({key: value})[table], dict):
-            raise ConfigError(f"{key} must be a table, not {quote(value)}.")
-    found = {table: dict[str, Any]() for table in tables} | tables_of(parsed)
-    if paths:
-        if "path" in found["problem"]:
-            raise ConfigError("Give --path or --set problem.path, not both.")
-        found["problem"]["path"] = path_value(paths)
-    return found
+def flag(names: str, about: str) -> Callable[[F], F]:
+    return click.option(*names.split(), is_flag=True, help=about)
 
 
-def chosen_problem(name: str, options: Mapping[str, Any], transforms: Sequence[str]) -> Problem:
-    """The problem with its `--transform`s, each a name or a table, and their `option_tables`."""
-    problem: Problem = make("problem", name, options["problem"], "problem.")
-    tables = [
-        parse_toml(f"table = {text}", f"--transform {quote(text)}")["table"]
-        if "{" in text
-        else text
-        for text in transforms
-    ]
-    if not all(map(str.isdigit, options["transforms"])):
-        raise ConfigError("Give the number of the --transform, from 0, as in transforms.0.splits.")
-    numbered = enumerate(changed(tables, options["transforms"], "transforms"))
-    steps = [make("transform", table, {}, f"transforms.{n}.") for n, table in numbered]
-    return problem.then(*steps) if steps else problem
+def plugin_option(names: str, kind: str, about: str, **more: Any) -> Callable[[F], F]:
+    return option(names, "NAME", about, shell_complete=plugin_names(kind), **more)
 
 
-def names_dataset(target: str) -> bool:
-    """Whether an argument that may be a name or a folder is the folder of a dataset."""
-    folder = Path(target)
-    if is_url(target) or (folder / MANIFEST).exists() or (folder / DATASET_MARK).exists():
-        return True
-    # A folder of text may well be called `text`, or `lm1b`.
-    is_name = any(plugin.serves(target) for kind in all_kinds() for plugin in plugins_of(kind))
-    is_family = any(p.name.startswith(f"{target}/") for p in plugins_of(kind_named("problem")))
-    return (
-        folder.is_absolute()
-        or target.startswith(".")
-        or (folder.is_dir() and not is_name and not is_family)
+def set_option(what: str) -> Callable[[F], F]:
+    return repeated(
+        "--set settings", "KEY=VALUE", f"Set {what}. A value is TOML, or else a string."
     )
+
+
+def plugin_names(*kinds: str, or_paths: bool = False) -> Completer:
+    """Completes the plugins of `kinds`; by default of the command's KIND, or else of all."""
+
+    def complete(
+        context: click.Context, parameter: click.Parameter, typed: str
+    ) -> list[CompletionItem]:
+        names: set[str] = set()
+        given = context.params.get("kind_name")
+        for kind in kinds or ([given] if given else all_kinds()):
+            with contextlib.suppress(Error):
+                names.update(name.removesuffix("*") for name in known_names(kind))
+        found = [CompletionItem(name) for name in sorted(names) if name.startswith(typed)]
+        # Not both, since the shell drops the names when it is asked for files.
+        return file_names(context, parameter, typed) if or_paths and not found else found
+
+    return complete
+
+
+def file_names(_context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Leaves the completion to the shell, for a path that may also be a URL."""
+    return [CompletionItem(typed, type="file")]
+
+
+def kind_names(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    return [kind.name for kind in all_kinds() if kind.name.startswith(typed)]
+
+
+path_option = repeated(
+    "--path paths",
+    "P",
+    "A file, folder, archive or URL of the text. Short for --set problem.path=P.",
+    shell_complete=file_names,
+)
+transform_option = repeated(
+    "--transform transforms",
+    "T",
+    """Filter or rewrite rows: a name, or a table such as '{name="length", max_words=50}'.""",
+    shell_complete=plugin_names("transform"),
+)
+force_plot_option = flag("--force", "Let --plot replace a file that is not an earlier plot.")

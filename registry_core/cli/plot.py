@@ -18,10 +18,6 @@ _SHARE_SHOWN = 0.999
 _FIELD_STYLES = ("-", "--", ":", "-.")
 
 
-def save_plot(dataset: Dataset, path: Path, force: bool) -> None:
-    save_figure(lambda: draw(dataset), path, force)
-
-
 def save_figure(make: Callable[[], Any], path: Path, force: bool) -> None:
     """Write a picture in the format that the extension of `path` names."""
     kind = path.suffix.lower().removeprefix(".")

@@ -1,4 +1,4 @@
-"""A table such as `[model]`: checked at once, and built when its missing options are known."""
+"""Make the components that the tables of a config, or the options of a command, describe."""
 
 import contextlib
 import functools
@@ -42,7 +42,22 @@ def without_nulls(kind: str, description: Any) -> Any:
     return table
 
 
+def problem_in(tables: Mapping[str, Any], prefix: str = "") -> Problem:
+    table = without_nulls("problem", tables.get("problem", {}))
+    problem: Problem = make("problem", table, {}, f"{prefix}problem.")
+    return problem
+
+
+def transforms_in(tables: Mapping[str, Any], prefix: str = "") -> list[Any]:
+    listed = without_nulls("transform", tables.get("transforms", []))
+    if not isinstance(listed, list):
+        raise ConfigError(f"{prefix}transforms must be a list: write [[{prefix}transforms]].")
+    return [make("transform", t, {}, f"{prefix}transforms.{n}.") for n, t in enumerate(listed)]
+
+
 class ComponentTable:
+    """A table such as `[model]`: checked at once, and built when its missing options are known."""
+
     def __init__(self, kind: str, table: Mapping[str, Any]) -> None:
         self.kind = kind
         self.entry, given = read_description(kind, without_nulls(kind, table), f"{kind}.")

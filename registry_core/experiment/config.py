@@ -12,7 +12,7 @@ from registry_core.experiment.batches import batch_settings, require_possible
 from registry_core.experiment.components import ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.files import DATA_TABLES, SETTINGS
-from registry_core.experiment.mix import Mix
+from registry_core.experiment.mix import MixTable
 from registry_core.experiment.resolved_file import Recorded, Tables
 from registry_core.experiment.target import Target
 from registry_core.registry.components import build
@@ -27,9 +27,9 @@ T = TypeVar("T")
 class RunSettings:
     """The table `[run]`."""
 
+    runs: Path
     target: str | None = None
     out: Path | None = None
-    runs: Path | None = None
     data: Path | None = None
     splits: tuple[str, ...] | None = None
     workers: int | None = attrs.field(
@@ -38,58 +38,66 @@ class RunSettings:
     plugins: tuple[Path, ...] = ()
 
 
+class Once(dict[Any, Any]):
+    """Remembers calls. The configs of a sweep share one, so that they load each thing once."""
+
+    def __call__(self, make: Callable[..., T], *arguments: object) -> T:
+        key = make, repr(arguments), tuple(getattr(x, "folder", 0) for x in leaves(arguments))
+        if key not in self:
+            self[key] = make(*arguments)
+        return cast(T, self[key])
+
+
 @attrs.frozen
 class Config:
     tables: Tables
     data: Data
-    mix: Mix | None
+    mix: MixTable | None
     components: dict[str, ComponentTable]
     batches: BatchSettings | None
     run: RunSettings
     recorded: Recorded
     target: Target | None
+    once: Once
 
     @classmethod
-    def of(cls, tables: Tables, shared: dict[Any, Any] | None = None) -> Self:
-        """The configs of one sweep are given one `shared`, so that they load each thing once."""
-        made = {} if shared is None else shared
-
-        def once(make: Callable[..., T], *arguments: object) -> T:
-            key = make, repr(arguments), tuple(getattr(x, "folder", 0) for x in leaves(arguments))
-            if key not in made:
-                made[key] = make(*arguments)
-            return cast(T, made[key])
-
+    def of(cls, tables: Tables, base: Path, once: Once | None = None) -> Self:
+        """`base` is the folder of the config's file."""
+        once = Once() if once is None else once
         if tables.get("sweep"):
             raise ConfigError(
                 "This config has a [sweep], and an Experiment is one run. Use `registry-core run`, "
                 f"or give {', '.join(tables['sweep'])} one value each with overrides."
             )
-        run = build(RunSettings, tables.get("run", {}), "[run]", "run.")
-        target = None if run.target is None else once(Target.named, tables["run"]["target"])
+        given = tables.get("run", {})
+        run = build(
+            RunSettings, given | {"runs": given.get("runs") or base / "runs"}, "[run]", "run."
+        )
+        target = None if run.target is None else once(Target.named, given["target"])
         run = attrs.evolve(run, target=target and target.name)
         recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
-        batches = batch_settings(tables["batches"]) if "batches" in tables else None
         for plugin in run.plugins:
             once(register, plugin)
+        batches = batch_settings(tables["batches"]) if "batches" in tables else None
         components = {
             kind: once(SamplerTable if kind == "sampler" else ComponentTable, kind, tables[kind])
             for kind in _other_kinds(tables)
         }
-        mix = Mix.of(tables["mix"]) if "mix" in tables else None
-        if mix and "problem" in tables:
-            raise ConfigError("A config has [problem] or [mix], not both.")
+        mix = MixTable.of(tables["mix"]) if "mix" in tables else None
+        if mix and (rivals := tables.keys() & {"problem", "dataset"}):
+            raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
         if mix and mix.tokens and batches and batches.tokens:
             raise ConfigError("Set mix.tokens or batches.tokens, not both.")
         # Last, since a problem's default encoder may need a download.
         own = {name: tables[name] for name in DATA_TABLES if name in tables and name != "mix"}
-        data = once(Data, own, mix and mix.data_tables(), run.data, run.splits, run.workers)
+        sources, released = mix and mix.data_tables(), recorded.released_datasets()
+        data = once(Data, own, sources, run.data, run.splits, run.workers, released)
         if batches:
             require_possible(batches, data.fields, is_mix=bool(mix))
         has_train = all("train" in splits for splits in data.splits.values())
         if getattr(components.get("sampler"), "needs_counts", False) and not has_train:
             raise ConfigError("run.splits must include train, whose counts the sampler needs.")
-        return cls(tables, data, mix, components, batches, run, recorded, target)
+        return cls(tables, data, mix, components, batches, run, recorded, target, once)
 
 
 def _other_kinds(tables: Tables) -> list[str]:

@@ -6,29 +6,27 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from registry_core.errors import ConfigError, Error, NotFoundError, quote, suggest
-from registry_core.experiment.components import without_nulls
-from registry_core.experiment.files import Fallback
+from registry_core.errors import ConfigError, DataError, NotFoundError, quote, suggest
+from registry_core.experiment.components import problem_in, transforms_in
+from registry_core.experiment.encoder_tables import EncoderTables
 from registry_core.experiment.resolved_file import Tables
+from registry_core.io.cache import dataset_folder
 from registry_core.io.sources import Source
-from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
-from registry_core.preparing.encoders import Encoders, encoders_from_tables
 from registry_core.preparing.prepare import prepare
 from registry_core.preparing.shared_vocabulary import learn_shared
 from registry_core.preparing.workers import Workers
-from registry_core.registry.components import describe, entry_of, make, plain
-from registry_core.registry.identity import settings_digest
-from registry_core.registry.options import option_values
+from registry_core.registry.components import describe, entry_of, plain
 from registry_core.registry.values import convert
 from registry_core.rows.values import value_types
-from registry_core.store.dataset import Dataset
+from registry_core.store.dataset import Dataset, load
 
 
 class Data:
     """Making one checks the tables. The runs of a sweep that agree on them share it.
 
-    `sources` are those of `[mix]`, or None for a config with one `[problem]`.
+    `sources` are those of `[mix]`, or None where `tables` is the only source. `released` has the
+    fingerprints that a resolved config of 0.2.0 or before names, and is None for any other config.
     """
 
     def __init__(
@@ -38,160 +36,131 @@ class Data:
         out: Path | None,
         splits: Sequence[str] | None,
         workers: int | None,
+        released: Sequence[str] | None,
     ) -> None:
-        self._out, self._workers = out, workers
+        self._out, self._workers, self._released = out, workers, released
         self._is_mix = sources is not None
-        self._transforms = _transforms(tables, "")
-        own = {
-            name: _source(table, f"mix.sources.{name}.") for name, table in (sources or {}).items()
-        }
-        if sources is None:
-            problem = _problem(tables, "")
-            entry = entry_of(problem)
-            own = {entry.name if entry else "": (problem, [])}
-        self._own = own
-        self._given = {name: (sources[name] if sources else tables)["problem"] for name in own}
-        self.problems: dict[str, Problem] = {
-            name: problem.then(*steps) if (steps := [*transforms, *self._transforms]) else problem
-            for name, (problem, transforms) in own.items()
-        }
-        self.splits = _splits(self.problems, splits)
-        first = next(iter(self.problems.values()))
-        self.fields = tuple(first.fields)
-        self._shared, self._by_field = _encoder_tables(tables, self.fields)
-        self._encoders = self._encoders_for(first)
+        self._for_all = transforms_in(tables) if self._is_mix else []
+        # Each source is in `problems`, with all its transforms, or else in `loaded`.
+        self.problems: dict[str, Problem] = {}
+        self.loaded: dict[str, Dataset] = {}
+        self._tables: dict[str, Tables] = {}
+        self._own: dict[str, tuple[Problem, list[Any]]] = {}
+        for name, table in (sources or {"": tables}).items():
+            self._add_source(name, table, f"mix.sources.{name}." if name else "")
+        self.sources = {name: (self.problems | self.loaded)[name] for name in self._tables}
+        self.splits = _splits({name: each.splits for name, each in self.sources.items()}, splits)
+        self.fields = tuple(next(iter(self.sources.values())).fields)
         if self._is_mix:
-            self._require_alike()
+            _require_mixable(self.sources)
+        problems, beside = list(self.problems.values()), next(iter(self.loaded.values()), None)
+        if not problems and (unused := tables.keys() & {"transforms", "encoder", "encoders"}):
+            raise ConfigError(f"A dataset is used as it was prepared. Remove `{min(unused)}`.")
+        self._encoders = EncoderTables(tables, problems, beside) if problems else None
         self._datasets: dict[str, Dataset] = {}
 
     def prepare(self, executor: Executor | None = None) -> dict[str, Dataset]:
-        if self._datasets:
-            return self._datasets
-        encoders, options = self._encoders, dict[str, Any](workers=self._workers, executor=executor)
-        if self._is_mix:
-            with Workers(self._workers, executor) as pool:
-                encoders, options["classes"] = learn_shared(
-                    encoders, [*self.problems.values()], pool
-                )
-        self._datasets = {
-            name: prepare(
-                problem,
-                encoders,
-                out=self._out / name if self._out and self._is_mix else self._out,
-                splits=self.splits[name],
-                **options,
-            )
-            for name, problem in self.problems.items()
-        }
+        if not self._datasets:
+            found = self.loaded | (self._released_datasets() or self._prepared(executor))
+            self._datasets = {name: found[name] for name in self._tables}
         return self._datasets
 
     def described(self) -> tuple[Tables, dict[str, Tables]]:
         """The tables with every default, and the same for each source."""
-        sources = {
-            name: {
-                "problem": _problem_table(problem, self._given[name]),
-                **_transforms_table(transforms),
-            }
-            for name, (problem, transforms) in self._own.items()
+        sources = {name: self._described_source(name) for name in self._tables}
+        tables = _transforms_table(self._for_all) if self._is_mix else next(iter(sources.values()))
+        return tables | (self._encoders.described() if self._encoders else {}), sources
+
+    def _add_source(self, name: str, table: Tables, prefix: str) -> None:
+        if "dataset" not in table:
+            if "problem" not in table:
+                raise ConfigError(f"The config needs {prefix}problem, or {prefix}dataset.")
+            problem, own = problem_in(table, prefix), transforms_in(table, prefix)
+            name = name or _name_of(problem)
+            self._own[name], steps = (problem, own), [*own, *self._for_all]
+            self.problems[name] = problem.then(*steps) if steps else problem
+        elif extra := table.keys() & {"problem", "transforms"}:
+            raise ConfigError(
+                f"{prefix}dataset is used as it was prepared. Remove it, or {prefix}{min(extra)}."
+            )
+        else:
+            table = {"dataset": convert(table["dataset"], Source, f"{prefix}dataset")}
+            dataset = load(table["dataset"])
+            name = name or dataset.manifest.recipe.problem.name
+            self.loaded[name] = dataset
+        self._tables[name] = table
+
+    def _prepared(self, executor: Executor | None) -> dict[str, Dataset]:
+        if not self._encoders:
+            return {}
+        encoders, problems = self._encoders.encoders, self.problems
+        options = dict[str, Any](workers=self._workers, executor=executor)
+        if self._is_mix:
+            with Workers(self._workers, executor) as pool:
+                encoders, options["classes"] = learn_shared(encoders, [*problems.values()], pool)
+        return {
+            name: prepare(
+                problem, encoders, out=self._folder(name), splits=self.splits[name], **options
+            )
+            for name, problem in problems.items()
         }
-        tables = {} if self._is_mix else next(iter(sources.values()))
-        tables = tables | _transforms_table(self._transforms)
-        if rest := [field for field in self.fields if field not in self._by_field]:
-            tables["encoder"] = _encoder_table(self._shared, self._encoders.of(rest[0]))
-        if self._by_field:
-            tables["encoders"] = {
-                field: _encoder_table(table, self._encoders.of(field))
-                for field, table in self._by_field.items()
-            }
-        return tables, sources
 
-    def _encoders_for(self, problem: Problem) -> Encoders:
-        return encoders_from_tables(problem, self._shared, self._by_field)
+    def _released_datasets(self) -> dict[str, Dataset]:
+        """Those that `released` names, if all are there. Preparing may now keep other rows."""
+        found = {}
+        for name, fingerprint in zip(self.problems, self._released or (), strict=False):
+            in_cache = dataset_folder(_name_of(self._own[name][0]), fingerprint)
+            with contextlib.suppress(DataError):
+                dataset = load(self._folder(name) or in_cache)
+                if dataset.fingerprint == fingerprint and set(self.splits[name]) <= set(dataset):
+                    found[name] = dataset
+        return found if len(found) == len(self.problems) else {}
 
-    def _require_alike(self) -> None:
-        """Refuse now what a mixture would refuse after all its sources had been prepared."""
-        given = [self._by_field.get(field, self._shared) for field in self.fields]
-        uses_default = not all(map(_names_its_encoder, given))
+    def _folder(self, name: str) -> Path | None:
+        return self._out / name if self._out and self._is_mix else self._out
 
-        def traits(problem: Problem) -> Any:
-            yield "fields. The transform `template` can rename them", tuple(problem.fields)
-            yield "values", value_types(problem.values)
-            encoders = self._encoders_for(problem).groups.values() if uses_default else ()
-            digests = [settings_digest(each, with_paths=True) or each for each in encoders]
-            yield "default encoders. Name one in [encoder]", digests
-
-        first = next(iter(self.problems))
-        for name, problem in self.problems.items():
-            if "train" not in problem.splits:
-                raise ConfigError(f"mix.sources.{name} has no split train to draw from.")
-            pairs = zip(traits(self.problems[first]), traits(problem), strict=True)
-            for (trait, expected), (_, found) in pairs:
-                if found != expected:
-                    raise ConfigError(f"mix.sources: {first} and {name} have different {trait}.")
+    def _described_source(self, name: str) -> Tables:
+        if name in self.loaded:
+            return {"dataset": plain(self._tables[name]["dataset"])}
+        (problem, transforms), given = self._own[name], self._tables[name]["problem"]
+        table = describe(problem)
+        # A description only sums up some lists, such as rows that are written in the config.
+        listed = [k for k in table if isinstance(given, dict) and isinstance(given.get(k), list)]
+        table |= {key: given[key] for key in listed if isinstance(table[key], str)}
+        return {"problem": table, **_transforms_table(transforms)}
 
 
-def _source(table: Tables, prefix: str) -> tuple[Problem, list[Any]]:
-    return _problem(table, prefix), _transforms(table, prefix)
-
-
-def _problem(tables: Tables, prefix: str) -> Any:
-    table = without_nulls("problem", tables.get("problem", {}))
-    return make("problem", table, {}, f"{prefix}problem.")
-
-
-def _problem_table(problem: Problem, given: Any) -> Tables:
-    """Its description, with the lists of the config that this only sums up, such as rows."""
-    table = describe(problem)
-    listed = [k for k in table if isinstance(given, dict) and isinstance(given.get(k), list)]
-    return table | {key: given[key] for key in listed if isinstance(table[key], str)}
-
-
-def _transforms(tables: Tables, prefix: str) -> list[Any]:
-    listed = without_nulls("transform", tables.get("transforms", []))
-    if not isinstance(listed, list):
-        raise ConfigError(f"{prefix}transforms must be a list: write [[{prefix}transforms]].")
-    return [
-        make("transform", each, {}, f"{prefix}transforms.{n}.") for n, each in enumerate(listed)
-    ]
+def _name_of(problem: Problem) -> str:
+    return entry.name if (entry := entry_of(problem)) else ""
 
 
 def _transforms_table(transforms: Sequence[Any]) -> Tables:
     return {"transforms": list(map(describe, transforms))} if transforms else {}
 
 
-def _splits(problems: Mapping[str, Problem], wanted: Sequence[str] | None) -> dict[str, list[str]]:
-    """Those of `wanted` that each problem has. A source of a mixture may lack some."""
-    known = [split for problem in problems.values() for split in problem.splits]
+def _splits(own: Mapping[str, Sequence[str]], wanted: Sequence[str] | None) -> dict[str, list[str]]:
+    """Those of `wanted` that each source has. A source of a mixture may lack some."""
+    known = [split for splits in own.values() for split in splits]
     for split in wanted or ():
         if split not in (*known, "all"):
             raise NotFoundError(f"run.splits: there is no {quote(split)}. {suggest(split, known)}")
     chosen = known if not wanted or "all" in wanted else wanted
-    found = {name: [s for s in each.splits if s in chosen] for name, each in problems.items()}
+    found = {name: [split for split in splits if split in chosen] for name, splits in own.items()}
     if empty := [name for name in found if not found[name]]:
         raise ConfigError(f"run.splits names no split of {quote(empty[0])}. Add train.")
     return found
 
 
-def _encoder_tables(tables: Tables, fields: Sequence[str]) -> tuple[Tables, Tables]:
-    """`[encoder]` and `[encoders]`, less what an override removed or replaced."""
-    shared, removed = tables.get("encoder", {}), ("", {"name": ""})
-    by_field = {k: each for k, each in tables.get("encoders", {}).items() if each not in removed}
-    is_replaced = isinstance(shared, Fallback) and by_field.keys() >= set(fields)
-    shared = {} if is_replaced or shared in removed else without_nulls("encoder", shared)
-    return shared, {field: without_nulls("encoder", each) for field, each in by_field.items()}
-
-
-def _names_its_encoder(table: Any) -> bool:
-    return isinstance(table, str) or "name" in table or "from" in table
-
-
-def _encoder_table(given: Any, encoder: Encoder) -> dict[str, Any]:
-    if isinstance(given, dict) and "from" in given:
-        return {"from": plain(convert(given["from"], Source, "encoder.from"))}
-    if _names_its_encoder(given):
-        return describe(encoder)
-    # A problem's default may be more than a name and options can say; it then stays the default.
-    with contextlib.suppress(Error):
-        if make("encoder", describe(encoder), {}) == encoder:
-            return describe(encoder)
-    return {key: plain(value) for key, value in option_values(encoder).items() if key in given}
+def _require_mixable(sources: Mapping[str, Problem | Dataset]) -> None:
+    """A vocabulary is learned from all the sources, so they must fit before they are prepared."""
+    columns = {}
+    for name, each in sources.items():
+        if "train" not in each.splits:
+            raise ConfigError(f"mix.sources.{name} has no split train to draw from.")
+        values = each.value_types if isinstance(each, Dataset) else value_types(each.values)
+        columns[name] = {"fields": tuple(each.fields), "values": dict(values)}
+    first, *others = columns
+    for name in others:
+        for trait in columns[name]:
+            if columns[name][trait] != columns[first][trait]:
+                raise ConfigError(f"mix.sources: {first} and {name} have different {trait}.")

@@ -19,8 +19,8 @@ from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, read_dict
 from registry_core.experiment.params import record_params, refuse_withheld
 from registry_core.experiment.resolved import require_recorded_ids, resolve
-from registry_core.experiment.resolved_file import claim, identity
 from registry_core.experiment.results import save_results, tracking
+from registry_core.experiment.run_folder import claim
 from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
@@ -41,29 +41,29 @@ class Experiment:
     The data is prepared, or reused, when something first needs it.
     """
 
-    def __init__(self, config: Config, base: Path) -> None:
-        self._config, self._runs = config, config.run.runs or base / "runs"
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self.problems = dict(config.data.problems)
-        """The problem of each source, with its transforms, by the same names as `datasets`."""
+        """The problem of each source that has one, with its transforms, named as in `datasets`."""
         self.params: dict[str, Any] = with_plain_strings(config.tables.get("params", {}))
         """The table `[params]`, as a dict."""
         self._checked_params: list[object] = []
 
     def __repr__(self) -> str:
-        return f"<Experiment: {', '.join(map(repr, self.problems.values()))}>"
+        return f"<Experiment: {', '.join(map(repr, self._config.data.sources.values()))}>"
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Self:
         """Read and check a TOML file. Each override is "table.key=value"."""
         file = expand_path(path).absolute()
         tables = read_config(file, [overrides] if isinstance(overrides, str) else overrides)
-        return cls(Config.of(tables), file.parent)
+        return cls(Config.of(tables, file.parent))
 
     @classmethod
     def from_dict(cls, table: Mapping[str, Any], base: str | os.PathLike[str] = ".") -> Self:
         """Check a config that is in memory. `base` stands for the folder of its file."""
         folder = expand_path(base).absolute()
-        return cls(Config.of(read_dict(table, folder)), folder)
+        return cls(Config.of(read_dict(table, folder), folder))
 
     @functools.cached_property
     def datasets(self) -> dict[str, Dataset]:
@@ -80,7 +80,9 @@ class Experiment:
     @property
     def problem(self) -> Problem:
         """`[problem]`, followed by its `[[transforms]]`."""
-        return self.problems[self._only_source("Use problems[NAME]")]
+        if (name := self._only_source("Use problems[NAME]")) not in self.problems:
+            raise ConfigError("This config names a prepared dataset, so it has no problem.")
+        return self.problems[name]
 
     @functools.cached_property
     def mixture(self) -> Mixture | None:
@@ -102,9 +104,7 @@ class Experiment:
     @functools.cached_property
     def out(self) -> Path:
         """This run's own folder, which holds its resolved config."""
-        tables = resolve(self._config, self.datasets, self._runs)
-        out = self._config.run.out or self._runs / identity(tables)
-        claim(out, tables)
+        out = claim(self._config, resolve(self._config, self.datasets), self._config.run.out)
         for params in self._checked_params:
             record_params(out, params)
         return out
@@ -120,10 +120,9 @@ class Experiment:
         config = self._config
         if config.batches is None and not changes.keys() & {"max_tokens", "batch_size", "length"}:
             raise ConfigError("batches.max_tokens or batches.batch_size is needed in the config.")
-        if source is not None and source not in self.problems:
-            raise NotFoundError(
-                f"There is no source {quote(source)}. {suggest(source, self.problems)}"
-            )
+        if source is not None and source not in config.data.sources:
+            hint = suggest(source, config.data.sources)
+            raise NotFoundError(f"There is no source {quote(source)}. {hint}")
         table = config.batches.non_defaults() if config.batches else {}
         tokens = table.pop("tokens", config.mix and config.mix.tokens)
         if split != "train":
@@ -132,9 +131,8 @@ class Experiment:
         if config.mix and split == "train" and source is None:
             rows, table["tokens"] = self.mixture, tokens
         else:
-            rows = self.datasets[source or self._only_source(f"For {split}, give source=NAME")][
-                split
-            ]
+            source = source or self._only_source(f"For {split}, give source=NAME")
+            rows = self.datasets[source][split]
         place = {key: changes.pop(key) for key in ("rank", "world_size", "state") if key in changes}
         options = check_options(BatchSettings, with_batch_changes(table, changes), "batches()")
         return BatchSettings(**options).batches_of(rows, **place)
@@ -193,8 +191,7 @@ class Experiment:
         """
         self.check()
         refuse_withheld(self.params)
-        self.sampler  # noqa: B018 - a bad sampler should leave no folder behind.
-        log.info("This run's folder is %s", self.out)
+        log.info("This run's folder is %s", self._start())
         with tracking(self.out):
             emit("run_started", experiment=self)
             results = self._config.target.function(self) if self._config.target else None
@@ -202,11 +199,17 @@ class Experiment:
         emit("run_finished", experiment=self, results=results)
         return results
 
+    def _start(self) -> Path:
+        """Prepare the data and make the folder. A bad sampler leaves no folder behind."""
+        self.sampler  # noqa: B018
+        return self.out
+
     def _any_dataset(self) -> Dataset:
         """For what all the sources share, such as the vocabulary."""
         return next(iter(self.datasets.values()))
 
     def _only_source(self, advice: str) -> str:
-        if len(self.problems) > 1:
-            raise ConfigError(f"This config mixes {', '.join(self.problems)}. {advice}.")
-        return next(iter(self.problems))
+        first, *others = names = self._config.data.sources
+        if others:
+            raise ConfigError(f"This config mixes {', '.join(names)}. {advice}.")
+        return first

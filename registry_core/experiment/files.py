@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,25 @@ from registry_core.experiment.batches import with_batch_changes
 from registry_core.experiment.resolved_file import Tables, deciding, parse_config
 from registry_core.registry.components import plain
 from registry_core.registry.config_text import ConfigText
-from registry_core.registry.settings import as_tables, merged, parse_settings, require_bounded
+from registry_core.registry.settings import (
+    as_tables,
+    dotted,
+    merged,
+    parse_settings,
+    require_bounded,
+)
 from registry_core.registry.values import convert
 
 SETTINGS = ("batches", "run", "params", "sweep", "resolved")
-DATA_TABLES = ("problem", "mix", "transforms", "encoder", "encoders")
+DATA_TABLES = ("problem", "dataset", "mix", "transforms", "encoder", "encoders")
 # Every other table describes one component.
-_NOT_COMPONENTS = (*SETTINGS, "mix", "transforms", "encoders")
+_NOT_COMPONENTS = (*SETTINGS, "dataset", "mix", "transforms", "encoders")
+# Each way to name the data, with the inherited keys that it leaves without a use.
+_REPLACES = {
+    "problem.name": ("mix", "dataset"),
+    "mix.sources": ("problem", "dataset"),
+    "dataset": DATA_TABLES,
+}
 
 
 class Fallback(dict[str, Any]):
@@ -25,13 +37,8 @@ class Fallback(dict[str, Any]):
 
 
 def read_config(path: Path, overrides: Iterable[str]) -> Tables:
-    changes = ConfigText.throughout(Path.cwd(), tables_of(parse_settings(overrides)))
-    return _layered(_read(path, ()), _checked(changes, "the overrides"))
-
-
-def tables_of(settings: Mapping[str, Any]) -> Tables:
-    """Dotted keys as tables. A component's name leaves the options that were set before it."""
-    return as_tables({f"{k}.name" if _is_name(k, v) else k: v for k, v in settings.items()})
+    changes = ConfigText.throughout(Path.cwd(), parse_settings(overrides))
+    return with_changes(_read(path, ()), changes)
 
 
 def read_dict(table: Mapping[str, Any], base: Path) -> Tables:
@@ -39,18 +46,21 @@ def read_dict(table: Mapping[str, Any], base: Path) -> Tables:
     if not isinstance(table, Mapping):
         raise ConfigError(f"A config is a dict of tables, not {quote(table)}.")
     try:
-        content = {
-            name: _plain(each, str(name)) for name, each in table.items() if each is not None
-        }
+        content = plain(table, other_as=lambda value: value)
     except RecursionError:
         raise ConfigError("The config nests tables too deep, or contains itself.") from None
-    content = ConfigText.throughout(base, require_bounded(content, "The config"))
-    return _extended(content, "the config", ())
+    for key, value in dotted(require_bounded(content, "The config")).items():
+        if not isinstance(value, str | int | float | None):
+            raise ConfigError(f"{key} is {quote(value)}, which a config file could not hold.")
+    content = {name: each for name, each in content.items() if each is not None}
+    return _extended(ConfigText.throughout(base, content), "the config", ())
 
 
 def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
     """`tables` with the values of some dotted keys changed."""
-    return _layered(tables, _checked(tables_of(changes), "the sweep"))
+    # A component's name leaves the options that were set before it.
+    settings = {f"{k}.name" if _is_name(k, v) else k: v for k, v in changes.items()}
+    return _layered(tables, _checked(as_tables(settings), "the overrides"))
 
 
 def parse_sweeps(sweeps: Iterable[str]) -> dict[str, Any]:
@@ -87,18 +97,6 @@ def _extended(content: Tables, origin: object, extended_by: tuple[Path, ...]) ->
     return _layered(_read(base, extended_by), _checked(content, origin))
 
 
-def _plain(value: Any, key: str) -> Any:
-    """`value` in the types of a file that was read. Hydra has tables and lists of its own."""
-    if isinstance(value, Mapping):
-        return {str(name): _plain(item, f"{key}.{name}") for name, item in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_plain(item, key) for item in value]
-    try:
-        return value.item() if hasattr(value, "item") and not value.shape else plain(value)
-    except TypeError:
-        raise ConfigError(f"{key} is {quote(value)}, which a config file could not hold.") from None
-
-
 def _is_name(key: str, value: object) -> bool:
     is_component = re.fullmatch(r"(encoders\.)?[^.]+", key) and key not in _NOT_COMPONENTS
     return bool(is_component) and isinstance(value, str)
@@ -106,20 +104,12 @@ def _is_name(key: str, value: object) -> bool:
 
 def _checked(content: Mapping[str, Any], origin: object) -> Tables:
     """`content` as tables. A component's name stands for its table."""
-    tables = dict(content)
-    for name, table in content.items():
-        if name == "transform":  # As a table of its kind, it would be checked and never applied.
-            raise ConfigError("A config has no table 'transform'. Write [[transforms]].")
-        if _is_name(name, table):
-            tables[name] = {"name": table}
-        elif name == "transforms":
-            if not isinstance(table, list | dict):  # A table changes single ones, by number.
-                raise ConfigError(f"In {origin}: transforms must be a list, not {quote(table)}.")
-        elif not isinstance(table, dict):
-            raise ConfigError(
-                f"In {origin}: {name} must be a table, with keys such as {name}.name, "
-                f"not {quote(table)}."
-            )
+    tables = {name: {"name": t} if _is_name(name, t) else t for name, t in content.items()}
+    if "transform" in tables:  # As a table of its kind, it would be checked and never applied.
+        raise ConfigError("A config has no table 'transform'. Write [[transforms]].")
+    for name, table in tables.items():
+        if not isinstance(table, dict) and name not in ("transforms", "dataset"):
+            raise ConfigError(f"In {origin}: {name} must be a table, not {quote(table)}.")
     if "sweep" in tables:
         tables["sweep"] = _grid(tables["sweep"], "")
     return tables
@@ -134,8 +124,7 @@ def _grid(table: Mapping[str, Any], prefix: str) -> dict[str, list[Any]]:
             grid |= _grid(values, f"{key}.")
         elif not isinstance(values, list) or not values or key.split(".")[0] == "sweep":
             raise ConfigError(
-                f"In the sweep, {quote(key)} must be a setting with a list of values, "
-                f"not {quote(values)}."
+                f"In the sweep, {quote(key)} must be a setting with a list of values."
             )
         else:
             grid[key] = values
@@ -143,49 +132,42 @@ def _grid(table: Mapping[str, Any], prefix: str) -> dict[str, list[Any]]:
 
 
 def _layered(base: Tables, changes: Tables) -> Tables:
-    tables = dict(base)
-    if changes.keys() & set(DATA_TABLES):
-        tables.pop("resolved", None)  # It describes other data.
-    for name, rival in (("problem", "mix"), ("mix", "problem")):
-        if changes.get(name, {}).keys() & {"name", "sources"}:
-            tables.pop(rival, None)
-    if "encoders" in changes and "encoder" in tables:
-        tables["encoder"] = Fallback(tables["encoder"])  # A change to it makes it plain again.
-    if "sweep" in base:
-        tables["sweep"] = {
-            k: values for k, values in base["sweep"].items() if not _sets(changes, k)
-        }
-    for name, table in changes.items():
-        inherited = tables.get(name, {})
-        if name == "batches":
-            tables[name] = with_batch_changes(inherited, table)
-        elif name in SETTINGS:
-            tables[name] = merged(inherited, table)
-        else:
-            tables[name] = changed(inherited, table, name)
+    tables: Tables = merged(base, changes, kept=_kept)
     if "resolved" in base and "resolved" in tables and deciding(tables) != deciding(base):
         tables["resolved"] = {"code": ""} | tables["resolved"]  # It is no longer the recorded run.
     return tables
 
 
-def _sets(changes: Any, key: str) -> bool:
-    name, _, rest = key.partition(".")
-    return (
-        isinstance(changes, dict) and name in changes and (not rest or _sets(changes[name], rest))
-    )
-
-
-def changed(old: Any, changes: Any, key: str) -> Any:
-    """The value of `key` with some of its own keys changed. A list's keys are its places."""
-    if isinstance(old, list) and isinstance(changes, dict) and all(map(str.isdigit, changes)):
-        if extra := changes.keys() - set(map(str, range(len(old)))):
-            raise ConfigError(f"There is no {key}.{min(extra)}: {key} has {len(old)}, from 0.")
-        return list(changed({str(n): each for n, each in enumerate(old)}, changes, key).values())
-    old = {"name": old} if isinstance(old, str) else old
-    if not (isinstance(old, dict) and isinstance(changes, dict)):
-        return changes
+def _kept(key: str, old: Tables, changes: Tables) -> Tables:
+    """What an inherited table keeps when `changes` are put on top of it."""
+    if key == "batches":
+        return {name: old[name] for name in with_batch_changes(old, changes) if name in old}
+    if key.partition(".")[0] in ("params", "run", "sweep", "resolved"):
+        return old
+    if not key or re.fullmatch(r"mix\.sources\.[^.]+", key):
+        return _kept_tables(old, changes)
     # A default encoder has options but no name, and still loses them to another.
     is_component = "name" in old or re.fullmatch(r"encoder|encoders\.[^.]+", key)
-    if is_component and any(changes.get(k, old.get(k)) != old.get(k) for k in ("name", "from")):
-        return changes
-    return old | {k: changed(old.get(k), value, f"{key}.{k}") for k, value in changes.items()}
+    is_other = any(changes.get(name, old.get(name)) != old.get(name) for name in ("name", "from"))
+    return {} if is_component and is_other else old
+
+
+def _kept_tables(old: Tables, changes: Tables) -> Tables:
+    """`_kept` for a whole config, or for one source of a mixture."""
+    dropped = [name for key in _REPLACES if _sets(changes, key) for name in _REPLACES[key]]
+    if isinstance(changes.get("problem"), str):
+        dropped.append("dataset")
+    if changes.keys() & set(DATA_TABLES):
+        dropped.append("resolved")  # It describes other data.
+    kept = {name: table for name, table in old.items() if name not in dropped}
+    if "encoders" in changes and "encoder" in kept:
+        kept["encoder"] = Fallback(kept["encoder"])  # A change to it makes it plain again.
+    if "sweep" in kept:
+        kept["sweep"] = {key: each for key, each in old["sweep"].items() if not _sets(changes, key)}
+    return kept
+
+
+def _sets(changes: Any, key: str) -> bool:
+    name, _, rest = key.partition(".")
+    is_set = isinstance(changes, dict) and name in changes
+    return is_set and (not rest or _sets(changes[name], rest))

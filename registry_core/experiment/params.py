@@ -9,24 +9,13 @@ from typing import Any
 from registry_core.errors import ConfigError, Error, quote
 from registry_core.experiment.results import as_json, read_json, write_json
 from registry_core.io.outputs import PARAMS
-from registry_core.io.sources import StorageOptions
 from registry_core.registry.components import plain
 from registry_core.registry.options import leaves, option_values
-from registry_core.urls import is_url, marked
-
-WITHHELD = "<withheld>"
+from registry_core.urls import WITHHELD, marked, without_credentials
 
 
-def without_credentials(value: Any, key: str = "") -> Any:
-    """A param as it may be written down."""
-    if key == "storage_options" and isinstance(value, dict):
-        public = StorageOptions(value).to_option()
-        return {name: public.get(name, WITHHELD) for name in value}
-    if isinstance(value, dict):
-        return {name: without_credentials(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(without_credentials, value))
-    return marked(value) if isinstance(value, str) and is_url(value) else value
+def recordable(params: Any) -> Any:
+    return without_credentials(params, hide=marked)
 
 
 def refuse_withheld(params: Mapping[str, Any]) -> None:
@@ -44,7 +33,7 @@ def record_params(out: Path, params: object) -> None:
     for key, value in option_values(params).items():
         with contextlib.suppress(TypeError, Error):  # A default that JSON cannot hold is code.
             values[key] = plain(value)
-    values, before = map(without_credentials, (as_json(values), read_json(path)))
+    values, before = map(recordable, (as_json(values), read_json(path)))
     for key in values.keys() & before.keys():
         if json.dumps(values[key], sort_keys=True) != json.dumps(before[key], sort_keys=True):
             raise ConfigError(

@@ -4,20 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from registry_core.errors import DataError
 from registry_core.experiment.batches import batches_table
 from registry_core.experiment.config import Config
-from registry_core.experiment.resolved_file import Tables
+from registry_core.experiment.params import recordable
+from registry_core.experiment.resolved_file import CORE, Tables, without_none
 from registry_core.io.checksums import digest_of
-from registry_core.registry.code import code_files, files_digest
+from registry_core.registry.code import code_files, files_digest, is_shipped
 from registry_core.registry.components import plain
 from registry_core.store.dataset import Dataset
 from registry_core.version import __version__
 
 
-def settings_of(config: Config, runs: Path) -> Tables:
+def settings_of(config: Config) -> Tables:
     """Every table but `[resolved]`. They need no data."""
     tables, sources = config.data.described()
     if config.mix:
@@ -25,42 +24,43 @@ def settings_of(config: Config, runs: Path) -> Tables:
     tables |= {kind: each.description() for kind, each in config.components.items()}
     if config.batches:
         tables["batches"] = batches_table(config.batches)
-    run = plain(attrs.evolve(config.run, runs=runs))
-    tables["run"] = {key: value for key, value in run.items() if value is not None}
-    return tables | {"params": config.tables.get("params", {})}
+    params = recordable(config.tables.get("params", {}))
+    return tables | {"run": without_none(plain(config.run)), "params": params}
 
 
-def resolve(config: Config, datasets: Mapping[str, Dataset], runs: Path) -> Tables:
+def resolve(config: Config, datasets: Mapping[str, Dataset]) -> Tables:
     if config.recorded.ids and config.recorded.code is None:
         # Release 0.1.0 recorded no code, and named the run after its tables as they are written.
-        return config.tables | {"run": config.tables.get("run", {}) | {"runs": str(runs)}}
+        run = config.tables.get("run", {}) | {"runs": str(config.run.runs)}
+        return config.tables | {"run": run, "params": recordable(config.tables.get("params", {}))}
     tables = [each for _, each in sorted(config.components.items())]
-    records = [c for each in datasets.values() for c in each.manifest.recipe.components().values()]
+    manifests = {name: each.manifest for name, each in datasets.items()}
+    records = [c for each in manifests.values() for c in each.recipe.components().values()]
     origins: list[Any] = [*records, *(each.entry.plugin for each in tables)]
     # The ids speak for the code that made them, but not for all that a file holds.
-    sources = [f for each in tables for c in each.classes() for f in code_files(c) if f.is_file()]
     files = [
-        [
-            datasets[name].manifest.sources.get(s)
-            for name, own in config.data.splits.items()
-            for s in own
-        ],
-        [
-            each.manifest.recipe.encoder_of(f).state
-            for each in datasets.values()
-            for f in each.fields
-        ],
+        [manifests[name].sources.get(s) for name, own in config.data.splits.items() for s in own],
+        [each.recipe.encoder_of(f).state for each in manifests.values() for f in each.fields],
         [file.version() for each in tables for file in each.files()],
     ]
+    code = [config.target and config.target.code, files_digest(plugin_files(config))]
+    # A config that keeps a release's datasets must go on saying so.
+    is_kept = config.recorded.released_datasets() is not None
     recorded = {
         "fingerprint": " ".join(each.fingerprint for each in datasets.values()),
         "ids": _ids(config, datasets),
-        "code": digest_of([config.target and config.target.code, files_digest(sources)])[:16],
+        "code": digest_of(code)[:16],
         "files": digest_of(files)[:16],
-        "versions": {"registry-core": __version__}
-        | {each.distribution: each.version for each in origins if each.version},
+        "versions": {each.distribution: each.version for each in origins if each.version}
+        | {CORE: str(config.recorded.versions[CORE]) if is_kept else __version__},
     }
-    return settings_of(config, runs) | {"resolved": recorded}
+    return settings_of(config) | {"resolved": recorded}
+
+
+def plugin_files(config: Config) -> list[Path]:
+    """The code of the user's plugins in tables such as `[model]`."""
+    classes = [cls for _, each in sorted(config.components.items()) for cls in each.classes()]
+    return [f for cls in classes if not is_shipped(cls) for f in code_files(cls) if f.is_file()]
 
 
 def require_recorded_ids(config: Config, datasets: Mapping[str, Dataset]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from registry_core.errors import Error, explain
 from registry_core.io.atomic import atomic_write
 from registry_core.io.outputs import RESULTS
+from registry_core.registry.values import to_plain
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ PENDING, UNFINISHED, FAILED, FINISHED = "pending", "unfinished", "failed", "fini
 @contextlib.contextmanager
 def tracking(out: Path) -> Iterator[None]:
     """Record that the run has started, and how it ends. A kill leaves it unfinished."""
-    if _is_first_rank():
+    if is_first_rank():
         write_json(out / STATUS, {"status": UNFINISHED})
     try:
         yield
@@ -30,7 +30,7 @@ def tracking(out: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):  # A full disk must not hide the first error.
             record_failure(out, error)
         raise
-    if _is_first_rank():
+    if is_first_rank():
         write_json(out / STATUS, {"status": FINISHED})
 
 
@@ -40,7 +40,7 @@ def record_failure(out: Path, cause: Exception | str) -> None:
 
 
 def save_results(out: Path, results: object) -> None:
-    if isinstance(results, Mapping) and _is_first_rank():
+    if isinstance(results, Mapping) and is_first_rank():
         write_json(out / RESULTS, as_json(results))
 
 
@@ -54,14 +54,8 @@ def status_of(out: Path) -> tuple[str, str]:
 
 def as_json(value: Any) -> Any:
     """`value` as strict JSON holds it. What it cannot hold, such as NaN, becomes a string."""
-    if hasattr(value, "tolist"):  # The arrays and scalars of NumPy, PyTorch and JAX.
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(as_json, value))
-    is_finite = isinstance(value, float) and math.isfinite(value)
-    return value if is_finite or value is None or isinstance(value, int) else str(value)
+    text = json.dumps(to_plain(value, other_as=str), default=str)
+    return json.loads(text, parse_constant=lambda name: str(float(name)))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -80,6 +74,6 @@ def write_json(path: Path, value: object) -> None:
         temporary.write_bytes(f"{json.dumps(value, indent=2)}\n".encode())
 
 
-def _is_first_rank() -> bool:
+def is_first_rank() -> bool:
     """Under torchrun every rank runs the target, in one folder."""
     return os.environ.get("RANK", "0") == "0"

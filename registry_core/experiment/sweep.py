@@ -4,22 +4,28 @@ import contextlib
 import itertools
 import logging
 import math
+import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
 
 from registry_core.errors import ConfigError, Error, quote
-from registry_core.experiment.config import Config
+from registry_core.experiment.config import Config, Once
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import with_changes
-from registry_core.experiment.processes import INTERRUPTED, Job, run_here, run_on
+from registry_core.experiment.job import INTERRUPTED, Job, imported_libraries
+from registry_core.experiment.processes import run_here, run_on
+from registry_core.experiment.ranks import has_ranks, run_together
 from registry_core.experiment.resolved import settings_of
-from registry_core.experiment.resolved_file import Tables, claim, identity
+from registry_core.experiment.resolved_file import Tables, identity
 from registry_core.experiment.results import FAILED, FINISHED, STATUS, record_failure, status_of
-from registry_core.experiment.table import without_credentials
+from registry_core.experiment.run_folder import claim
+from registry_core.io.cache import cache_folder
 from registry_core.io.outputs import RESOLVED
+from registry_core.registry.discovery import registered_modules
 from registry_core.store.dataset import Dataset
+from registry_core.urls import without_credentials
 
 log = logging.getLogger(__name__)
 
@@ -36,58 +42,57 @@ class Sweep:
                 f"The sweep has {quote(count)} combinations, which is over the limit of "
                 f"{MOST_COMBINATIONS:,}. Sweep fewer keys or values."
             )
-        fixed = {name: table for name, table in tables.items() if name != "sweep"}
+        fixed, once = {name: table for name, table in tables.items() if name != "sweep"}, Once()
         self._base = base
-        self._experiments: list[tuple[str, Experiment]] = []
-        shared: dict[str, Any] = {}
+        self._configs: list[tuple[str, Config]] = []
         for values in itertools.product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
-            label = ", ".join(f"{k}={quote(v)}" for k, v in without_credentials(changes).items())
+            label = ", ".join(
+                f"{key}={quote(v)}" for key, v in without_credentials(changes).items()
+            )
             try:
-                experiment = Experiment(Config.of(with_changes(fixed, changes), shared), base)
-                experiment.check()
+                config = Config.of(with_changes(fixed, changes), base, once)
+                Experiment(config).check()
             except Error as error:
                 if not label:
                     raise
                 raise ConfigError(f"With {label}: {error}") from error
-            self._experiments.append((label or "the config", experiment))
-        self._refuse_shared_folders()
-        # The label of each run, by its folder.
-        self.folders: dict[Path, str] = {}
-        self._jobs: dict[Path, Job] = {}
+            self._configs.append((label or "the config", config))
+        _refuse_shared_folders([config for _, config in self._configs])
+        self.folders: dict[Path, str] = {}  # The label of each run, by its folder.
+        self._ready: dict[Path, Config] = {}
 
     def prepare(self, executor: Executor | None = None) -> Iterator[tuple[str, Dataset]]:
         """Give each run its data and its folder. Yields each dataset once, with its name."""
         shown: set[Path] = set()
-        for label, experiment in self._experiments:
-            config = experiment._config
+        for label, config in self._configs:
             # A run's folder is named after its ids, so one that gets no data needs another.
-            settings = settings_of(config, experiment._runs) | {"resolved": {"code": ""}}
-            without_data = experiment._runs / identity(settings)
+            settings = settings_of(config) | {"resolved": {"code": ""}}
+            without_data = config.run.runs / identity(settings)
             try:
                 datasets = config.data.prepare(executor)
-                experiment.sampler  # noqa: B018
-                out = experiment.out
+                out = Experiment(config)._start()
             except Error as error:
-                claim(without_data, settings)
-                record_failure(without_data, error)
+                record_failure(claim(config, settings, without_data), error)
                 self.folders[without_data] = label
                 log.info("%s: failed", label)
                 continue
-            finally:
-                vars(experiment).pop("sampler", None)  # Thousands of them would fill the memory.
-            if without_data.exists():
-                _remove_record(without_data)
-            self.folders[out] = label
-            self._jobs[out] = Job.of(config.tables, self._base, out)
+            with contextlib.suppress(OSError):
+                (without_data / RESOLVED).unlink()
+                (without_data / STATUS).unlink()
+                without_data.rmdir()
+            self.folders[out], self._ready[out] = label, config
             yield from ((name, each) for name, each in datasets.items() if each.path not in shown)
             shown.update(each.path for each in datasets.values())
 
     def run(self, at_once: int = 1, executor: Executor | None = None) -> None:
-        jobs = [job for out, job in self._jobs.items() if status_of(out)[0] != FINISHED]
-        if skipped := len(self._jobs) - len(jobs):
+        jobs = self._unfinished_jobs(is_logged=at_once > 1 or executor is not None)
+        if skipped := len(self._ready) - len(jobs):
             log.info("Skipping %s of %s runs, which have finished", skipped, len(self.folders))
-        ended = run_on(executor, jobs) if executor else run_here(jobs, at_once)
+        if executor:
+            ended = run_on(executor, jobs)
+        else:
+            ended = run_together(jobs) if has_ranks() else run_here(jobs, at_once)
         with contextlib.closing(ended):
             for number, (job, code) in enumerate(ended, 1):
                 if code not in (0, INTERRUPTED) and status_of(job.out)[0] not in (FAILED, FINISHED):
@@ -96,23 +101,27 @@ class Sweep:
                 status = status_of(job.out)[0]
                 log.info("[%s/%s] %s: %s", number, len(jobs), self.folders[job.out], status)
 
-    def _refuse_shared_folders(self) -> None:
-        configs = [experiment._config for _, experiment in self._experiments]
-        outs = [config.run.out for config in configs if config.run.out]
-        if len(set(outs)) < len(outs):
-            raise ConfigError(
-                "run.out is one folder, and a sweep needs many. Set run.runs instead."
-            )
-        data = {(config.run.data, id(config.data)) for config in configs if config.run.data}
-        if len(dict(data)) < len(data):
-            raise ConfigError(
-                "run.data holds one dataset, and this sweep needs several. Leave it unset, and "
-                "they go to the cache."
-            )
+    def _unfinished_jobs(self, is_logged: bool) -> list[Job]:
+        plugins = [file for m in registered_modules() if (file := getattr(m, "__file__", None))]
+        runners = {file for c in self._ready.values() if c.target for file in c.target.files}
+        passed_on = os.environ.keys() & {"REGISTRY_CORE_OFFLINE", "REGISTRY_CORE_DISABLE"}
+        environment = {name: os.environ[name] for name in passed_on}
+        environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
+        shared = plugins, Path.cwd(), sys.path, imported_libraries(runners), environment, is_logged
+        return [
+            Job(config.tables, self._base, out, *shared)
+            for out, config in self._ready.items()
+            if status_of(out)[0] != FINISHED
+        ]
 
 
-def _remove_record(folder: Path) -> None:
-    for name in (STATUS, RESOLVED):
-        (folder / name).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+def _refuse_shared_folders(configs: list[Config]) -> None:
+    outs = [config.run.out for config in configs if config.run.out]
+    if len(set(outs)) < len(outs):
+        raise ConfigError("run.out is one folder, and a sweep needs many. Set run.runs instead.")
+    data = {(config.run.data, id(config.data)) for config in configs if config.run.data}
+    if len(dict(data)) < len(data):
+        raise ConfigError(
+            "run.data holds one dataset, and this sweep needs several. Leave it unset, and "
+            "they go to the cache."
+        )

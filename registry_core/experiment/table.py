@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
-from registry_core.experiment.resolved_file import read_resolved, without_incidental
+from registry_core.experiment.resolved_file import read_resolved, settings_in
 from registry_core.experiment.results import as_json, read_json, status_of
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
-from registry_core.io.sources import StorageOptions
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
-from registry_core.urls import redact
+from registry_core.urls import without_credentials
 
 
 @attrs.frozen
@@ -90,24 +89,11 @@ def tabulate(folders: Iterable[Path]) -> RunTable:
             row,
             settings=without_credentials({key: row.settings.get(key) for key in settings}),
             results={"results." * (k in taken) + k: v for k, v in row.results.items()},
-            error=without_credentials(row.error),
         )
         for row in rows
     ]
     rows.sort(key=lambda row: ([order(value) for value in row.settings.values()], row.run))
     return RunTable(rows, settings, list(dict.fromkeys(key for row in rows for key in row.results)))
-
-
-def without_credentials(value: Any, key: str = "") -> Any:
-    """The value of the setting `key`, as it may be shown."""
-    if isinstance(value, dict):
-        return {name: without_credentials(item, f"{key}.{name}") for name, item in value.items()}
-    if isinstance(value, list):
-        return [without_credentials(item, key) for item in value]
-    _, inside, option = key.partition("storage_options.")
-    if inside and not StorageOptions({option.rpartition(".")[2]: "any"}).to_option():
-        return value and "..."
-    return redact(value) if isinstance(value, str) and "://" in value else value
 
 
 def is_number(value: object) -> bool:
@@ -123,7 +109,7 @@ def _read(folder: Path) -> tuple[Row, dict[str, Any]]:
     """A run with all its settings, and apart from them the values that `params_as` gave it."""
     name = folder.resolve().name
     try:
-        settings = _flat(as_json(without_incidental(read_resolved(folder))))
+        settings = _flat(as_json(settings_in(read_resolved(folder))))
     except (OSError, ValueError, TypeError) as error:
         return Row(name, "unreadable", {}, {}, str(error)), {}
     # A list, such as the loss at every step, does not fit in a cell.

@@ -45,11 +45,14 @@ class Target:
         return cls(file.resolve(), name)
 
     @functools.cached_property
-    def code(self) -> str:
-        """A digest of its module, and of the helpers which that imports from beside it."""
+    def files(self) -> list[Path]:
+        """Its module, and the helpers which that imports from beside it."""
         origin = self._where if isinstance(self._where, Path) else self._origin(self._where)
-        files = source_files([Path(origin).resolve()] if origin else [])
-        digests = {file: sha256_of(file) for file in files if file.is_file()}
+        return list(filter(Path.is_file, source_files([Path(origin).resolve()] if origin else [])))
+
+    @functools.cached_property
+    def code(self) -> str:
+        digests = {file: sha256_of(file) for file in self.files}
         # In a notebook, what was imported before an edit must not run under the new digest.
         if any(_seen.get(file, digest) != digest for file, digest in digests.items()):
             for name, module in list(sys.modules.items()):
@@ -64,12 +67,10 @@ class Target:
         self.code  # noqa: B018 - taken now, since the file may be edited while data is prepared.
         where, name = self._where, self._function_name
         with self._importing():
-            is_file = isinstance(where, Path)
-            module = (
-                import_file(Path(where), "target")
-                if is_file
-                else importlib.import_module(str(where))
-            )
+            if isinstance(where, Path):
+                module = import_file(where, "target")
+            else:
+                module = importlib.import_module(where)
         function: Callable[[Any], object] | None = getattr(module, name, None)
         if not callable(function):
             known = [key for key, value in vars(module).items() if callable(value)]

@@ -47,10 +47,15 @@ def _interrupts_held() -> Iterator[None]:
 def _start_worker(parent: int) -> None:
     gc.freeze()  # Without psutil, loky collects garbage every second. Spare it the modules.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    end_with_parent(parent)
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.05)
-    os._exit(1)
+def end_with_parent(parent: int) -> None:
+    """Have this process terminated once the process `parent` has ended, even by a kill."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

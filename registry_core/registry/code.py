@@ -88,6 +88,12 @@ def is_installed(file: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
 
 
+def is_shipped(thing: type | str) -> bool:
+    """Whether a class, or the module of this name, is part of registry-core."""
+    module = thing if isinstance(thing, str) else thing.__module__
+    return module.partition(".")[0] in ("registry_core", "registry_plugins")
+
+
 def _helpers(file: Path) -> Iterator[Path]:
     top = file
     while (top.parent / "__init__.py").is_file() and top.parent != top:

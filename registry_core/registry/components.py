@@ -90,9 +90,13 @@ def description_of(entry: Entry, values: Mapping[str, Any]) -> dict[str, Any]:
     return table
 
 
-def plain(value: object, path_as: Callable[[Path], Any] = str) -> Any:
+def plain(
+    value: object,
+    path_as: Callable[[Path], Any] = str,
+    other_as: Callable[[Any], Any] | None = None,
+) -> Any:
     """An option's value as JSON holds it, with components as their descriptions."""
-    return to_plain(value, path_as, lambda each: describe(each) if kind_of(type(each)) else None)
+    return to_plain(value, path_as, lambda c: kind_of(type(c)) and describe(c), other_as)
 
 
 def entry_of(component: object) -> Entry | None:

@@ -8,10 +8,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from registry_core.registry.code import code_files, is_installed
+from registry_core.registry.code import code_files, is_installed, is_shipped
 from registry_core.registry.discovery import registered_modules
 
-_OUR_PACKAGES = ("registry_core", "registry_plugins")
 _CACHED_FUNCTION = type(functools.cache(id))
 
 
@@ -58,7 +57,7 @@ def _own_modules(cls: type) -> list[ModuleType]:
             continue
         file = Path(vars(module).get("__file__") or "")
         is_own = file.name in names and file.resolve() in files
-        is_theirs_too = is_installed(file) or name.partition(".")[0] in _OUR_PACKAGES
+        is_theirs_too = is_installed(file) or is_shipped(name)
         if (is_own or name == cls.__module__ or module in registered) and not is_theirs_too:
             modules.append(module)
     return modules

@@ -2,7 +2,7 @@
 
 import datetime
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from registry_core.errors import ConfigError, quote
@@ -58,16 +58,45 @@ def as_tables(settings: Mapping[str, Any]) -> dict[str, Any]:
     return tables
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with single keys changed, at any depth."""
-    result = dict(base)
-    for key, value in changes.items():
-        old = result.get(key)
-        if isinstance(value, dict) and isinstance(old, str):  # A component's name, then an option.
-            old = {"name": old}
-        is_table = isinstance(value, dict) and isinstance(old, dict)
-        result[key] = merged(old or {}, value) if is_table else value
-    return result
+def merged(
+    old: Any, changes: Any, key: str = "", kept: Callable[[str, Any, Any], Any] | None = None
+) -> Any:
+    """The value of `key` with single keys changed, at any depth. A list's keys are its places.
+
+    `kept(key, table, changes)` gives the part of a table that stays under those changes.
+    """
+    if not isinstance(changes, dict):
+        return changes
+    if isinstance(old, list) and all(map(str.isdigit, changes)):
+        items = {str(place): item for place, item in enumerate(old)}
+        if extra := changes.keys() - items.keys():
+            raise ConfigError(f"There is no {key}.{min(extra)}: {key} has {len(old)}, from 0.")
+        return list(merged(items, changes, key, kept).values())
+    old = {"name": old} if isinstance(old, str) else old  # A component's name, then an option.
+    if not isinstance(old, dict):
+        return changes
+    old = kept(key, old, changes) if kept else old
+    return old | {k: merged(old.get(k), v, _joined(key, k), kept) for k, v in changes.items()}
+
+
+def map_leaves(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    """A copy of nested tables and lists, with `change(dotted key, value)` for each single value."""
+    if isinstance(value, dict):
+        return {name: map_leaves(item, change, _joined(key, name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, change, _joined(key, place)) for place, item in enumerate(value)]
+    return change(key, value)
+
+
+def dotted(value: Any, key: str = "") -> dict[str, Any]:
+    """Each single value in nested tables and lists, by its dotted key."""
+    found: dict[str, Any] = {}
+    map_leaves(value, found.__setitem__, key)
+    return found
+
+
+def _joined(key: str, name: object) -> str:
+    return f"{key}.{name}" if key else str(name)
 
 
 def _value(text: str) -> Any:

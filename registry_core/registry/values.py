@@ -5,7 +5,6 @@ A class takes part through the class method `from_option(value, folder)` and `to
 
 import contextlib
 import enum
-import functools
 import inspect
 import numbers
 import os
@@ -61,26 +60,35 @@ def to_plain(
     value: Any,
     path_as: abc.Callable[[Path], Any] = str,
     component_as: abc.Callable[[Any], Any] = lambda _: None,
+    other_as: abc.Callable[[Any], Any] | None = None,
 ) -> Any:
-    """The inverse of `convert`: `value` as JSON and TOML can hold it, or a TypeError."""
-    again = functools.partial(to_plain, path_as=path_as, component_as=component_as)
+    """The inverse of `convert`: `value` as JSON and TOML can hold it, or a TypeError.
+
+    `other_as` gives what stands for a value that they cannot hold. With it, keys become strings.
+    """
+
+    def again(item: Any) -> Any:
+        return to_plain(item, path_as, component_as, other_as)
+
     if isinstance(value, enum.Enum):
         return again(value.value)
     if value is None or isinstance(value, bool | int | float | str):
-        return value
+        return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Path):
         return path_as(value)
-    if hasattr(value, "to_option"):
+    if hasattr(type(value), "to_option"):
         return again(value.to_option())
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, list | tuple | set | frozenset):
-        return list(map(again, value if isinstance(value, list | tuple) else sorted(value)))
-    if isinstance(value, abc.Mapping) and all(isinstance(key, str) for key in value):
-        return {key: again(item) for key, item in value.items()}
+    if isinstance(value, abc.Mapping) and (other_as or all(isinstance(k, str) for k in value)):
+        return {str(key): again(item) for key, item in value.items()}
     if attrs.has(type(value)):
         fields = typed_fields(type(value))
         return component_as(value) or {f.alias: again(getattr(value, f.name)) for f in fields}
+    if hasattr(type(value), "tolist"):  # The arrays and scalars of NumPy, PyTorch and JAX.
+        return value.tolist()
+    if isinstance(value, abc.Sequence | abc.Set) and not isinstance(value, bytes):
+        return list(map(again, sorted(value) if isinstance(value, abc.Set) else value))
+    if other_as:
+        return other_as(value)
     raise TypeError(f"JSON cannot hold {quote(value)}")
 
 

@@ -141,7 +141,7 @@ def test_info_shows_what_a_run_will_draw_and_makes_no_run(config, cli):
         ("mix.sources.big.weight=nan", "weight of 'big' must be finite"),
         ("mix.sources.big.wieght=1", r"'mix\.sources\.big\.wieght'. Did you mean 'weight'"),
         ("mix.sources.more.problem=pydoc", "weights lacks 'more'"),
-        ("mix.sources.bgi.weight=1", r"needs the option 'mix\.sources\.bgi\.problem'"),
+        ("mix.sources.bgi.weight=1", r"mix\.sources\.bgi\.problem"),
         ("mix.sources.a/b.problem=pydoc", "may name a folder"),
         ("mix.sources.big.problem.trian=x", r"'mix\.sources\.big\.problem\.trian'"),
         ("mix.sources.big.transforms.0.fields.extra={text}", "have different fields"),

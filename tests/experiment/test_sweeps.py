@@ -349,3 +349,23 @@ def test_the_table_shows_an_option_that_another_plugin_has_and_left_unset(cli, t
         rc.Experiment.from_file(tmp_path / "a.toml", [f"{key}.name={name}", "run.workers=1"]).run()
 
     assert [row["settings"][f"{key}.size"] for row in table(cli, tmp_path / "runs")] == [None, 10]
+
+
+def test_runs_share_no_state_and_one_that_is_killed_ends_alone(config, cli):
+    (config.parent / "job.py").write_text(
+        "import atexit, json, os, random, numpy.random\n"
+        "def main(run):\n"
+        "    if run.params['n'] == 2:\n"
+        "        os.kill(os.getpid(), 9)\n"
+        "    atexit.register((run.out / 'exited').touch)\n"
+        "    json.calls = getattr(json, 'calls', 0) + 1\n"
+        "    return {'calls': json.calls, 'a': random.random(), 'b': numpy.random.random()}\n"
+    )
+
+    cli("run", config, "--sweep=params.n=1,2,3")
+
+    first, killed, last = table(cli, config.parent / "runs")
+    assert "signal 9" in killed["error"]
+    assert first["results"].pop("calls") == last["results"].pop("calls") == 1
+    assert set(first["results"].values()).isdisjoint(last["results"].values())
+    assert len(list(config.parent.glob("runs/*/exited"))) == 2

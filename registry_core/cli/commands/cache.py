@@ -2,6 +2,7 @@
 
 import click
 
+from registry_core.cli.options import flag
 from registry_core.cli.output import echo, echo_table, human_size
 from registry_core.errors import ConfigError, NotFoundError, quote, suggest
 from registry_core.io.cache import cache_folder
@@ -27,7 +28,7 @@ def command(context: click.Context) -> None:
 
 @command.command("remove")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Remove every entry.")
+@flag("--all everything", "Remove every entry.")
 def remove(names: tuple[str, ...], everything: bool) -> None:
     """Remove entries, by the names that `registry-core cache` lists.
 

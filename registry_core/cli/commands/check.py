@@ -5,8 +5,8 @@ import logging
 
 import click
 
-from registry_core.cli.completion import kind_names, plugin_names
-from registry_core.cli.options import own_options, path_option, path_value
+from registry_core.cli.arguments import own_options
+from registry_core.cli.options import kind_names, path_option, plugin_names, set_option
 from registry_core.cli.output import echo
 from registry_core.errors import PluginError
 from registry_core.registry.components import make
@@ -19,7 +19,7 @@ from registry_core.testing.runner import contract_of, run_checks
 @click.argument("kind_name", metavar="KIND", shell_complete=kind_names)
 @click.argument("name", shell_complete=plugin_names())
 @path_option
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set an option.")
+@set_option("an option of the plugin")
 def command(kind_name: str, name: str, paths: tuple[str, ...], settings: tuple[str, ...]) -> None:
     """Check that a plugin keeps the contract of its kind.
 
@@ -28,9 +28,7 @@ def command(kind_name: str, name: str, paths: tuple[str, ...], settings: tuple[s
       registry-core check encoder subword --set min_count=2
     """
     kind = kind_named(kind_name)
-    options = own_options(kind.name, settings)
-    if paths:
-        options["path"] = path_value(paths)
+    options = own_options(kind.name, settings, paths)
     contract = contract_of(kind)
     if hasattr(contract, "options_for"):
         options = contract.options_for(class_of(find(kind, name).factory), options)

@@ -4,45 +4,21 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.completion import plugin_names
+from registry_core.cli.options import PATH, flag, plugin_option, set_option
 from registry_core.cli.output import echo
 from registry_core.embeddings.conversion import convert
 from registry_core.registry.settings import parse_settings
 
 
 @click.command("convert")
-@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
-@click.argument("target", metavar="OUT", type=click.Path(path_type=Path))
-@click.option(
-    "--from",
-    "source_format",
-    metavar="NAME",
-    shell_complete=plugin_names("embedding_format"),
-    help="The format of IN.",
-)
-@click.option(
-    "--to",
-    "target_format",
-    metavar="NAME",
-    shell_complete=plugin_names("embedding_format"),
-    help="The format of OUT.",
-)
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Set an option of the formats; `info NAME` lists them. "
-    "The prefix from. or to. applies it to IN or OUT alone.",
-)
-@click.option("--force", is_flag=True, help="Replace OUT, and its word list, if they exist.")
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@plugin_option("--from read_as", "embedding_format", "The format of IN.")
+@plugin_option("--to write_as", "embedding_format", "The format of OUT.")
+@set_option("an option of the formats; with the prefix from. or to., of that one alone")
+@flag("--force", "Replace OUT, and its word list, if they exist.")
 def command(
-    source: Path,
-    target: Path,
-    source_format: str | None,
-    target_format: str | None,
-    settings: tuple[str, ...],
-    force: bool,
+    source: Path, target: Path, read_as: str, write_as: str, settings: list[str], force: bool
 ) -> None:
     """Convert a file of embeddings to another format.
 
@@ -54,6 +30,5 @@ def command(
       registry-core convert glove.6B.300d.txt glove.vec --from glove
       registry-core convert glove.vec glove.npy --set words=words.txt
     """
-    options = parse_settings(settings)
-    rows, dim = convert(source, target, source_format, target_format, options, force=force)
+    rows, dim = convert(source, target, read_as, write_as, parse_settings(settings), force=force)
     echo(f"Wrote a table of {rows:,} x {dim:,} to {target}.")

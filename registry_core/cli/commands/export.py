@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.completion import file_names, plugin_names
-from registry_core.cli.options import own_options
+from registry_core.cli.arguments import own_options
+from registry_core.cli.options import file_names, option, plugin_option, set_option
 from registry_core.cli.output import echo
 from registry_core.errors import blaming
 from registry_core.io.paths import expand_path
@@ -15,28 +15,9 @@ from registry_core.store.dataset import load
 
 @click.command("export")
 @click.argument("folder", metavar="DIR", shell_complete=file_names)
-@click.option(
-    "--to",
-    "name",
-    required=True,
-    metavar="NAME",
-    shell_complete=plugin_names("exporter"),
-    help="The exporter, such as parquet.",
-)
-@click.option(
-    "--out",
-    required=True,
-    metavar="DIR",
-    type=click.Path(path_type=Path),
-    help="The folder to write into.",
-)
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Set an option of the exporter, such as train_shards=10. `info NAME` lists them.",
-)
+@plugin_option("--to name", "exporter", "The exporter, such as parquet.", required=True)
+@option("--out", "DIR", "The folder to write into.", required=True)
+@set_option("an option of the exporter, which `info NAME` lists")
 def command(folder: str, name: str, out: Path, settings: tuple[str, ...]) -> None:
     """Write a prepared dataset in another system's format.
 

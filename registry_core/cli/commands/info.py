@@ -6,10 +6,10 @@ from pathlib import Path
 import attrs
 import click
 
-from registry_core.cli.completion import plugin_names
-from registry_core.cli.options import force_plot_option, names_dataset, set_option
+from registry_core.cli.arguments import names_config, names_dataset
+from registry_core.cli.options import flag, force_plot_option, option, plugin_names, set_option
 from registry_core.cli.output import echo, echo_json, echo_table
-from registry_core.cli.plot import save_plot
+from registry_core.cli.plot import draw, save_figure
 from registry_core.cli.summary import echo_summaries, echo_summary
 from registry_core.errors import ConfigError
 from registry_core.registry.catalogue import Details, default_in_words, details
@@ -18,15 +18,10 @@ from registry_core.store.dataset import load
 
 @click.command("info")
 @click.argument("target", metavar="NAME|DIR|CONFIG", shell_complete=plugin_names(or_paths=True))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON; for a dataset, its manifest.")
-@click.option(
-    "--plot",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="Draw a dataset's lengths and id frequencies, as .png, .svg or .pdf.",
-)
+@flag("--json as_json", "Print JSON; for a dataset, its manifest.")
+@option("--plot", "FILE", "Draw a dataset's lengths and id frequencies, as .png, .svg or .pdf.")
 @force_plot_option
-@set_option
+@set_option("a key of the config, such as encoder.size=8192")
 def command(
     target: str, as_json: bool, plot: Path | None, force: bool, settings: tuple[str, ...]
 ) -> None:
@@ -37,14 +32,14 @@ def command(
       registry-core info lm1b/subword
       registry-core info pydoc-ids --plot pydoc.png
     """
-    if target.lower().endswith(".toml") and not plot and not Path(target).is_dir():
+    if names_config(target) and not plot:
         _echo_config(target, settings, as_json)
     elif settings:
         raise ConfigError("--set goes with a config file, whose name ends in .toml.")
     elif names_dataset(target):
         dataset = load(target)
         if plot:
-            save_plot(dataset, plot, force)
+            save_figure(lambda: draw(dataset), plot, force)
         if as_json:
             echo_json(attrs.asdict(dataset.manifest))
         else:

@@ -3,7 +3,7 @@
 import attrs
 import click
 
-from registry_core.cli.completion import kind_names
+from registry_core.cli.options import flag, kind_names, repeated
 from registry_core.cli.output import echo, echo_json, echo_table
 from registry_core.errors import quote
 from registry_core.registry.catalogue import Listing, listings
@@ -12,13 +12,8 @@ from registry_core.registry.lookup import all_kinds, kind_named
 
 @click.command("list")
 @click.argument("kind_name", metavar="[KIND]", required=False, shell_complete=kind_names)
-@click.option(
-    "--search",
-    metavar="WORD",
-    multiple=True,
-    help="List only what has this in its name, languages or description.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every name of a family.")
+@repeated("--search", "WORD", "List only what has this in its name, languages or description.")
+@flag("--json as_json", "Print JSON, with every name of a family.")
 def command(kind_name: str | None, search: tuple[str, ...], as_json: bool) -> None:
     """List the plugins, or those of one KIND, such as problems.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.completion import kind_names
+from registry_core.cli.options import kind_names, option
 from registry_core.cli.output import echo
 from registry_core.registry.lookup import kind_named
 from registry_core.testing.scaffold import write_package
@@ -14,11 +14,11 @@ from registry_core.testing.scaffold import write_package
 @click.command("new")
 @click.argument("kind_name", metavar="KIND", shell_complete=kind_names)
 @click.argument("name")
-@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Default: ./NAME-KIND.")
+@option("--out", "DIR", "Default: ./NAME-KIND.")
 def command(kind_name: str, name: str, out: Path | None) -> None:
     """Write an installable package with a working plugin and its test.
 
-    KIND is problem, transform, encoder, sampler, exporter or embedding_format.
+    KIND is one of those that `registry-core list` shows, such as problem or encoder.
 
     \b
     Example:

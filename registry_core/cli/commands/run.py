@@ -3,13 +3,12 @@
 import contextlib
 import numbers
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from registry_core.cli.forecast import echo_forecast
-from registry_core.cli.options import set_option
+from registry_core.cli.options import PATH, option, repeated, set_option
 from registry_core.cli.output import echo
 from registry_core.cli.run_tables import brief, echo_runs
 from registry_core.cli.summary import echo_summaries
@@ -17,32 +16,22 @@ from registry_core.errors import ConfigError, Error
 from registry_core.experiment.config import Config
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import parse_sweeps, read_config, with_changes
-from registry_core.experiment.results import FINISHED
+from registry_core.experiment.ranks import has_ranks
+from registry_core.experiment.results import FINISHED, is_first_rank
 from registry_core.experiment.sweep import Sweep
 from registry_core.experiment.table import tabulate
 from registry_core.io.paths import expand_path
 from registry_core.preparing.cluster import dask_executor
-from registry_core.store.dataset import Dataset
 
 
 @click.command("run")
-@click.argument("config", type=click.Path(path_type=Path))
-@set_option
-@click.option(
-    "--sweep",
-    "sweeps",
-    multiple=True,
-    metavar="KEY=A,B,...",
-    help="Run once for each value, or for each combination if repeated.",
-)
-@click.option("--jobs", metavar="N", type=click.IntRange(1, 1024), help="Do N runs at a time.")
-@click.option("--scheduler", metavar="ADDRESS", help="Do the runs on this Dask cluster.")
+@click.argument("config", type=PATH)
+@set_option("a key of the config, such as encoder.size=8192")
+@repeated("--sweep sweeps", "KEY=A,B,...", "Run once for each value, or each combination.")
+@option("--jobs", "N", "Do N runs at a time.", type=click.IntRange(1, 1024))
+@option("--scheduler", "ADDRESS", "Do the runs on this Dask cluster.")
 def command(
-    config: Path,
-    settings: tuple[str, ...],
-    sweeps: tuple[str, ...],
-    jobs: int | None,
-    scheduler: str | None,
+    config: Path, settings: list[str], sweeps: list[str], jobs: int | None, scheduler: str | None
 ) -> None:
     """Prepare a config file's data and call its runner.
 
@@ -53,16 +42,18 @@ def command(
     """
     if scheduler and jobs:
         raise ConfigError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
+    if has_ranks() and (scheduler or jobs not in (None, 1)):
+        raise ConfigError("Under torchrun all ranks do each run. Leave out --jobs and --scheduler.")
     file = expand_path(config).absolute()
     tables = with_changes(read_config(file, settings), parse_sweeps(sweeps))
     if tables.get("sweep") or scheduler:
         _run_sweep(Sweep(tables, file.parent), jobs or 1, scheduler)
         return
-    experiment = Experiment(Config.of(tables), file.parent)
+    experiment = Experiment(Config.of(tables, file.parent))
     experiment.check()
-    _echo_summaries(experiment.datasets.items())
-    if "mix" in tables:
-        with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):  # Standard output is the runner's.
+        echo_summaries(experiment.datasets.items())
+        if "mix" in tables:
             echo_forecast(experiment)
     results = experiment.run()
     for name, value in results.items() if isinstance(results, dict) else ():
@@ -73,8 +64,11 @@ def command(
 
 def _run_sweep(sweep: Sweep, jobs: int, scheduler: str | None) -> None:
     with dask_executor(scheduler) if scheduler else contextlib.nullcontext() as executor:
-        _echo_summaries(sweep.prepare(executor))
+        with contextlib.redirect_stdout(sys.stderr):
+            echo_summaries(sweep.prepare(executor))
         sweep.run(jobs, executor)
+    if not is_first_rank():
+        return
     table = tabulate(sweep.folders)
     echo_runs(table)
     for folder in dict.fromkeys(out.parent for out in sweep.folders):
@@ -83,8 +77,3 @@ def _run_sweep(sweep: Sweep, jobs: int, scheduler: str | None) -> None:
         raise Error(
             f"{left:,} of {len(table.rows):,} runs did not finish. Run this again to retry them."
         )
-
-
-def _echo_summaries(datasets: Iterable[tuple[str, Dataset]]) -> None:
-    with contextlib.redirect_stdout(sys.stderr):  # Standard output is the runner's.
-        echo_summaries(datasets)

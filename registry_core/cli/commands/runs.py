@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.options import force_plot_option
+from registry_core.cli.options import PATH, flag, force_plot_option, option, repeated
 from registry_core.cli.plot import save_figure
 from registry_core.cli.run_plot import draw_runs
 from registry_core.cli.run_tables import echo_runs, echo_runs_as_csv, echo_runs_as_json
@@ -14,19 +14,14 @@ from registry_core.io.paths import expand_path
 
 
 @click.command("runs")
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--sort", metavar="KEY", help="Sort by this column; -KEY puts the largest first.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option(
-    "--plot",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="Draw results against a setting, as .png, .svg or .pdf.",
-)
+@click.argument("folder", metavar="DIR", type=PATH)
+@option("--sort", "KEY", "Sort by this column; -KEY puts the largest first.")
+@flag("--json as_json", "Print JSON.")
+@flag("--csv as_csv", "Print CSV.")
+@option("--plot", "FILE", "Draw results against a setting, as .png, .svg or .pdf.")
 @force_plot_option
-@click.option("-x", "--x", metavar="KEY", help="The setting on the plot's horizontal axis.")
-@click.option("-y", "--y", multiple=True, metavar="KEY", help="A result to plot. May be repeated.")
+@option("-x --x", "KEY", "The setting on the plot's horizontal axis.")
+@repeated("-y --y", "KEY", "A result to plot.")
 def command(
     folder: Path,
     sort: str | None,

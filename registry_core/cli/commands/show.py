@@ -6,19 +6,16 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.completion import plugin_names
+from registry_core.cli.arguments import chosen_problem, names_dataset, names_plugin
 from registry_core.cli.options import (
-    chosen_problem,
-    names_dataset,
-    option_tables,
+    option,
     path_option,
+    plugin_names,
     set_option,
     transform_option,
 )
 from registry_core.cli.output import printable
 from registry_core.errors import ConfigError, blaming
-from registry_core.registry.discovery import plugins_of
-from registry_core.registry.lookup import kind_named
 from registry_core.store.dataset import load
 
 
@@ -26,17 +23,10 @@ from registry_core.store.dataset import load
 @click.argument(
     "target", metavar="PROBLEM|DIR", shell_complete=plugin_names("problem", or_paths=True)
 )
-@click.option("--split", metavar="S", help="The split to show. Default: the first.")
-@click.option(
-    "-n",
-    "count",
-    metavar="N",
-    type=click.IntRange(1),
-    default=5,
-    help="How many examples. Default: 5.",
-)
+@option("--split", "S", "The split to show. Default: the first.")
+@option("-n count", "N", "How many examples. Default: 5.", default=5)
 @path_option
-@set_option
+@set_option("an option, such as problem.valid_set=tst2012")
 @transform_option
 def command(
     target: str,
@@ -53,8 +43,7 @@ def command(
       registry-core show pydoc --split valid -n 3
       registry-core show pydoc-ids
     """
-    options = option_tables(settings, paths, ("problem", "transforms"))
-    if names_dataset(target) and not any(options.values()) and not transforms:
+    if names_dataset(target) and not (paths or settings or transforms):
         dataset = load(target)
         for number, row in enumerate(itertools.islice(dataset[split or dataset.splits[0]], count)):
             lines = []
@@ -67,14 +56,12 @@ def command(
                     (name, f"{classes[row[name]]} ({row[name]})" if classes else row[name])
                 )
             _echo_example(number, lines)
-    elif Path(target).is_file() and not any(
-        p.serves(target) for p in plugins_of(kind_named("problem"))
-    ):
+    elif Path(target).is_file() and not names_plugin(target):
         raise ConfigError(
             f"{target} is a file. To read it: registry-core show text --path {target}"
         )
     else:
-        problem = chosen_problem(target, options, transforms)
+        problem, _ = chosen_problem(target, paths, transforms, settings)
         with blaming(f"The problem {target!r}", "to give its examples"):
             examples = list(problem.examples(split or problem.splits[0], num_samples=count))
         for number, example in enumerate(examples):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.completion import file_names
+from registry_core.cli.options import file_names
 from registry_core.cli.output import echo, human_size
 from registry_core.store.checks import require_sound
 from registry_core.store.dataset import load

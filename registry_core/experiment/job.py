@@ -1,0 +1,120 @@
+"""One run of a sweep, and the program of the process that does such runs."""
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import signal
+import sys
+import traceback
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from registry_core.errors import Error
+from registry_core.experiment.config import Config
+from registry_core.experiment.experiment import Experiment
+from registry_core.experiment.files import with_changes
+from registry_core.experiment.resolved_file import Tables
+from registry_core.experiment.results import FINISHED, record_failure, status_of
+from registry_core.io.cache import locked
+from registry_core.io.outputs import OUTPUT
+from registry_core.preparing.pool import end_with_parent
+from registry_core.registry.code import is_installed, is_shipped
+from registry_core.registry.lookup import all_kinds
+from registry_core.registry.registration import register
+
+FORKS = sys.platform == "linux"
+INTERRUPTED = 130
+_GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/vfio", "/dev/dxg")
+
+
+class Job(NamedTuple):
+    """All that another process needs to do one run."""
+
+    tables: Tables  # Not the resolved ones, which hold no credentials.
+    base: Path
+    out: Path
+    plugins: list[str]
+    folder: Path
+    import_path: list[str]
+    libraries: list[str]
+    environment: dict[str, str]
+    is_logged: bool
+    is_locked: bool = False  # Whether the sweep holds the run's lock for it.
+
+
+def imported_libraries(runner_files: Collection[Path]) -> list[str]:
+    """The modules that a run will need too, and that can be imported before a fork.
+
+    A fork cannot use a GPU that its parent has touched. If this process has imported them without
+    opening one, so can another. The runner's own modules are run afresh for each job.
+    """
+    links = Path("/proc/self/fd").glob("*")
+    has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
+    own, names = set(map(str, runner_files)), []
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        is_library = file not in own and not has_gpu and is_installed(Path(file))
+        is_standard = name.partition(".")[0] in sys.stdlib_module_names
+        if "__main__" not in name and (is_library or is_standard or is_shipped(name)):
+            names.append(name)
+    return names
+
+
+def serve(sweep: int, codes: int) -> None:
+    """Do each job that comes on standard input, and write its exit code to the pipe `codes`."""
+    end_with_parent(sweep)
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jobs = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    job: Job = pickle.load(jobs)
+    sys.path += [each for each in job.import_path if each not in sys.path]
+    if FORKS:
+        os.set_inheritable(codes, False)
+        _warm_up(job.libraries)
+        starter = os.getpid()
+        while child := os.fork():
+            os.write(codes, b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            if not jobs.peek():
+                os._exit(0)
+            job = pickle.load(jobs)
+        end_with_parent(starter)
+        # Or runs that set no seed would all draw the same numbers.
+        for name in sys.modules.keys() & {"numpy.random", "torch"}:
+            sys.modules[name].seed()
+    signal.signal(signal.SIGINT, on_interrupt)
+    _do(job)
+
+
+def _warm_up(libraries: list[str]) -> None:
+    gc.disable()
+    for name in libraries:
+        with contextlib.suppress(Exception):  # A run that needs it will say why it fails.
+            importlib.import_module(name)
+    all_kinds()  # It reads the entry points.
+    gc.freeze()
+    gc.enable()
+
+
+def _do(job: Job) -> None:
+    os.environ.update(job.environment)
+    if job.is_logged:
+        with (job.out / OUTPUT).open("ab") as output:
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+    try:
+        # Another sweep may be at this run, or have finished it since ours looked.
+        with contextlib.nullcontext() if job.is_locked else locked(job.out / ".lock", job.out):
+            if job.is_locked or status_of(job.out)[0] != FINISHED:
+                for plugin in job.plugins:
+                    register(plugin)
+                # With the folder named, code that was edited meanwhile is refused.
+                tables = with_changes(job.tables, {"run.out": str(job.out)})
+                Experiment(Config.of(tables, job.base)).run()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        record_failure(job.out, error)
+        sys.exit(f"Error: {error}" if isinstance(error, Error) else traceback.format_exc())
