@@ -94,12 +94,13 @@ class Sampler(Shown, abc.ABC):
         then counts them, unless `update` is false. `rng` is a NumPy generator or a seed.
         """
         size = self.size
-        check_integer("The sampler's size", size, 1)
-        check_integer("k", k, 1, _MOST_CANDIDATES)
-        k = int(k)
+        if not (type(size) is type(k) is int and size > 0 and 0 < k <= _MOST_CANDIDATES):
+            check_integer("The sampler's size", size, 1)
+            check_integer("k", k, 1, _MOST_CANDIDATES)
+            k = int(k)
         true = _NO_IDS if true_ids is None else as_ids(true_ids, size, "true_ids")
         avoided = _NO_IDS if avoid is None else drawing.distinct(as_ids(avoid, size, "avoid"))
-        rng = _generator(rng)
+        rng = rng if type(rng) is np.random.Generator else _generator(rng)
 
         flat = true.ravel()
         if unique:
@@ -128,8 +129,4 @@ def _generator(rng: Any) -> np.random.Generator:
 @np.errstate(divide="ignore", over="ignore")
 def _chance_in(tries: float, chances: Floats) -> Floats:
     """1 - (1 - p)^tries, without the cancellation. A certain id passes through -inf to 1."""
-    result = np.negative(chances)
-    np.log1p(result, out=result)
-    result *= tries
-    np.expm1(result, out=result)
-    return np.negative(result, out=result)
+    return -np.expm1(tries * np.log1p(-chances))

@@ -17,7 +17,6 @@ from registry_core.sampling.sample import Distribution
 
 _MOST_LISTED = 2**28
 _BLOCK = 2**20
-_BITS_OF_ONE = highest_bits(np.ones(1))
 _MOST_IN_TABLE = 2**22
 _PLACES = np.arange(2**16, dtype=np.uint16)
 
@@ -103,11 +102,7 @@ def probabilities(sampler: Distribution, ids: Ids) -> Floats:
     chances = np.asarray(sampler.probability(ids), np.float64)
     if chances.shape != ids.shape:
         raise _broken(sampler, f"probability gave the shape {chances.shape} for {len(ids)} ids")
-    # The quick test also catches -0.0, which the full one lets through.
-    if (
-        highest_bits(chances) > _BITS_OF_ONE
-        and not (sound := (chances >= 0) & (chances <= 1)).all()
-    ):
+    if not (sound := (chances >= 0) & (chances <= 1)).all():
         place = sound.argmin()
         raise _broken(sampler, f"probability gave {chances[place]} for the id {ids[place]}")
     return chances
@@ -134,24 +129,12 @@ def _new_places(ids: Ids, seen: Ids, size: int) -> Ids:
 
 def _first_places(ids: Ids, size: int) -> Ids:
     """The places, in rising order, where an id occurs for the first time."""
-    if size <= _MOST_IN_TABLE and len(ids) <= len(_PLACES):  # Twice as fast as sorting.
+    if size <= _MOST_IN_TABLE and len(ids) <= len(_PLACES):  # Far quicker than sorting.
         # Written from the back, each id is left with its first place. No other entry is read.
         places, table = _PLACES[: len(ids)], _scratch.first_places
         table[ids[::-1]] = places[::-1]
         return np.equal(table.take(ids, mode="wrap"), places).nonzero()[0]
-    shift = len(ids).bit_length()
-    if size.bit_length() + shift > 63:
-        return np.sort(np.unique(ids, return_index=True)[1])
-    # With its place in the low bits of each id, a plain sort does the work of a stable argsort.
-    keys = ids << shift
-    keys |= np.arange(len(ids))
-    keys.sort()
-    ordered = keys >> shift
-    keys &= (1 << shift) - 1
-    is_first = np.empty(len(ids), np.bool_)
-    is_first[keys.item(0)] = True
-    is_first[keys[1:]] = ordered[1:] != ordered[:-1]
-    return is_first.nonzero()[0]
+    return np.sort(np.unique(ids, return_index=True)[1])
 
 
 def _remaining(sampler: Distribution, excluded: Ids) -> tuple[Ids, Floats]:

@@ -12,6 +12,8 @@ from registry_core.errors import ConfigError, quote
 Ids = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]
 
+_UNSIGNED = np.dtype(np.uint64)
+
 
 def on_host(value: Any) -> npt.NDArray[Any] | None:
     """`value` in NumPy, or None if it has no contents yet, as under `jax.jit`."""
@@ -37,12 +39,12 @@ def as_ids(value: Any, size: int, name: str) -> Ids:
     return ids
 
 
-def highest_bits(values: Ids | Floats) -> int:
-    """The largest of `values` read as unsigned, so that negative numbers and NaN come out on top.
+def highest_bits(values: Ids) -> int:
+    """The largest of `values` read as unsigned, so that negative numbers come out on top.
 
     One pass thus checks both ends of a range, and argmax starts up faster than max.
     """
-    bits = values.view(np.uint64)
+    bits = values.view(_UNSIGNED)
     return bits.item(bits.argmax()) if bits.size else 0
 
 

@@ -11,7 +11,6 @@ from typing import IO
 import registry_core as rc
 
 CHUNK_BYTES = 2**20
-reading = rc.io.open_file
 
 
 def known_size(path: Path) -> int | None:
@@ -21,34 +20,36 @@ def known_size(path: Path) -> int | None:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path`, or of what it links to, if no error occurs."""
-    if path.exists() and not path.is_file():
-        raise rc.ConfigError(f"Cannot write {path}: it is not a regular file. Name a file.")
+def writing(*paths: Path) -> Iterator[list[IO[bytes]]]:
+    """Files that together take the place of `paths`, or of what they link to, if all goes well."""
+    for path in paths:
+        if path.exists() and not path.is_file():
+            raise rc.ConfigError(f"Cannot write {path}: it is not a regular file. Name a file.")
     try:
         with (
-            rc.atomic_write(os.path.realpath(path)) as temporary,
-            temporary.open("wb") as raw,
-            rc.io.compressed(raw, path, "wb") as file,
+            rc.io.write_together(*map(os.path.realpath, paths)) as new,
+            contextlib.ExitStack() as files,
         ):
-            yield file
+            yield [
+                files.enter_context(
+                    rc.io.compressed(files.enter_context(to.open("wb")), path, "wb")
+                )
+                for to, path in zip(new, paths, strict=True)
+            ]
     except OSError as error:
-        raise rc.DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+        names = " and ".join(map(str, paths))
+        raise rc.DataError(f"Cannot write {names}: {error.strerror or error}.") from error
 
 
 @contextlib.contextmanager
-def writing_header_last(
-    path: Path, header: Callable[[], bytes], encoding: str = "utf-8"
+def header_last(
+    write: Callable[[bytes], object], path: Path, header: Callable[[], bytes]
 ) -> Iterator[IO[bytes]]:
-    """A file for the body of `path`, whose `header`, which counts the rows, is asked for after it.
-
-    With another `encoding`, both are taken as UTF-8 text and written in that one.
-    """
+    """A file for the body of `path`, whose `header` counts the rows and so is known after it."""
     # Beside the output, since the folder for temporary files may be small or held in memory.
-    with writing(path) as file, tempfile.TemporaryFile(dir=path.resolve().parent) as body:
+    with tempfile.TemporaryFile(dir=path.resolve().parent) as body:
         yield body
         body.seek(0)
-        write = text_writer(file, encoding)
         write(header())
         while chunk := body.read(CHUNK_BYTES):
             write(chunk)
@@ -56,10 +57,5 @@ def writing_header_last(
 
 def text_writer(file: IO[bytes], encoding: str) -> Callable[[bytes], object]:
     """A function that takes UTF-8 and writes it to `file` in `encoding`."""
-    if encoding == "utf-8":
-        return file.write
-    decoder, encoder = (
-        codecs.getincrementaldecoder("utf-8")(),
-        codecs.getincrementalencoder(encoding)(),
-    )
-    return lambda chunk: file.write(encoder.encode(decoder.decode(chunk)))
+    decoder, writer = codecs.getincrementaldecoder("utf-8")(), codecs.getwriter(encoding)(file)
+    return file.write if encoding == "utf-8" else lambda chunk: writer.write(decoder.decode(chunk))

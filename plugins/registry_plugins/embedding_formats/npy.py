@@ -10,11 +10,9 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._files import CHUNK_BYTES, known_size, reading
-from registry_plugins.embedding_formats._matrix_format import MatrixFormat
-from registry_plugins.embedding_formats._numbers import Floats
-from registry_plugins.embedding_formats._raw import check_size, little_endian, read_rows
-from registry_plugins.embedding_formats._streaming import MAX_DIM, TableStream
+from registry_plugins.embedding_formats._base import MAX_DIM, Floats, TableStream
+from registry_plugins.embedding_formats._files import CHUNK_BYTES, known_size
+from registry_plugins.embedding_formats._matrix import MatrixFormat, check_size, read_rows
 
 
 @attrs.frozen(kw_only=True)
@@ -28,7 +26,7 @@ class Npy(MatrixFormat):
     suffixes = (".npy",)
 
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
-        with reading(path) as file:
+        with rc.io.open_file(path) as file:
             (rows, dim), by_column, dtype = _read_header(file, path)
             start = file.tell()
             check_size(path, start, rows * dim, dtype.itemsize, known_size(path))
@@ -41,9 +39,6 @@ class Npy(MatrixFormat):
             header, {"descr": descr, "fortran_order": False, "shape": (table.rows, table.dim)}
         )
         return header.getvalue()
-
-    def _body(self, vectors: Floats, path: Path) -> bytes:
-        return little_endian(vectors)
 
 
 def _read_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

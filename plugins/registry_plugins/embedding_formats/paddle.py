@@ -1,20 +1,54 @@
-"""The embedding format `paddle`."""
+"""The embedding formats `paddle` and `paddle_text`."""
 
+import itertools
+import numbers
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import attrs
+import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._files import known_size, reading
-from registry_plugins.embedding_formats._matrix_format import MatrixFormat
-from registry_plugins.embedding_formats._numbers import Floats
-from registry_plugins.embedding_formats._paddle_header import FLOAT_SIZES, Header
-from registry_plugins.embedding_formats._raw import check_size, little_endian, read_rows
-from registry_plugins.embedding_formats._streaming import TableStream
+from registry_plugins.embedding_formats._base import Floats, TableStream
+from registry_plugins.embedding_formats._files import CHUNK_BYTES, known_size
+from registry_plugins.embedding_formats._matrix import MatrixFormat, check_size, read_rows
+from registry_plugins.embedding_formats._text import (
+    Lines,
+    decimals_field,
+    format_rows,
+    joined,
+    read_table_lines,
+)
 
 _LAYOUT = struct.Struct("<iIq")
+_THREE_INTEGERS = re.compile(b",".join([rb" *([+-]?\d{1,1000}) *"] * 3))
+_FLOAT_SIZES = (4, 8)
+_VERSIONS = range(-(2**31), 2**31)
+_VERSION_KEY = "paddle_version"
+
+
+class Header(NamedTuple):
+    version: int
+    float_size: int
+    values: int
+
+    @classmethod
+    def of(cls, table: TableStream) -> Self:
+        version = table.metadata.get(_VERSION_KEY, 0)
+        if not isinstance(version, numbers.Integral) or int(version) not in _VERSIONS:
+            raise rc.DataError(f"{_VERSION_KEY} must be a 32-bit integer, not {rc.quote(version)}.")
+        return cls(int(version), table.dtype.itemsize, table.rows * table.dim)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"<f{self.float_size}")
+
+    @property
+    def metadata(self) -> dict[str, int]:
+        return {_VERSION_KEY: self.version}
 
 
 @attrs.frozen(kw_only=True)
@@ -31,7 +65,7 @@ class Paddle(MatrixFormat):
                 f"Reading {path} needs the option `dim`: a Paddle file does not say how long a "
                 "row is."
             )
-        with reading(path) as file:
+        with rc.io.open_file(path) as file:
             header = _parse_header(file.read(_LAYOUT.size), path)
             check_size(path, _LAYOUT.size, header.values, header.float_size, known_size(path))
             rows, left_over = divmod(header.values, self.dim)
@@ -46,8 +80,45 @@ class Paddle(MatrixFormat):
     def _header(self, table: TableStream) -> bytes:
         return _LAYOUT.pack(*Header.of(table))
 
+
+@attrs.frozen(kw_only=True)
+class PaddleText(MatrixFormat):
+    """Paddle's text files: the line `version,float size,count`, then rows of numbers and commas.
+
+    Reading takes line 1 as the header only if it is three plain integers and the second is 4 or 8.
+    Numbers are written without loss unless `decimals` rounds them. `dim`, if given, is checked.
+    `words` is a file with one word a line; without it, a table's words are written to
+    PATH.words.txt. `encoding` is that of both files.
+    """
+
+    decimals: int | None = decimals_field()
+
+    def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
+        first, rest = read_table_lines(path, self.encoding)
+        declared = _parse_text_header(first)
+        header, dim, found = declared or Header(0, 4, 0), self.dim, 0
+        reason = "the given dim" if dim else "as in the first row"
+        for lines in rest if declared else itertools.chain([first], rest):
+            for row, text in enumerate(lines.rows):
+                count = text.count(b",") + 1
+                if count != (dim := dim or count):
+                    raise lines.error(row, f"expected {dim} numbers, {reason}, and found {count}.")
+            vectors = lines.parse(lines.rows, count, b",", header.dtype)
+            yield rc.Embeddings(vectors, None, header.metadata)
+            found += vectors.size
+        if declared and found != header.values:
+            raise _miscount(first, header, f"has {found}")
+        if not found:
+            yield rc.Embeddings(np.empty((0, dim or 1), header.dtype), None, header.metadata)
+
+    def _matrix_encoding(self) -> str:
+        return self.encoding
+
+    def _header(self, table: TableStream) -> bytes:
+        return b"%d,%d,%d\n" % Header.of(table)
+
     def _body(self, vectors: Floats, path: Path) -> bytes:
-        return little_endian(vectors)
+        return joined(format_rows(vectors, b",", self.decimals), path)
 
 
 def _parse_header(data: bytes, path: Path) -> Header:
@@ -56,7 +127,7 @@ def _parse_header(data: bytes, path: Path) -> Header:
             f"{path}, byte {len(data)}: the file ends inside its header of {_LAYOUT.size} bytes."
         )
     header = Header(*_LAYOUT.unpack(data))
-    if header.float_size not in FLOAT_SIZES:
+    if header.float_size not in _FLOAT_SIZES:
         raise rc.DataError(
             f"{path}, byte 4: expected a float size of 4 or 8 and found {header.float_size}. "
             "This is not a binary Paddle file."
@@ -66,6 +137,29 @@ def _parse_header(data: bytes, path: Path) -> Header:
     return header
 
 
+def _parse_text_header(first: Lines) -> Header | None:
+    match = _THREE_INTEGERS.fullmatch(first.rows[0])
+    if not match or int(match[2]) not in _FLOAT_SIZES:
+        return None
+    header = Header(*map(int, match.groups()))
+    if header.version not in _VERSIONS:
+        version = rc.quote(header.version)
+        raise first.error(0, f"the header's version, {version}, does not fit in 32 bits.")
+    size = known_size(first.path) or 0
+    # A small file is read through instead, which gives the exact count.
+    if size > CHUNK_BYTES and header.values > size // len("0,"):
+        raise _miscount(first, header, f"has only {size} bytes")
+    return header
+
+
+def _miscount(first: Lines, header: Header, found: str) -> rc.DataError:
+    return first.error(
+        0,
+        f"the header declares {rc.quote(header.values)} values, but the file {found}. It may "
+        f"be cut short. If this line is a row, write its first number as {header.version}.0.",
+    )
+
+
 @rc.hookimpl
 def register_embedding_formats() -> dict[str, type[rc.EmbeddingFormat]]:
-    return {"paddle": Paddle}
+    return {"paddle": Paddle, "paddle_text": PaddleText}

@@ -2,31 +2,69 @@
 
 import codecs
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._files import (
-    CHUNK_BYTES,
-    known_size,
-    reading,
-    writing_header_last,
+from registry_plugins.embedding_formats._base import (
+    MAX_DIM,
+    Floats,
+    StreamingFormat,
+    TableStream,
+    is_like_ascii,
+    undecodable,
 )
-from registry_plugins.embedding_formats._numbers import Floats
-from registry_plugins.embedding_formats._streaming import StreamingFormat, TableStream
-from registry_plugins.embedding_formats._word2vec_header import Header
-from registry_plugins.embedding_formats._words import encode_words, is_like_ascii, undecodable
+from registry_plugins.embedding_formats._files import CHUNK_BYTES, header_last, known_size, writing
 
+HEADER = re.compile(rb" *(\d{1,30}) +(\d{1,30})\s*")
 _MAX_WORD_BYTES = 2**16
 _MAX_HEADER_BYTES = 256
 _LF = ord("\n")
 _DOUBT = "The header may be wrong, or the file is text (the format word2vec_text)."
 
 _log = logging.getLogger(__name__)
+
+
+class Header(NamedTuple):
+    """The line `ROWS DIM` that starts word2vec's files, text and binary."""
+
+    rows: int
+    dim: int
+
+    @classmethod
+    def parse(cls, line: bytes, path: Path, number: int, least_value_bytes: int) -> Self:
+        """The header in `line`, unless the file is too small for it."""
+        place = f"{path}, line {number}"
+        match = HEADER.fullmatch(line)
+        if not match:
+            raise rc.DataError(
+                f"{place}: expected the header 'ROWS DIM' and found {rc.quote(line)}. "
+                "A text file without one has the format glove."
+            )
+        rows, dim = map(int, match.groups())
+        if not 1 <= dim <= MAX_DIM:
+            raise rc.DataError(
+                f"{place}: the header declares {rows} rows of {dim} numbers, "
+                f"but a row must have from 1 to {MAX_DIM:,}."
+            )
+        size = known_size(path) or 0
+        most = size // (dim * least_value_bytes + 1)
+        # A small file is read through instead, which shows just where it goes wrong.
+        if size > CHUNK_BYTES and rows > most:
+            raise rc.DataError(
+                f"{place}: the header declares {rows} rows of {dim} numbers, but the file's "
+                f"{size} bytes hold at most {most}. It is cut short, or of another format."
+            )
+        return cls(rows, dim)
+
+    @staticmethod
+    def line(table: TableStream) -> bytes:
+        return b"%d %d\n" % (table.rows, table.dim)
 
 
 @attrs.frozen(kw_only=True)
@@ -46,7 +84,7 @@ class Word2VecBinary(StreamingFormat):
         return rc.Embeddings.concatenate(self.read_blocks(path), expected_bytes=size)
 
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
-        with reading(path) as file:
+        with rc.io.open_file(path) as file:
             line = file.readline(_MAX_HEADER_BYTES)
             header = Header.parse(line.removeprefix(codecs.BOM_UTF8), path, 1, least_value_bytes=4)
             yield rc.Embeddings(np.empty((0, header.dim), np.float32), [])
@@ -112,15 +150,21 @@ class Word2VecBinary(StreamingFormat):
 
     def _write(self, table: TableStream, path: Path) -> None:
         table.require_words(path)
-        with writing_header_last(path, lambda: bytes(Header(table.rows, table.dim))) as body:
+        with (
+            writing(path) as (file,),
+            header_last(file.write, path, lambda: Header.line(table)) as body,
+        ):
             for block in table:
-                words = encode_words(
-                    block.words or (), table.rows, path, self.encoding, _word_fault
-                )
+                words = self._spelt(block, table.rows, path)
                 rows = zip(words, _as_float32(block.vectors, table.rows, path), strict=True)
                 body.write(b"".join([b"%b %b\n" % (word, row.data) for word, row in rows]))
         if table.dtype != np.float32:
             _log.warning("%s can hold only float32, so the float64 values were rounded.", path)
+
+    def _word_fault(self, word: str, row: int) -> str | None:
+        if len(word.encode()) > _MAX_WORD_BYTES:
+            return f"it is over the limit of {_MAX_WORD_BYTES:,} bytes"
+        return "it holds a space" if " " in word else None
 
 
 def _vector_starts(data: bytes, width: int, most: int) -> list[int]:
@@ -134,12 +178,6 @@ def _vector_starts(data: bytes, width: int, most: int) -> list[int]:
         starts.append(place)
         place += width
     return starts
-
-
-def _word_fault(word: str, row: int) -> str | None:
-    if len(word.encode()) > _MAX_WORD_BYTES:
-        return f"it is over the limit of {_MAX_WORD_BYTES:,} bytes"
-    return "it holds a space" if " " in word else None
 
 
 def _as_float32(vectors: Floats, rows_before: int, path: Path) -> Floats:

@@ -5,31 +5,22 @@ from typing import Any
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.samplers._sizes import MOST_TABLE_IDS
+from registry_plugins.samplers._base import MOST_TABLE_IDS, Floats, Ids
+from registry_plugins.samplers.uniform import Uniform
 
 
 @attrs.frozen
-class All(rc.Sampler):
+class All(Uniform):
     """Every id below `size`, once and in order, which turns sampled softmax into the full one.
 
     It is not random: k must equal `size`, and nothing can be avoided. Every sample has the same
     read-only arrays of ids and expected counts.
     """
 
-    size: int
-
     def __attrs_post_init__(self) -> None:
         rc.check_integer("size", self.size, 1, MOST_TABLE_IDS)
-
-    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
-        return rng.integers(self.size, size=n)
-
-    def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
-        ids = np.asarray(ids)
-        return np.where((ids >= 0) & (ids < self.size), 1 / self.size, 0.0)
 
     def sample(
         self,
@@ -53,7 +44,7 @@ class All(rc.Sampler):
 
 
 @functools.lru_cache(4)
-def _ids_and_ones(size: int) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.float64]]:
+def _ids_and_ones(size: int) -> tuple[Ids, Floats]:
     """Shared by all samples, since making them anew takes 100 times as long at LM1B's size."""
     ids, ones = np.arange(size), np.ones(size)
     ids.flags.writeable = ones.flags.writeable = False

@@ -1,18 +1,16 @@
 """The sampler `log_uniform`."""
 
 import math
-from typing import Any
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.samplers._sizes import MOST_IDS
+from registry_plugins.samplers._base import ALMOST_ONE, MOST_IDS, BaseSampler, Floats, Ids
 
 
 @attrs.frozen
-class LogUniform(rc.Sampler):
+class LogUniform(BaseSampler):
     """Zipf's law over the ids below `size`: the lower the id, the likelier.
 
     The id i has the probability log((i + 2) / (i + 1)) / log(size + 1). That assumes ids in falling
@@ -26,18 +24,13 @@ class LogUniform(rc.Sampler):
     def __attrs_post_init__(self) -> None:
         rc.check_integer("size", self.size, 1, MOST_IDS)
 
-    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
-        ids = np.expm1(rng.random(n) * math.log1p(self.size)).astype(np.int64)
-        return np.minimum(ids, self.size - 1, out=ids)
+    def draw(self, n: int, rng: np.random.Generator) -> Ids:
+        # Just short of the end, so that no rounding gives `size` itself.
+        return np.expm1(rng.random(n) * (math.log1p(self.size) * ALMOST_ONE)).astype(np.int64)
 
-    def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
-        ids = np.asarray(ids, np.int64)
+    def _expected_in(self, draws: float, ids: Ids) -> Floats:
         ranks = ids.astype(np.float64) + 1.0
-        # Read as unsigned, a negative id is too large as well. Most calls have none to mask.
-        unsigned = ids.view(np.uint64)
-        if ids.size and unsigned.item(unsigned.argmax()) >= self.size:
-            ranks = np.where(unsigned < self.size, ranks, np.inf)
-        return np.log1p(np.reciprocal(ranks)) * (1 / math.log1p(self.size))
+        return np.log1p(np.reciprocal(ranks)) * (draws / math.log1p(self.size))
 
 
 @rc.hookimpl

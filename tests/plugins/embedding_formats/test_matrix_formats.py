@@ -1,11 +1,15 @@
 """The formats paddle, paddle_text and npy, and the word lists beside them."""
 
+import contextlib
+import itertools
 import struct
+import sys
 
 import numpy as np
 import pytest
 
 import registry_core as rc
+from support import run
 
 
 @pytest.fixture
@@ -129,3 +133,27 @@ def test_a_word_list_needs_words_and_a_path_of_its_own(tmp_path):
         format.write(rc.Embeddings([[1.0]]), tmp_path / "t")
     with pytest.raises(rc.ConfigError, match="both the matrix and its word list"):
         format.write(rc.Embeddings([[1.0]], ["a"]), tmp_path / "words")
+
+
+KILLED = """
+import itertools, os, sys, registry_core as rc
+renames, replace = itertools.count(), os.replace
+os.replace = lambda *names: os._exit(9) if next(renames) == int(sys.argv[2]) else replace(*names)
+rc.embedding_format("npy").write(rc.Embeddings([[2.0]], ["new"]), sys.argv[1])
+"""
+
+
+def test_a_kill_at_any_rename_never_leaves_new_vectors_with_old_words(tmp_path):
+    path, found = tmp_path / "t.npy", []
+    format = rc.embedding_format("npy", words=tmp_path / "t.npy.words.txt")
+
+    for renames in itertools.count():
+        format.write(rc.Embeddings([[1.0]], ["old"]), path)
+        status = run(sys.executable, "-c", KILLED, path, renames).returncode
+        with contextlib.suppress(rc.DataError):
+            table = format.read(path)
+            found.append((table.words[0], table.vectors.item()))
+        if status != 9:
+            break
+
+    assert set(found) == {("old", 1), ("new", 2)}

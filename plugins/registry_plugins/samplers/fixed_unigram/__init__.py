@@ -10,15 +10,13 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.samplers._sizes import MOST_IDS, MOST_TABLE_IDS
-from registry_plugins.samplers._tables import AliasTable, look_up, with_final_zero
+from registry_plugins.samplers._alias import AliasTable
+from registry_plugins.samplers._base import MOST_IDS, MOST_TABLE_IDS, BaseSampler, Floats, Ids
 from registry_plugins.samplers.fixed_unigram.count_files import read_counts
-
-Floats = npt.NDArray[np.float64]
 
 
 @attrs.frozen
-class FixedUnigram(rc.Sampler):
+class FixedUnigram(BaseSampler):
     """Ids in proportion to known counts, raised to the power `distortion`.
 
     Give either `counts`, one for each id, or `vocab`, a file with `word,count` or a bare count on
@@ -54,7 +52,7 @@ class FixedUnigram(rc.Sampler):
         rc.check_integer("size", reserved + len(counts), 1, MOST_TABLE_IDS)
         weights = np.pad(_distorted(counts, self.distortion), (reserved, 0))
         object.__setattr__(self, "size", len(weights))
-        object.__setattr__(self, "_chances", with_final_zero(weights / weights.sum()))
+        object.__setattr__(self, "_chances", weights / weights.sum())
         object.__setattr__(self, "_table", AliasTable(weights))
 
     @classmethod
@@ -63,11 +61,11 @@ class FixedUnigram(rc.Sampler):
     ) -> dict[str, Any]:
         return {} if "vocab" in given else super().options_from(given, vocab_size, counts)
 
-    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
+    def draw(self, n: int, rng: np.random.Generator) -> Ids:
         return self._table.at(rng.random(n) * float(self.size))
 
-    def probability(self, ids: npt.NDArray[Any]) -> Floats:
-        return look_up(self._chances, ids)
+    def _expected_in(self, draws: float, ids: Ids) -> Floats:
+        return self._chances.take(ids, mode="wrap") * draws
 
     def _check_options(self) -> None:
         if (self.counts is None) == (self.vocab is None):
@@ -79,11 +77,7 @@ class FixedUnigram(rc.Sampler):
             raise rc.ConfigError(f"distortion must be a finite number, not {self.distortion}.")
         rc.check_integer("num_reserved", self.num_reserved, 0, MOST_IDS)
         rc.check_integer("num_shards", self.num_shards, 1, MOST_IDS)
-        rc.check_integer("shard", self.shard, 0, MOST_IDS)
-        if self.shard >= self.num_shards:
-            raise rc.ConfigError(
-                f"shard must be below num_shards, {self.num_shards}, not {self.shard}."
-            )
+        rc.check_integer("shard", self.shard, 0, self.num_shards - 1)
 
 
 def _checked(given: Any) -> Floats:

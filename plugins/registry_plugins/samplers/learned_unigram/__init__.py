@@ -11,14 +11,14 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.samplers._sizes import MOST_TABLE_IDS
+from registry_plugins.samplers._base import MOST_TABLE_IDS, BaseSampler, Floats, Ids
 from registry_plugins.samplers.learned_unigram.urn import Urn
 
 _MOST_TOTAL = 2**62
 
 
 @attrs.frozen(eq=False)
-class LearnedUnigram(rc.Sampler):
+class LearnedUnigram(BaseSampler):
     """Ids in proportion to how often they have been true ids so far.
 
     Each of the `size` counts starts at 1. A call to `sample` draws first and then counts its
@@ -37,24 +37,15 @@ class LearnedUnigram(rc.Sampler):
         object.__setattr__(self, "_lock", lock)
         object.__setattr__(self, "_urn", Urn(np.ones(self.size, np.int64)))
 
-    def draw(self, n: int, rng: np.random.Generator) -> npt.NDArray[np.int64]:
+    def draw(self, n: int, rng: np.random.Generator) -> Ids:
         with self._lock:
             return self._urn.draw(n, rng)
 
-    def probability(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
+    def _expected_in(self, draws: float, ids: Ids) -> Floats:
         with self._lock:
-            return self._urn.probability(ids)
-
-    def expected_counts(
-        self, ids: npt.NDArray[np.int64], tries: float, unique: bool
-    ) -> npt.NDArray[np.float64]:
-        # The inherited way checks ids and probabilities, which takes up to 15% longer.
-        with self._lock:
-            if not unique:
-                return self._urn.expected_in(tries, ids)
-            if self._urn.may_be_certain:
-                return super().expected_counts(ids, tries, unique)
-            return -np.expm1(tries * np.log1p(self._urn.expected_in(-1.0, ids)))
+            return self._urn.counts.take(ids, mode="wrap").astype(np.float64) * (
+                draws / self._urn.total
+            )
 
     def update(self, ids: npt.NDArray[Any]) -> None:
         ids = self.check_ids(ids).ravel()

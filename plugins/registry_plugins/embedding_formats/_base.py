@@ -1,20 +1,27 @@
 """The base of formats that move a table a block of rows at a time."""
 
 import abc
+import array
 import itertools
+import logging
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import attrs
 import numpy as np
+import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.embedding_formats._repeats import warning_of_repeats
+
+Floats = npt.NDArray[np.floating[Any]]
 
 # A block holds at least one row, so this bounds a block.
 MAX_DIM = 2**24
 _BLOCK_VALUES = 2**16
+
+log = logging.getLogger(__name__)
 
 
 class TableStream:
@@ -87,11 +94,7 @@ class StreamingFormat(rc.EmbeddingFormat):
         self.write_blocks([table], path)
 
     def read_blocks(self, path: Path | str) -> Iterator[rc.Embeddings]:
-        for number, block in enumerate(warning_of_repeats(self._read(Path(path)), Path(path))):
-            if number == 2:
-                # A long file. Until glibc has freed something this large, it hands each block's
-                # working memory back to the system, and text takes 1.4 times as long.
-                np.empty(2**22, np.uint8)
+        for block in _warning_of_repeats(self._read(Path(path)), Path(path)):
             self._check_dim(block.dim, f"The rows of {path}")
             yield block
 
@@ -100,8 +103,66 @@ class StreamingFormat(rc.EmbeddingFormat):
         self._check_dim(table.dim, f"The rows to write to {path}")
         self._write(table, Path(path))
 
+    def _spelt(self, block: rc.Embeddings, rows_before: int, path: Path) -> list[bytes]:
+        """The words of `block` in the encoding. One that would not read back is refused."""
+        spellings = []
+        for row, word in enumerate(block.words or (), rows_before + 1):
+            spellings.append(word.encode(self.encoding, "replace"))
+            if not word or "\n" in word:
+                reason: str | None = "it holds a line end" if word else "it is empty"
+            elif spellings[-1].decode(self.encoding, "replace") != word:
+                reason = f"{self.encoding.upper()} cannot spell it"
+            else:
+                reason = self._word_fault(word, row)
+            if reason:
+                raise rc.DataError(
+                    f"{path} cannot hold the word of row {row}, {rc.quote(word)}: {reason}. "
+                    "Change the word, or choose another format."
+                )
+        return spellings
+
+    def _word_fault(self, word: str, row: int) -> str | None:
+        """Why the format cannot hold `word` in this row, counted from 1."""
+        starts_file = row == 1 and word.startswith("\ufeff")
+        return "it starts with a byte-order mark, which reading drops" if starts_file else None
+
     def _check_dim(self, found: int, rows: str) -> None:
         if found > MAX_DIM:
             raise rc.DataError(f"{rows} have {found} numbers, over the limit of {MAX_DIM:,}.")
         if self.dim not in (None, found):
             raise rc.DataError(f"{rows} have {found} numbers, but dim is given as {self.dim}.")
+
+
+def undecodable(encoding: str) -> str:
+    """What to say of a word that cannot be decoded."""
+    return (
+        f"is not valid {encoding.upper()}. word2vec can cut a long word inside a character: the "
+        'option errors="replace" (--set errors=replace) then keeps every row. If the file is in '
+        "another encoding, name that in the option `encoding`."
+    )
+
+
+def is_like_ascii(encoding: str) -> bool:
+    """Whether rows can be split before their words are decoded."""
+    return " \n".encode(encoding) == b" \n"
+
+
+def _warning_of_repeats(blocks: Iterable[rc.Embeddings], path: Path) -> Iterator[rc.Embeddings]:
+    """The same blocks, then one warning if any word came twice. It takes 8 bytes a word."""
+    with tempfile.SpooledTemporaryFile(2**20) as words:
+        hashes = array.array("q")
+        for block in blocks:
+            if block.words:
+                hashes.extend(map(hash, block.words))
+                words.write(("\n".join(block.words) + "\n").encode())
+            yield block
+        ordered = np.frombuffer(hashes, np.int64)
+        ordered.sort()
+        if repeated := ordered[1:][ordered[1:] == ordered[:-1]].tolist():
+            words.seek(0)
+            example = next(line[:-1] for line in words if hash(line[:-1].decode()) == repeated[0])
+            log.warning(
+                "%s has duplicate words, such as %s (repeats: %d). "
+                "All rows are kept; a look-up finds the first.",
+                *(path, rc.quote(example), len(repeated)),
+            )

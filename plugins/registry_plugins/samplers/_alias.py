@@ -1,4 +1,4 @@
-"""Tables that draw ids by weight, and look their weights up, in constant time for each."""
+"""Draw ids by weight, in constant time for each."""
 
 from typing import Any
 
@@ -41,17 +41,3 @@ class AliasTable:
         columns = self._columns.take(ids, mode="wrap")
         ids += columns["jump"] * (points >= columns["border"])
         return ids
-
-
-def with_final_zero(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
-    """A table for `look_up`."""
-    return np.pad(values, (0, 1))
-
-
-def look_up(table: npt.NDArray[Any], ids: npt.ArrayLike) -> npt.NDArray[Any]:
-    """The value of each id; an id out of range, even a negative one, gets the final zero."""
-    places = np.asarray(ids, np.int64)
-    unsigned = places.view(np.uint64)
-    if places.size and unsigned.item(unsigned.argmax()) >= len(table):
-        places = np.minimum(unsigned, len(table) - 1).view(np.int64)
-    return table.take(places, mode="wrap")
