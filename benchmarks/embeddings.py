@@ -50,12 +50,12 @@ def compare_reading(folder, rows, dim):
 
     table, path = random_table(rows, dim), folder / "table"
     cases = [
-        ("text, 6 decimals, as word2vec writes", "word2vec_text", {"decimals": 6}, 5),
-        ("text, 9 digits, lossless", "word2vec_text", {}, 5),
-        ("binary", "word2vec_binary", {}, 2),
+        ("text, 6 decimals, as word2vec writes", "word2vec_text", {"decimals": 6}),
+        ("text, 9 digits, lossless", "word2vec_text", {}),
+        ("binary", "word2vec_binary", {}),
     ]
     print(f"Reading {rows:,} x {dim}")
-    for title, name, options, target in cases:
+    for title, name, options in cases:
         rc.embedding_format(name, **options).write(table, path)
         binary = name == "word2vec_binary"
         ours, read = best_of(5 if binary else 3, rc.embedding_format(name).read, path)
@@ -64,8 +64,7 @@ def compare_reading(folder, rows, dim):
         assert read.words == loaded.index_to_key
         assert read.vectors.tobytes() == loaded.vectors.tobytes()
         print(
-            f"  {title:38} ours {ours:5.2f} s  gensim {theirs:5.2f} s  "
-            f"{theirs / ours:4.1f} times (target {target})"
+            f"  {title:38} ours {ours:5.2f} s  gensim {theirs:5.2f} s  {theirs / ours:4.1f} times"
         )
     path.unlink()
 

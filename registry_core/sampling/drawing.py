@@ -17,7 +17,7 @@ from registry_core.sampling.sample import Distribution
 
 _MOST_LISTED = 2**28
 _BLOCK = 2**20
-_MOST_IN_TABLE = 2**22
+_MOST_IN_TABLE = 2**24
 _PLACES = np.arange(2**16, dtype=np.uint16)
 
 
@@ -68,11 +68,12 @@ def draw_unique(
     while tries + count <= patience:
         count = min(count, max(_BLOCK, 2 * wanted))
         drawn = draws(sampler, count, rng)
-        if not len(seen) and k * k < size // 16 and _all_differ(drawn[:k]):  # Likely, for so few.
-            return drawn[:k], float(k)
         missing = wanted - len(seen)
-        new = _new_places(drawn, seen, size)[:missing]
-        seen = np.concatenate((seen, drawn.take(new))) if len(seen) else drawn.take(new)
+        if len(seen):
+            new = _first_places(np.concatenate((seen, drawn)), size)[len(seen) : wanted] - len(seen)
+            seen = np.concatenate((seen, drawn[new]))
+        else:
+            seen = drawn[new := _first_places(drawn, size)[:k]]
         if len(new) == missing:
             return seen[len(avoided) :], float(tries + new.item(-1) + 1)
         tries += count
@@ -114,26 +115,13 @@ def distinct(ids: Ids) -> Ids:
     return ordered.compress(np.diff(ordered, prepend=-1) != 0)
 
 
-def _all_differ(ids: Ids) -> bool:
-    ordered = ids.copy()
-    ordered.sort()
-    return not np.count_nonzero(ordered[1:] == ordered[:-1])
-
-
-def _new_places(ids: Ids, seen: Ids, size: int) -> Ids:
-    """The places, in rising order, where an id that is not among `seen` first occurs."""
-    if not len(seen):
-        return _first_places(ids, size)
-    return _first_places(np.concatenate((seen, ids)), size)[len(seen) :] - len(seen)
-
-
 def _first_places(ids: Ids, size: int) -> Ids:
     """The places, in rising order, where an id occurs for the first time."""
     if size <= _MOST_IN_TABLE and len(ids) <= len(_PLACES):  # Far quicker than sorting.
         # Written from the back, each id is left with its first place. No other entry is read.
         places, table = _PLACES[: len(ids)], _scratch.first_places
         table[ids[::-1]] = places[::-1]
-        return np.equal(table.take(ids, mode="wrap"), places).nonzero()[0]
+        return (table[ids] == places).nonzero()[0]
     return np.sort(np.unique(ids, return_index=True)[1])
 
 
