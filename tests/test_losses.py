@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import registry_core as rc
-from registry_core.losses import accidental_hits, nce, sampled_softmax
+from registry_core.losses import accidental_hits, nce, negative_sampling, sampled_softmax
 from sampling import recorded
 
 LOSSES = [sampled_softmax, nce]
@@ -89,6 +89,43 @@ def test_losses_and_gradients_follow_their_definition(framework, loss, remove):
     case = (loss, MODEL, LABELS, SAMPLE, remove)
 
     assert_close(framework(*case), by_hand(*case))
+
+
+@pytest.mark.parametrize("framework", [in_numpy, in_torch, in_jax])
+@pytest.mark.parametrize("remove", [False, True])
+def test_negative_sampling_is_nce_without_the_correction(framework, remove):
+    uncorrected = SAMPLE._replace(expected=np.ones(5), true_expected=np.ones((3, 2)))
+
+    results = framework(negative_sampling, MODEL, LABELS, SAMPLE, remove)
+
+    assert_close(results, by_hand(nce, MODEL, LABELS, uncorrected, remove))
+
+
+@pytest.mark.parametrize("framework", [in_numpy, in_torch, in_jax])
+def test_each_example_may_have_its_own_negatives_and_skips_one_that_is_its_label(framework):
+    labels, negatives = np.array([1, 4, 7]), np.array([[1, 3], [5, 5], [0, 2]])
+    logits = INPUTS @ WEIGHTS.T + BIASES
+    wanted = [
+        -special.log_expit(row[label]) - special.log_expit(-row[own[own != label]]).sum()
+        for row, label, own in zip(logits, labels, negatives, strict=True)
+    ]
+
+    assert_close(framework(negative_sampling, MODEL, labels, negatives, True), [wanted])
+
+
+@pytest.mark.parametrize("name", ["all", "uniform", "log_uniform", "learned_unigram"])
+def test_negative_sampling_takes_any_samplers_sample_without_true_ids(name):
+    sample = rc.sampler(name, size=9).sample(9, rng=0)
+
+    losses = negative_sampling(0 * WEIGHTS, None, INPUTS, LABELS[:, 0], sample)
+
+    misses = (sample.ids != LABELS[:, :1]).sum(1)
+    np.testing.assert_allclose(losses, (1 + misses) * np.log(2))
+
+
+def test_negatives_for_another_number_of_examples_are_refused():
+    with pytest.raises(rc.ConfigError, match=r"\[B, k\]"):
+        negative_sampling(*MODEL, LABELS, np.zeros((2, 5), int))
 
 
 @pytest.mark.parametrize("loss", LOSSES)

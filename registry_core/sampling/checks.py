@@ -66,10 +66,13 @@ def _length(table: Array) -> int:
     return int(table.shape[0])
 
 
-def batch_shape(inputs: Array, labels: Array, candidates: Array) -> tuple[int, int]:
-    """B and T."""
-    if candidates.ndim != 1:
-        raise ConfigError(f"The sample's ids must be flat, not {tuple(candidates.shape)}.")
+def batch_shape(
+    inputs: Array, labels: Array, candidates: Array, may_be_own: bool
+) -> tuple[int, int]:
+    """B and T. With `may_be_own`, each example may have its own row of candidates."""
+    if candidates.ndim != 1 and not (may_be_own and candidates.shape[:-1] == inputs.shape[:1]):
+        shapes = "flat, or [B, k]" if may_be_own else "flat"
+        raise ConfigError(f"The sample's ids must be {shapes}, not {tuple(candidates.shape)}.")
     shape = (*labels.shape, 1) if labels.ndim == 1 else tuple(labels.shape)
     if inputs.ndim != 2 or len(shape) != 2 or shape[0] != inputs.shape[0] or not shape[1]:
         raise ConfigError(

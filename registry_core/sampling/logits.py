@@ -1,7 +1,7 @@
 """Score labels and candidates: input . weight + bias - log(expected count)."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +12,37 @@ from registry_core.sampling.ids import as_ids, on_host
 from registry_core.sampling.sample import Sample
 
 
+class Candidates(NamedTuple):
+    """Ids [k], or [B, k] if each example has its own. Logits are corrected by any counts given."""
+
+    ids: Array
+    expected: Array = None
+    true_expected: Array = None
+
+
+def corrected(sample: Sample) -> Candidates:
+    checks.check_sample(sample)
+    return Candidates(*sample[:3])
+
+
 def logits_of(
-    weights: Array, biases: Array, inputs: Array, labels: Array, sample: Sample, remove_hits: bool
+    weights: Array,
+    biases: Array,
+    inputs: Array,
+    labels: Array,
+    sample: Candidates,
+    remove_hits: bool,
 ) -> tuple[Framework, Array, Array, Any]:
     """The framework, the logits of labels [B, T] and of candidates [B, k], and the loss's type."""
-    checks.check_sample(sample)
-    ops = framework_of([inputs, weights, biases], [labels, *sample[:3]])
+    ops = framework_of([inputs, weights, biases], [labels, *sample])
     inputs = ops.adopt(inputs)
     size = checks.num_classes(weights, biases) or ops.xp.iinfo(ops.id_type).max
     true_ids, true_offsets = _columns(ops, labels, sample.true_expected, size, "labels")
     sampled_ids, sampled_offsets = _columns(ops, sample.ids, sample.expected, size, "The sample")
-    batch, num_true = checks.batch_shape(inputs, true_ids, sampled_ids)
+    batch, num_true = checks.batch_shape(inputs, true_ids, sampled_ids, sample.expected is None)
 
     # One look-up for both: each one's dense gradient is as large as the whole table.
-    ids = ops.concat(true_ids.reshape(-1), sampled_ids)
+    ids = ops.concat(true_ids.reshape(-1), sampled_ids.reshape(-1))
     rows = ops.look_up(weights, ids)
     checks.check_rows(ops, rows, inputs, ids.shape[0])
     dtype = ops.common_type(rows.dtype, inputs.dtype)
@@ -40,15 +57,19 @@ def logits_of(
 
     true_rows, sampled_rows = ops.split(rows, batch * num_true)
     true_offsets, sampled_offsets = ops.split(offsets, batch * num_true)
-    true_rows = ops.astype(true_rows, wide).reshape(batch, num_true, rows.shape[1])
-    true = (true_rows * ops.astype(inputs, wide)[:, None]).sum(2)
-    true = true + true_offsets.reshape(batch, num_true)
-    sampled = ops.linear(inputs, sampled_rows, sampled_offsets)
+
+    def own_logits(rows: Array, offsets: Array, count: int) -> Array:
+        rows = ops.astype(rows, wide).reshape(batch, count, rows.shape[1])
+        return (rows * ops.astype(inputs, wide)[:, None]).sum(2) + offsets.reshape(batch, count)
+
+    true = own_logits(true_rows, true_offsets, num_true)
+    if sampled_ids.ndim == 1:
+        sampled = ops.linear(inputs, sampled_rows, sampled_offsets)
+    else:
+        sampled = own_logits(sampled_rows, sampled_offsets, sampled_ids.shape[1])
     if remove_hits:
-        hits = true_ids.reshape(batch * num_true, 1) == sampled_ids
-        if num_true > 1:
-            hits = hits.reshape(batch, num_true, sampled_ids.shape[0]).any(1)
-        sampled = ops.without(sampled, hits)
+        hits = true_ids.reshape(batch, num_true, 1) == sampled_ids[..., None, :]
+        sampled = ops.without(sampled, hits.any(1) if num_true > 1 else hits[:, 0])
     return ops, true, sampled, dtype
 
 
@@ -57,15 +78,18 @@ def _columns(
 ) -> tuple[Array, Array]:
     """`ids` on the device, and a flat array of what each adds to its logit, -log(expected)."""
     xp = ops.xp
-    known_ids, known_counts = on_host(ids), on_host(expected)
+    known_ids, known_counts = on_host(ids), None if expected is None else on_host(expected)
     if known_ids is not None:
         ids = known_ids = as_ids(known_ids, size, name).copy()  # Torch wants plain strides.
     elif not xp.isdtype((ids := ops.adopt(ids)).dtype, "integral"):
         raise ConfigError(f"{name} must hold whole numbers, not {ids.dtype}.")
-    checks.check_pairing(ids, expected if known_counts is None else known_counts, name)
-    if known_counts is None:
+    if expected is None:
+        offsets = np.zeros(math.prod(ids.shape))
+    elif known_counts is None:
+        checks.check_pairing(ids, expected, name)
         offsets = -xp.log(ops.adopt(expected).reshape(-1))
     else:
+        checks.check_pairing(ids, known_counts, name)
         checks.check_expected(known_ids, known_counts, name)
         offsets = -np.log(known_counts.ravel(), dtype=np.float64)
     ids = ops.cast(ids, ops.id_type)
