@@ -23,7 +23,10 @@ class Cuts(NamedTuple):
 
 
 def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
-    """Cut both files at the same lines, into pairs of ranges of about `size` bytes."""
+    """Cut both files at the same lines, into pairs of ranges of about `size` bytes.
+
+    Remote files stay whole, since to count their lines would fetch them twice.
+    """
     if not (_can_be_cut(source) and _can_be_cut(target)):
         return Cuts([(source, target)], uneven=False)
     source_size, target_size = source.source.size or 0, target.source.size or 0
@@ -50,7 +53,8 @@ def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
 
 def _can_be_cut(file: FileRange) -> bool:
     half = max(1, (file.source.size or 0) // 2)
-    return len(line_ranges(file.source, half, encoding=file.encoding)) > 1
+    is_local = file.source.resolved().path is not None
+    return is_local and len(line_ranges(file.source, half, encoding=file.encoding)) > 1
 
 
 def _line_ends(file: FileRange, step: int) -> Iterator[tuple[int, npt.NDArray[np.bool_]]]:
@@ -72,7 +76,16 @@ def in_step(
     source: FileRange, target: FileRange, *, blank_tail: bool = False
 ) -> Iterator[tuple[Texts, Texts]]:
     """Blocks of equally many lines. With `blank_tail`, either may go on with blank lines."""
-    sources, targets = source.lines(), target.lines()
+    return paired_lines(source, target, source.lines(), target.lines(), blank_tail)
+
+
+def paired_lines(
+    source: FileRange,
+    target: FileRange,
+    sources: Iterator[Texts],
+    targets: Iterator[Texts],
+    blank_tail: bool,
+) -> Iterator[tuple[Texts, Texts]]:
     left, right, paired = next(sources, None), next(targets, None), 0
     while left and right:
         rows = min(len(left), len(right))

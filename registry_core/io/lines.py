@@ -5,7 +5,8 @@ dropped. Nothing else changes: blank lines are kept, and so is white space.
 """
 
 import codecs
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
@@ -22,16 +23,14 @@ MAX_LINE_BYTES = 64 * 2**20
 _BLOCK_BYTES = 2**18
 _SHORT_REST_BYTES = 2**22
 _MOST_CRS_A_LINE = 10
-HEAD_BYTES = 2**16
 
-_NAME_THE_ENCODING = "as UTF-8 or, where there is an option `encoding`, name its encoding there."
 HAS_NUL = (
-    "there is a NUL byte, as in UTF-16, packed and binary files. If this is text, save it "
-    + _NAME_THE_ENCODING
+    "there is a NUL byte, as in UTF-16, packed and binary files. If this is text, save it as UTF-8 "
+    "or, where there is an option `encoding`, name its encoding there."
 )
 CR_LINE_ENDS = "the file has CR line ends only. Save it with LF or CRLF line ends."
 
-# Bad bytes become a surrogate, so that the one check of UTF-8 finds their line.
+# Bad bytes of any encoding become the byte FF, so that the one check of UTF-8 finds them.
 codecs.register_error("registry_core.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
@@ -61,7 +60,8 @@ def read_lines(
     """
     if block_bytes is not None:
         check_integer("block_bytes", block_bytes, 1)
-    yield from map(split_lines, line_blocks(path, encoding, start, stop, block_bytes, as_is))
+    blocks = line_blocks(path, encoding, start, stop, block_bytes=block_bytes, as_is=as_is)
+    yield from map(split_lines, blocks)
 
 
 def line_blocks(
@@ -69,10 +69,17 @@ def line_blocks(
     encoding: str | None,
     start: int,
     stop: int | None,
+    *,
     block_bytes: int | None = None,
     as_is: bool = False,
+    on_replaced: Callable[[int], None] | None = None,
+    is_json: bool = False,
 ) -> Iterator[bytes]:
-    """What `read_lines` reads, as blocks of UTF-8 in which every line ends in LF."""
+    """What `read_lines` reads, as blocks of UTF-8 in which every line ends in LF.
+
+    With `on_replaced`, bad bytes become U+FFFD, and it is told how many. A JSON array may be one
+    endless line, so with `is_json` the blocks of an array end at commas instead.
+    """
     codec, given = None if encoding is None else codec_name(encoding), 0
     try:
         # One request can bring the last of several ranges, unless that is long.
@@ -82,11 +89,13 @@ def line_blocks(
             chunks = _chunks(file, start, stop, block_bytes or _BLOCK_BYTES)
             if codec not in (None, "utf-8"):
                 chunks = _as_utf8(chunks, str(codec))
-            blocks = _whole_lines(chunks)
-            for data in blocks if start else _from_top(blocks, as_is):
-                if codec:
-                    _check_utf8(data, codec)
-                ended = data if data.endswith(b"\n") else data + b"\n"
+            first = next(chunks, b"")
+            is_array = is_json and first.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+            mark = b"," if is_array and not start else b"\n"
+            blocks = _ending_in(mark, itertools.chain([first], chunks))
+            for raw in blocks if start else _from_top(blocks, as_is):
+                data = _valid_utf8(raw, codec, on_replaced) if codec else raw
+                ended = data if data.endswith(mark) else data + b"\n"
                 yield _with_lf_ends(ended) if b"\r" in ended else ended
                 given += count_lines(ended)
     except _BadLineError as error:
@@ -108,12 +117,6 @@ def count_lines(data: bytes) -> int:
 def _count(data: bytes, byte: bytes) -> int:
     # Several times as quick as bytes.count.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
-
-
-def head_of(path: File, encoding: str) -> str:
-    """The start of a file, to tell what it is. Its faults are left for the reader to name."""
-    with open_file(path, stop=0) as file:
-        return file.read(HEAD_BYTES).decode(encoding, "replace").removeprefix("\ufeff")
 
 
 def line_ranges(path: File, size: int, *, encoding: str = "utf-8") -> list[tuple[int, int | None]]:
@@ -173,29 +176,35 @@ def _chunks(file: IO[bytes], start: int, stop: int | None, size: int) -> Iterato
 def _as_utf8(chunks: Iterator[bytes], codec: str) -> Iterator[bytes]:
     try:
         for text in codecs.iterdecode(chunks, codec, "registry_core.mark"):
-            yield text.encode("utf-8", "surrogatepass")
+            yield text.encode("utf-8", "surrogateescape")
     except UnicodeError as error:
         raise _BadLineError(f"this is not valid {codec.upper()} ({error}).") from error
 
 
-def not_valid(encoding: str) -> str:
-    return f"this is not valid {encoding.upper()}. Save the file {_NAME_THE_ENCODING}"
-
-
-def _check_utf8(data: bytes, codec: str) -> None:
+def _valid_utf8(data: bytes, codec: str, on_replaced: Callable[[int], None] | None) -> bytes:
     try:
         data.decode()
     except UnicodeDecodeError as error:
-        raise _BadLineError(not_valid(codec), data.count(b"\n", 0, error.start)) from error
+        if not on_replaced:
+            raise _BadLineError(
+                f"this is not valid {codec.upper()}. Save this file as {codec.upper()} or, where "
+                'there is such an option, set `errors = "replace"` to replace its bad bytes. Set '
+                "`encoding` only if every file is in another encoding.",
+                data.count(b"\n", 0, error.start),
+            ) from error
+        text = data.decode(errors="replace")
+        on_replaced(text.count("\ufffd") - data.count("\ufffd".encode()))
+        return text.encode()
+    return data
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The same bytes, regrouped so that each block but the last ends with a line end."""
+def _ending_in(mark: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same bytes, regrouped so that each block but the last ends in the byte `mark`."""
     held: list[bytes] = []
     held_bytes = 0
     for chunk in chunks:
-        end = chunk.rfind(b"\n") + 1
-        if held_bytes + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
+        end = chunk.rfind(mark) + 1
+        if held_bytes + (chunk.find(mark) if end else len(chunk)) > MAX_LINE_BYTES:
             _check_top(held[-1] if held else chunk, as_is=False)
             raise _BadLineError(f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
         if end:

@@ -1,14 +1,23 @@
-"""Cut large files into pieces and gather small ones, so that parts are of about one size."""
+"""Cut large files into pieces and gather small ones, so that parts are of about one size.
 
+Where a large file is cut depends on that file alone, and small ones are grouped by their names. So
+a file that is added, changed or removed leaves most parts as they were.
+"""
+
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from registry_core.arrays import offsets_of
 from registry_core.io.compression import is_compressed
+from registry_core.io.formats.shapes import TableShape
 from registry_core.io.ranges import FileRange
 from registry_core.io.sources import Source
 
-# Enough parts to keep many workers busy, but no thousands of shards for a large corpus.
-_PARTS_WANTED = 256
+# Enough parts to keep many workers busy on one file, but not too many shards for many files.
+_PARTS_A_FILE = 32
 LEAST_PART_BYTES = 2**22
 _MOST_PART_BYTES = 2**27
 _USUAL_COMPRESSION = 4
@@ -20,19 +29,25 @@ class Piece(NamedTuple):
 
     format: str
     ranges: tuple[FileRange, ...]
-    size: int
+    names: tuple[str, ...]  # Of the files, as origins give them.
+    shape: TableShape | None = None  # Of a table that was cut.
 
-    @classmethod
-    def of(cls, format: str, *ranges: FileRange) -> "Piece":
-        sizes = ((each.stop or _text_size(each.source)) - each.start for each in ranges)
-        return cls(format, ranges, sum(sizes))
+    @property
+    def is_whole(self) -> bool:
+        return not self.ranges[0].start and self.ranges[0].stop is None
 
 
 class Part(NamedTuple):
     """A unit of work for one worker."""
 
     pieces: tuple[Piece, ...]
-    """The files, or ranges of files, to read in order."""
+    """The files to read in order, or one range of a large file."""
+
+    @property
+    def files(self) -> dict[str, Source]:
+        """The files that it is read from, by name: what `Problem.part_files` returns."""
+        pairs = (zip(piece.names, piece.ranges, strict=True) for piece in self.pieces)
+        return {name: file.source for pair in pairs for name, file in pair}
 
     def __repr__(self) -> str:
         more = f" and {len(self.pieces) - 1:,} more" if len(self.pieces) > 1 else ""
@@ -40,13 +55,25 @@ class Part(NamedTuple):
 
 
 def part_size(files: Iterable[Source]) -> int:
-    even_share = sum(map(_text_size, files)) // _PARTS_WANTED
+    """Into parts of how many bytes to cut one file, or two that are read side by side."""
+    even_share = sum(map(_text_size, files)) // _PARTS_A_FILE
     return min(max(LEAST_PART_BYTES, even_share), _MOST_PART_BYTES)
 
 
-def gather(pieces: Sequence[Piece], size: int) -> list[Part]:
-    sizes = (piece.size + _COST_OF_OPENING for piece in pieces)
-    return [Part(tuple(pieces[run])) for run in runs(sizes, size) if pieces]
+def gather(pieces: Sequence[Piece]) -> list[Part]:
+    """Runs of neighbours that fit in a part. A longer run is cut at its least name by hash."""
+    ends = offsets_of([_cost(piece) for piece in pieces])
+    digests = (hashlib.sha256(ascii(piece.names).encode()).digest()[:8] for piece in pieces)
+    hashes = np.frombuffer(b"".join(digests), "<u8")
+    parts, left = [], [(0, len(pieces))] if pieces else []
+    while left:
+        first, stop = left.pop()
+        if stop - first == 1 or ends[stop] - ends[first] <= LEAST_PART_BYTES:
+            parts.append(Part(tuple(pieces[first:stop])))
+        else:
+            cut = first + 1 + int(hashes[first + 1 : stop].argmin())
+            left += [(cut, stop), (first, cut)]
+    return parts
 
 
 def runs(sizes: Iterable[int], limit: int) -> Iterator[slice]:
@@ -58,6 +85,12 @@ def runs(sizes: Iterable[int], limit: int) -> Iterator[slice]:
             first, held = end, 0
         end, held = end + 1, held + size
     yield slice(first, end)
+
+
+def _cost(piece: Piece) -> int:
+    """A range of a large file fills its part, however short it is."""
+    sizes = (_text_size(each.source) for each in piece.ranges)
+    return _COST_OF_OPENING + (sum(sizes) if piece.is_whole else LEAST_PART_BYTES)
 
 
 def _text_size(file: Source) -> int:

@@ -1,49 +1,48 @@
 """Read blocks of rows from files of any format, whole or in parts for several workers."""
 
+import functools
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 import attrs
+import numpy as np
 
 from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io import parts
-from registry_core.io.aligned import cut_in_step, in_step
+from registry_core.io.aligned import cut_in_step, paired_lines
 from registry_core.io.compression import is_compressed
 from registry_core.io.files import find_sources
-from registry_core.io.formats import (
-    documents,
-    json_array,
-    json_lines,
-    objects,
-    parquet,
-    segments,
-    tables,
-    tabs,
-    tmx,
-)
-from registry_core.io.formats.blanks import without_blank_rows
-from registry_core.io.formats.columns import Cells, Column, Tally
-from registry_core.io.formats.disguises import refuse_disguised
-from registry_core.io.formats.names import FORMATS, format_of
-from registry_core.io.lines import codec_name, line_ranges
+from registry_core.io.formats import documents, json_files, parquet, segments, tables, tmx
+from registry_core.io.formats.cells import checked
+from registry_core.io.formats.columns import PATH_VALUES, Column, RawBlock
+from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
+from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
+from registry_core.io.formats.shapes import TableOptions, TableShape, find_shape
+from registry_core.io.lines import codec_name, count_lines, line_ranges, split_lines
 from registry_core.io.parts import Part, Piece
-from registry_core.io.ranges import FileRange
+from registry_core.io.ranges import FileRange, Tally, no_tally, with_head
 from registry_core.io.sources import File, Source
+from registry_core.rows import blocks as row_blocks
+from registry_core.rows.origins import LINES_PASSED
+from registry_core.urls import is_web
 
-Columns = Sequence[str] | Mapping[str, str | int | Column]
-_UNITS = ("line", "paragraph", "file")
+ColumnsWanted = Sequence[str] | Mapping[str, str | int | Column]
+_CHOICES = {
+    "format": FORMATS,
+    "unit": ("line", "paragraph", "file"),
+    "errors": ("strict", "replace"),
+}
+_BLOCK_ROWS = 1024
 
 
-def _as_columns(columns: Columns) -> dict[str, Column]:
+def _as_columns(columns: ColumnsWanted) -> dict[str, Column]:
     if isinstance(columns, str) or not columns:
         raise ConfigError('The columns must be a list of names, such as ["text"], or a dict.')
     named = columns if isinstance(columns, Mapping) else {name: name for name in columns}
     return {key: each if isinstance(each, Column) else Column(each) for key, each in named.items()}
-
-
-def _no_tally(what: str, count: int) -> None:
-    pass
 
 
 @attrs.frozen
@@ -56,18 +55,24 @@ class Reader:
     """Such as "lines", "jsonl" or "csv". By default, each file's extension decides."""
     encoding: str = attrs.field(default="utf-8", kw_only=True)
     """The text encoding of the files."""
+    errors: str = attrs.field(default="strict", kw_only=True)
+    """With "replace", bytes that are not of the encoding become U+FFFD, and are counted."""
     unit: str = attrs.field(default="line", kw_only=True)
     """What an example of plain text is: a "line", a "paragraph" or a "file"."""
     separator: str | None = attrs.field(default=None, kw_only=True)
     """A line that stands between the examples of plain text, in place of `unit`."""
     keep_blank: bool = attrs.field(default=False, kw_only=True)
     """Whether to keep rows that are blank."""
+    delimiter: str | None = attrs.field(default=None, kw_only=True)
+    """The character between the cells of a table."""
     quoted: bool | None = attrs.field(default=None, kw_only=True)
-    """Whether a tab-separated file has quoted cells, as CSV does."""
+    """Whether a table has quoted cells, as CSV does."""
+    column_names: Sequence[str] = attrs.field(default=(), kw_only=True)
+    """The names of the columns of a table that has no header."""
 
     def __attrs_post_init__(self) -> None:
         codec_name(self.encoding)
-        for option, known in (("format", FORMATS), ("unit", _UNITS)):
+        for option, known in _CHOICES.items():
             if (given := getattr(self, option)) is not None and given not in known:
                 raise ConfigError(
                     f"The option {option} must be one of {', '.join(known)}, not {quote(given)}."
@@ -79,72 +84,103 @@ class Reader:
             )
         if (self.unit != "line") + (self.separator is not None) + self.keep_blank > 1:
             raise ConfigError("Give only one of the options unit, separator and keep_blank.")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise ConfigError(
+                'The option delimiter must be one character, such as ";" or "\\t", and no quote or '
+                f"line end. It is {quote(self.delimiter)}."
+            )
 
-    def parts(self, files: Iterable[File | tuple[File, ...]]) -> list[Part]:
-        """Units of work that cover `files` in order. A tuple is the two sides of pairs."""
-        groups = [
-            [Source.of(file).resolved() for file in (each if isinstance(each, tuple) else [each])]
-            for each in files
-        ]
-        size = parts.part_size(itertools.chain.from_iterable(groups))
+    def parts(self, files: Iterable[File | tuple[File, ...]], root: str = "") -> list[Part]:
+        """Units of work that cover `files` in order. A tuple is the two sides of pairs.
+
+        Origins name a file by its path below the folder `root`, or else by its last name.
+        """
         pieces: list[Piece] = []
-        for group in groups:
-            wholes = [
-                FileRange(f, encoding=self.encoding, as_is=self.format == "lines") for f in group
-            ]
-            pieces += self._cut_two(wholes, size) if wholes[1:] else self._cut(wholes[0], size)
-        return parts.gather(pieces, size)
+        for given in files:
+            sides = given if isinstance(given, tuple) else [given]
+            sources = [Source.of(file).resolved() for file in sides]
+            names = tuple(_name_below(root, source) for source in sources)
+            options = (self.encoding, self.format == "lines", self.errors)
+            wholes = tuple(FileRange(source, 0, None, *options) for source in sources)
+            cut = self._cut_two if wholes[1:] else self._cut
+            pieces += cut(Piece("", wholes, names), parts.part_size(sources))
+        return parts.gather(pieces)
 
-    def read(self, part: Part, tally: Tally = _no_tally) -> Iterator[dict[str, Any]]:
+    def read(self, part: Part, tally: Tally = no_tally) -> Iterator[dict[str, Any]]:
         """The blocks of one part. Pass `rc.tally` to have what is skipped in the summary."""
-        return self._blocks((self._cells(piece, tally) for piece in part.pieces), tally)
+        for piece in part.pieces:
+            found = 0
+            for raw in self._raw_blocks(piece, tally):
+                found += len(raw.lines)
+                yield from self._checked(raw, piece.names[0], tally)
+            tally("empty files skipped", piece.is_whole and not found)
 
     def read_rows(
-        self, rows: Iterable[Any], origin: str, first: int = 0, tally: Tally = _no_tally
+        self, rows: Iterable[Any], origin: str, first: int = 0, tally: Tally = no_tally
     ) -> Iterator[dict[str, Any]]:
         """Blocks from dicts in memory. Messages name `origin`, and count rows from `first`."""
-        return self._blocks([objects.read(rows, self._wanted, origin, first)], tally)
+        picker = Picker(self._wanted, functools.partial(parquet.row_place, origin), not first)
+        rest = iter(rows)
+        while records := list(itertools.islice(rest, _BLOCK_ROWS)):
+            raw = picker.block(records, np.arange(len(records)) + first + 1)
+            raw = raw._replace(cells=list(map(as_plain_values, raw.cells, self._wanted)))
+            yield from self._checked(without_surrogates(raw, self._wanted), origin, tally)
+            first += len(records)
 
     def format_of(self, file: File) -> str:
         """The format that `file` is read in, where it is not one of two sides."""
         format = format_of(Source.of(file), self.format)
-        is_table = len(self.columns) > 1 or isinstance(self._wanted[0].name, int)
-        return "tsv" if format == "lines" and is_table else format
+        if format != "lines" or not self._is_by_line:
+            return format
+        if self.delimiter not in (None, "\t"):
+            return "csv"
+        first, *others = self._wanted
+        is_table = others or isinstance(first.name, int) or self.delimiter or self.column_names
+        return "tsv" if is_table else format
 
     @property
     def _wanted(self) -> list[Column]:
         return list(self.columns.values())
 
-    def _cut(self, file: FileRange, size: int) -> list[Piece]:
-        format, source = self.format_of(file.source), file.source
-        if format == "parquet":
-            if is_compressed(source) or not source.seekable:
-                return [Piece.of(format, file)]
-            sizes = parquet.row_group_sizes(source)
-            return [
-                Piece(format, (FileRange(source, run.start, run.stop),), sum(sizes[run]))
-                for run in parts.runs(sizes, size)
-            ]
-        ranges = line_ranges(source, size, encoding=self.encoding)
-        if ranges[1:] and not self._can_be_cut(format, file):
-            ranges = [(0, None)]
-        return [Piece.of(format, file._replace(start=start, stop=stop)) for start, stop in ranges]
+    @property
+    def _is_by_line(self) -> bool:
+        return self.unit == "line" and self.separator is None
 
-    def _can_be_cut(self, format: str, file: FileRange) -> bool:
-        """Whether every line end is the end of a row, or of a line within a document."""
-        if format == "tsv":
-            return not tabs.find_layout(file, self._wanted, self.quoted).quoted
-        if format == "jsonl":
-            return not json_array.is_array(file)
-        return format == "lines" and self.unit != "file"
+    def _cut(self, whole: Piece, size: int) -> list[Piece]:
+        [file], source = whole.ranges, whole.ranges[0].source
+        whole = whole._replace(format=self.format_of(source))
+        if whole.format == "parquet":
+            if is_compressed(source) or not source.seekable or (source.size or 0) <= size:
+                return [whole]
+            runs = parts.runs(parquet.row_group_sizes(source), size)
+            ranges: Sequence[tuple[int, int | None]] = [(run.start, run.stop) for run in runs]
+        else:
+            ranges = line_ranges(source, size, encoding=self.encoding)
+            if not ranges[1:] or not (can_be_cut := self._if_rows_are_lines(whole)):
+                return [whole]
+            whole = can_be_cut
+        return [whole._replace(ranges=(file._replace(start=a, stop=b),)) for a, b in ranges]
 
-    def _cut_two(self, sides: list[FileRange], size: int) -> list[Piece]:
-        chosen = self.format if self.format in ("lines", "xml") else None
+    def _if_rows_are_lines(self, whole: Piece) -> Piece | None:
+        """The piece, if every line end in it is that of a row, or lies within a document."""
+        if whole.format not in ("tsv", "jsonl") and (whole.format, self.quoted) != ("csv", False):
+            return whole if whole.format == "lines" and self.unit != "file" else None
+        [file] = whole.ranges
+        head, _ = with_head(file.blocks(is_json=whole.format == "jsonl"), enough=2**16)
+        if whole.format == "jsonl":
+            # Whether a file lacks a text is told by its first row, which later ranges do not see.
+            is_plain = all(each.is_required or each.kind != "text" for each in self._wanted)
+            return whole if is_plain and json_files.is_by_line(head) else None
+        shape = self._shape(whole, head)
+        return whole._replace(shape=shape) if shape and not shape.quoted else None
+
+    def _cut_two(self, whole: Piece, size: int) -> list[Piece]:
+        sides, chosen = whole.ranges, self.format if self.format in ("lines", "xml") else None
         formats = [format_of(side.source, chosen) for side in sides]
         if len(self.columns) != len(sides):
             raise ConfigError(f"{sides[0].source} is one side of pairs, so it can have no values.")
         if formats == ["xml", "xml"]:
-            return [Piece.of("xml", *sides)]
+            return [whole._replace(format="xml")]
         for side, format in zip(sides, formats, strict=True):
             if format not in ("lines", "tsv"):
                 raise DataError(
@@ -152,52 +188,102 @@ class Reader:
                     'both sides as train, valid or test, or set the option `format` to "lines".'
                 )
         cuts = cut_in_step(sides[0], sides[1], size)
+        pieces = [whole._replace(format="lines", ranges=pair) for pair in cuts.pairs]
         if cuts.uneven:
-            for side in sides:
-                refuse_disguised(side)
             # Fail now, before misaligned pairs are given out, unless the rest is only blank.
-            for _ in in_step(*cuts.pairs[-1], blank_tail=not self.keep_blank):
+            for _ in itertools.chain(*(self._pairs(pieces[n], no_tally) for n in (0, -1))):
                 pass
-        return [Piece.of("lines", *pair) for pair in cuts.pairs]
+        return pieces
 
-    def _cells(self, piece: Piece, tally: Tally) -> Iterator[list[Cells]]:
+    def _raw_blocks(self, piece: Piece, tally: Tally) -> Iterator[RawBlock]:
         file, wanted = piece.ranges[0], self._wanted
         match piece.format:
             case "parquet":
                 return parquet.read(file.source, slice(file.start, file.stop), wanted)
-            case "jsonl" if not file.start and json_array.is_array(file):
-                return json_array.read(file, wanted)
-            case "jsonl":
-                return json_lines.read(file, wanted, tally)
-            case "csv":
-                return tables.read_csv(file, wanted, self.keep_blank, tally)
             case "tmx":
                 return tmx.read(file.source, wanted, tally)
             case "xml":
-                return segments.read(piece.ranges, wanted, tally)
-        for each in piece.ranges:
-            if not each.start:
-                refuse_disguised(each)
-        if piece.format == "tsv":
-            return tabs.read(file, wanted, self.quoted, self.keep_blank, tally)
-        if piece.ranges[1:]:
-            return map(list, in_step(file, piece.ranges[1], blank_tail=not self.keep_blank))
-        if self.unit != "line" or self.separator is not None:
-            return ([texts] for texts in documents.read(file, self.unit, self.separator))
-        return ([lines] for lines in file.lines())
+                return iter([segments.read(piece.ranges, wanted, tally)])
+            case "lines" if piece.ranges[1:]:
+                return _numbered(file, self._pairs(piece, tally))
+        blocks = _passing(file, file.blocks(tally, is_json=piece.format == "jsonl"))
+        if piece.format == "jsonl":
+            return json_files.read(file, blocks, wanted, tally)
+        if piece.format != "lines":
+            head, blocks = with_head(blocks)
+            if not (shape := piece.shape or self._shape(piece, head)):
+                return iter(())
+            return tables.read(file, blocks, shape, wanted, self.keep_blank, tally)
+        blocks = _undisguised(file, blocks, as_sentences=self._is_by_line)
+        if self._is_by_line:
+            return _numbered(file, ([lines] for lines in map(split_lines, blocks)))
+        texts = documents.read(file, blocks, self.unit, self.separator)
+        return (_with_path_values(raw, file.source, wanted) for raw in texts)
 
-    def _blocks(
-        self, streams: Iterable[Iterator[list[Cells]]], tally: Tally
-    ) -> Iterator[dict[str, Any]]:
-        wanted = self._wanted
-        for cells in itertools.chain.from_iterable(streams):
-            kept = cells if self.keep_blank else without_blank_rows(cells, wanted, tally)
-            if len(kept[0]):
-                yield dict(zip(self.columns, kept, strict=True))
+    def _pairs(self, piece: Piece, tally: Tally) -> Iterator[Sequence[Any]]:
+        source, target = piece.ranges
+        sources, targets = (_undisguised(f, f.blocks(tally), False) for f in piece.ranges)
+        sides = map(split_lines, _passing(source, sources)), map(split_lines, targets)
+        return paired_lines(source, target, *sides, blank_tail=not self.keep_blank)
+
+    def _shape(self, piece: Piece, head: bytes) -> TableShape | None:
+        [file] = piece.ranges
+        if piece.format == "tsv" and head and not file.as_is:
+            refuse_disguised(file, head, as_sentences=False)
+        options = TableOptions(piece.format, self.delimiter, self.quoted, self.column_names)
+        return find_shape(file, head, self._wanted, options)
+
+    def _checked(self, raw: RawBlock, name: str, tally: Tally) -> Iterator[Any]:
+        cells, lines, place = checked(raw, self._wanted, self.keep_blank, tally)
+        if len(lines):
+            block = dict(zip(self.columns, cells, strict=True))
+            yield row_blocks.with_origins(block, name, lines, place)
 
 
-def read_records(source: File, columns: Columns, **options: Any) -> Iterator[dict[str, Any]]:
+def read_records(source: File, columns: ColumnsWanted, **options: Any) -> Iterator[dict[str, Any]]:
     """Blocks of `{column: cells}` from a file, folder, glob or archive. See `Reader`."""
     reader = Reader(columns, **options)
-    for part in reader.parts(find_sources(source)):
+    for part in reader.parts(find_sources(source), str(Source.of(source))):
         yield from reader.read(part)
+
+
+def _name_below(root: str, source: Source) -> str:
+    name, top = (each.replace(os.sep, "/") for each in (str(source), root.rstrip("/") + "/"))
+    if not root or not name.startswith(top):
+        return source.name
+    return unquote(name[len(top) :]) if is_web(name) else name[len(top) :]
+
+
+def _undisguised(file: FileRange, blocks: Iterator[bytes], as_sentences: bool) -> Iterator[bytes]:
+    if not file.start and not file.as_is:
+        head, blocks = with_head(blocks)
+        refuse_disguised(file, head, as_sentences)
+    return blocks
+
+
+def _passing(file: FileRange, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Count the lines of a range that another follows, whose origins start after them."""
+    for data in blocks:
+        if file.stop is not None:
+            row_blocks.tally(LINES_PASSED, count_lines(data))
+        yield data
+
+
+def _numbered(file: FileRange, blocks: Iterable[Sequence[Any]]) -> Iterator[RawBlock]:
+    done = 0
+    for sides in blocks:
+        yield RawBlock(list(sides), np.arange(done + 1, done + len(sides[0]) + 1), file.place)
+        done += len(sides[0])
+
+
+def _with_path_values(raw: RawBlock, source: Source, columns: Sequence[Column]) -> RawBlock:
+    for column in columns[1:]:
+        if column.name not in PATH_VALUES:
+            raise ConfigError(
+                "The options unit and separator are for plain text, whose only values are folder "
+                f"and file. {source} has no {quote(column.name)}."
+            )
+        steps = str(source).replace(os.sep, "/").split("/")
+        folder = unquote(steps[-2]) if is_web(str(source)) else "".join(steps[-2:-1])
+        raw.cells.append([folder if column.name == "folder" else source.name] * len(raw.lines))
+    return raw

@@ -110,7 +110,7 @@ def test_a_web_folder_and_a_glob_are_read_from_the_servers_index(serve, site):
     url = serve().url
 
     assert texts("all", path=f"{url}/d") == ["train.txt", "test.txt"]
-    assert texts(path=f"{url}/d/t*.txt") == ["test.txt", "train.txt"]
+    assert texts(train=f"{url}/d/t*.txt") == ["test.txt", "train.txt"]
     with pytest.raises(rc.DataError, match=r"gone\.txt does not exist"):
         texts(path=f"{url}/gone.txt")
 

@@ -1,1 +1,1 @@
-"""The formats of rows. Each reader yields blocks: a list of cells for each column asked for."""
+"""The formats of rows. Each reader yields `RawBlock`s, which `cells.py` checks for them all."""

@@ -1,29 +1,21 @@
-"""Say which columns are wanted from a file, and check what their cells hold."""
+"""Say which columns are wanted from a file, and hold what a reader found for them."""
 
-import itertools
-import math
-import numbers
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from registry_core.arrays import Ints
 from registry_core.errors import DataError, quote, suggest
 
 Cells = Sequence[Any]
-Tally = Callable[[str, int], None]
+# The values that examples of several lines take from their path.
+PATH_VALUES = ("folder", "file")
 
-_INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_WANTED = {"int": "a whole number of 64 bits", "float": "a number", "label": "a name or an integer"}
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class BadCellError(Exception):
-    """What is wrong in the row numbered `row` of a block."""
-
-    def __init__(self, cause: str, row: int = 0) -> None:
-        super().__init__(cause)
-        self.row = row
+# Columns that show a file to be of another problem than the one that looks for a text in it.
+_PROBLEMS = {
+    **dict.fromkeys(["chosen", "rejected"], "preferences"),
+    **dict.fromkeys(["messages", "conversations", "instruction", "completion"], "chat"),
+    "tokens": "tagged",
+}
 
 
 class MissingColumnError(DataError):
@@ -37,16 +29,31 @@ class Column(NamedTuple):
     """A column to read from a file of rows."""
 
     name: str | int
-    """Its name in the file, or its position from 0 in a table with no header."""
-    kind: Literal["text", "str", "int", "float", "label"] = "text"
-    """Its type. "text" is what will be encoded, and a row is blank if all its text is."""
+    """Its name in the file, or its position from 0 in a table with no header.
+
+    In JSON and Parquet, a dot reaches into an object or a list: answers.text.0.
+    """
+    kind: Literal["text", "str", "int", "float", "label", "list", "json"] = "text"
+    """Its type. "text" is what will be encoded, and a row is blank if all its text is.
+
+    "json" is any value as it is, and None in a row that lacks it.
+    """
     option: str = ""
     """The option that names the column, for messages."""
+    default: Any = None
+    """Unless None, what stands for a value that a row lacks, or a text that a whole file lacks."""
+
+    @property
+    def is_required(self) -> bool:
+        """Whether a file must have it."""
+        return self.default is None and self.kind != "json"
 
     def absence(self, noun: str, present: Iterable[str]) -> str:
         """For a message: that this column is not among those `present`, with suggestions."""
+        names = list(present)
         named = f", which the option `{self.option}` names" if self.option else ""
-        return f"no {noun} {quote(self.name)}{named}. {suggest(str(self.name), present)}"
+        hint = problem_hint(names) if self.kind == "text" else ""
+        return f"no {noun} {quote(self.name)}{named}. {suggest(str(self.name), names)}{hint}"
 
     def missing(self, message: object) -> MissingColumnError:
         """The error to raise when a whole file lacks this column."""
@@ -54,77 +61,29 @@ class Column(NamedTuple):
         error.column = self
         return error
 
-    def of_texts(self, cells: Sequence[str]) -> Cells:
-        """The cells of a table of text, in which numbers are spelt out, as this kind."""
-        if self.kind in ("text", "str"):
-            return cells if self.kind == "text" else list(cells)
-        return self.checked([self._parsed(cell.strip()) for cell in cells])
 
-    def checked(self, cells: list[Any]) -> list[Any]:
-        """`cells` as this kind, or an error."""
-        if self._are_plain(cells):
-            return cells
-        values = []
-        for row, cell in enumerate(cells):
-            value = self._value(cell)
-            if value is None:
-                found = "null" if cell is None else "empty" if cell == "" else quote(cell)
-                or_else = f", or name another in the option `{self.option}`" if self.option else ""
-                wanted = _WANTED.get(self.kind, "a string")
-                raise BadCellError(
-                    f"{quote(self.name)} is {found}, not {wanted}. Fix it{or_else}.", row
-                )
-            values.append(value)
-        return values
+class RawBlock(NamedTuple):
+    """Some rows of one file, as they were found."""
 
-    def _are_plain(self, cells: list[Any]) -> bool:
-        """Whether the cells are sound as they are, which is seen without a call for each."""
-        types = set(map(type, cells))
-        if types == {str}:
-            return self.kind in ("text", "str") or (self.kind == "label" and all(cells))
-        if types == {int}:
-            return self.kind in ("int", "label") and max(map(abs, cells)) < 2**63
-        return types == {float} and self.kind == "float" and sum(map(abs, cells)) < 1e308
-
-    def _parsed(self, cell: str) -> object:
-        if self.kind == "label":
-            # pandas writes whole numbers as 1.0 once their column has had a gap.
-            return cell[:-2] if cell.endswith(".0") and cell[:-2].isdecimal() else cell
-        if self.kind == "int":
-            return int(digits[0]) if (digits := _INTEGER.match(cell)) else cell
-        return float(cell) if _NUMBER.fullmatch(cell) else cell
-
-    def _value(self, cell: Any) -> Any:
-        """None if `cell` is not of this kind."""
-        if isinstance(cell, str):
-            return (
-                str(cell)
-                if self.kind in ("text", "str") or (self.kind == "label" and cell)
-                else None
-            )
-        if isinstance(cell, bool):
-            return str(cell).lower() if self.kind == "label" else None
-        is_number = isinstance(cell, int | float | numbers.Real)  # The last for NumPy's.
-        if self.kind in ("text", "str") or not is_number:
-            return None
-        if self.kind == "float":
-            return float(cell) if -1e308 < cell < 1e308 else None
-        is_whole = abs(cell) < 2**63 and cell == math.floor(cell)
-        return int(cell) if is_whole else None
+    cells: list[Cells]  # For each column that was asked for. None stands for a missing cell.
+    lines: Ints  # Of each row, from 1 at the start of the range that was read.
+    place: Callable[[int], str]  # The file and a line, in words.
 
 
-def refuse_surrogates(column: Column, cells: list[Any]) -> None:
-    """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    if column.kind in ("int", "float"):
-        return
-    if not _SURROGATE.search("".join(itertools.filterfalse(str.isascii, map(str, cells)))):
-        return
-    for row, cell in enumerate(cells):
-        if half := _SURROGATE.search(str(cell)):
-            cause = f"{quote(column.name)} holds half of a character, the surrogate {half[0]!a}."
-            raise BadCellError(f"{cause} Remove or complete it.", row)
+def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool]) -> Column | None:
+    """A column that a file must have and lacks. If none is required, it needs one of the texts."""
+    lacking = (column for column in columns if column.is_required and not is_there(column))
+    optional = [column for column in columns if column.kind == "json"]
+    has_none = optional and not any(map(is_there, optional))
+    return next(lacking, optional[0] if has_none else None)
 
 
-def blank_rows(columns: Sequence[Column]) -> str:
-    """What the summary calls the blank rows that were skipped."""
-    return f"blank {'pairs' if sum(c.kind == 'text' for c in columns) > 1 else 'lines'} skipped"
+def problem_hint(names: Iterable[str]) -> str:
+    """A sentence on the problem that reads columns of these names, if there is one."""
+    tops = {name.partition(".")[0] for name in names}
+    hints = (
+        f" Rows with {key!r} are for the problem {_PROBLEMS[key]}."
+        for key in _PROBLEMS
+        if key in tops
+    )
+    return next(hints, "")

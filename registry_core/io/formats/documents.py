@@ -1,43 +1,58 @@
 """Read examples of several lines: paragraphs, whole files, or what lies between separators."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from registry_core.errors import DataError
 from registry_core.io import lines
+from registry_core.io.formats.columns import RawBlock
 from registry_core.io.ranges import FileRange
 
 
-def read(file: FileRange, unit: str, separator: str | None) -> Iterator[list[str]]:
+def read(
+    file: FileRange, blocks: Iterator[bytes], unit: str, separator: str | None
+) -> Iterator[RawBlock]:
     """A range gives the examples that follow the separators in it, so it reads on past its end."""
     # Each line is taken with the line end before it, so that a separator starts with a literal.
     mark = re.escape(separator.strip()) if separator else ""
     pattern = re.compile(rf"\n{mark}[^\S\n]*(?=\n|\Z)")
     trimmed = None if separator else "\n"
-    held: list[str] | None = None if file.start else []
-    for text, is_past_end in _texts(file):
-        if is_past_end and held is None:
+    further = file._replace(start=file.stop, stop=None).blocks() if file.stop else ()
+    held: list[str] = []
+    # The lines before what is held, its size, and whether it ends an earlier range's example.
+    done, size, is_earlier = 0, 0, bool(file.start)
+    for data, is_past_end in itertools.chain(
+        zip(blocks, itertools.repeat(False)), zip(further, itertools.repeat(True))
+    ):
+        if is_past_end and is_earlier:
             return
+        text = "\n" + data[:-1].decode()
         first, *others = [text] if unit == "file" else pattern.split(text, maxsplit=is_past_end)
-        if held is not None:
-            held.append(first)
-            if sum(map(len, held)) > lines.MAX_LINE_BYTES:
-                raise DataError(
-                    f"{file.source} has an example over the limit of {lines.MAX_LINE_BYTES >> 20} "
-                    f"MiB. Check the option `{'separator' if separator else 'unit'}`."
-                )
+        held.append(first)
+        if (size := size + len(first)) > lines.MAX_LINE_BYTES:
+            raise DataError(
+                f"{file.source} has an example over the limit of {lines.MAX_LINE_BYTES >> 20} "
+                f"MiB. Check the option `{'separator' if separator else 'unit'}`."
+            )
         if others:
-            whole = ["".join(held or ()), *others[:-1]]
-            yield [kept for each in whole if (kept := each.strip(trimmed))]
-            held = [others[-1]]
+            whole = ["".join(held), *others[:-1]]
+            # Each is followed by the line of its separator.
+            starts = np.cumsum([done, *(each.count("\n") + 1 for each in whole)]).tolist()
+            yield _block(file, whole[is_earlier:], starts[is_earlier:], trimmed)
+            held, done, size, is_earlier = others[-1:], starts[-1], len(others[-1]), False
             if is_past_end:
                 return
-    if last := "".join(held or ()).strip(trimmed):
-        yield [last]
+    if not is_earlier:
+        yield _block(file, ["".join(held)], [done], trimmed)
 
 
-def _texts(file: FileRange) -> Iterator[tuple[str, bool]]:
-    ranges = [file, file._replace(start=file.stop, stop=None)] if file.stop else [file]
-    for each in ranges:
-        for data in each.blocks():
-            yield "\n" + data[:-1].decode(), each is not file
+def _block(file: FileRange, texts: list[str], starts: list[int], trimmed: str | None) -> RawBlock:
+    """An example's line is that of its first character, once it is trimmed."""
+    kept = [
+        (t, start, e) for t, start in zip(texts, starts, strict=False) if (e := t.strip(trimmed))
+    ]
+    numbers = [start + text.count("\n", 0, text.find(example[0])) for text, start, example in kept]
+    return RawBlock([[example for *_, example in kept]], np.array(numbers, np.int64), file.place)

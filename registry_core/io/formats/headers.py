@@ -1,6 +1,9 @@
-"""Recognise a header among pairs by its cells: languages, or the usual names of two sides."""
+"""Recognise a first row that may be a header, in a table that was said or seen to have none."""
 
 import re
+from collections.abc import Sequence
+
+from registry_core.io.formats.cells import NUMBER
 
 _ISO_639_1 = (
     "aa ab af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de "
@@ -26,11 +29,28 @@ _KNOWN = frozenset(f"{_ISO_639_1} {_OTHER_CODES} {_NAMES}".split())
 # As in de-DE, zh_Hans, en_text and source_sentence. Any code counts before a script: ace_Latn.
 _HEAD = re.compile(r"([a-z]+)(?:[-_][a-z0-9]+){0,2}")
 _WITH_SCRIPT = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+_IDENTIFIER = re.compile(r"[a-z_][a-z0-9_]*")
 
 
-def names_sides(cells: list[str]) -> bool:
-    heads = {cell.strip().strip('"') for cell in cells}
-    return len(heads) == 2 and all(map(_names_a_side, heads))
+def may_be_header(rows: Sequence[list[str]], texts: Sequence[int]) -> bool:
+    """Whether the first of `rows` is unlike the others. `texts` are the places of the texts."""
+    first, *rest = ([cell.strip() for cell in row] for row in rows if len(row) == len(rows[0]))
+    heads = [first[place].strip('"') for place in texts]
+    if heads == ["text"] or (len(set(heads)) == 2 and all(map(_names_a_side, heads))):
+        return True
+    if not rest:
+        return False
+    if len(first) == 2 and _are_identifiers(first) and not _are_identifiers(rest[0]):
+        return True
+    # A name above a column of numbers.
+    others = (place for place in range(len(first)) if first[place] and place not in texts)
+    return not any(map(NUMBER.fullmatch, first)) and any(
+        all(NUMBER.fullmatch(row[place]) for row in rest) for place in others
+    )
+
+
+def _are_identifiers(cells: list[str]) -> bool:
+    return all(map(_IDENTIFIER.fullmatch, cells))
 
 
 def _names_a_side(cell: str) -> bool:

@@ -2,69 +2,137 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from registry_core.arrays import Ints
 from registry_core.errors import DataError, quote
-from registry_core.io.formats.columns import BadCellError, Cells, Column, refuse_surrogates
+from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 
-_BLOCK_ROWS = 1024
-
-
-def read(
-    rows: Iterable[Any], columns: Sequence[Column], origin: str, first: int
-) -> Iterator[list[Cells]]:
-    def fault(row: int, cause: str) -> DataError:
-        return DataError(f"{origin}, row {first + row + 1}: {cause}")
-
-    rest = iter(rows)
-    while block := list(itertools.islice(rest, _BLOCK_ROWS)):
-        yield cells_of(block, columns, fault, at_top=not first)
-        first += len(block)
+_ABSENT = object()
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ITEM = re.compile(r"-?[0-9]{1,9}")
 
 
-def cells_of(
-    records: list[Any],
-    columns: Sequence[Column],
-    fault: Callable[[int, str], DataError],
-    at_top: bool,
-) -> list[Cells]:
-    """`fault` makes the error for a record. `at_top` says that the first is the file's first."""
-    found: list[Cells] = []
-    for column in columns:
-        try:
-            cells = column.checked(_field(records, column))
-            refuse_surrogates(column, cells)
-        except BadCellError as bad:
-            error = fault(bad.row, str(bad))
-            is_absent = at_top and isinstance(bad, _NoFieldError) and not bad.row
-            raise (column.missing(error) if is_absent else error) from None
-        found.append(cells)
-    return found
+class Picker:
+    """Takes `columns` from the records of one range, of which the first shows what the file has."""
+
+    def __init__(self, columns: Sequence[Column], place: Callable[[int], str], at_top: bool):
+        self._columns, self._place, self._at_top = columns, place, at_top
+        self._first: tuple[Any, int] | None = None
+
+    def block(self, records: list[Any], lines: Ints) -> RawBlock:
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
+            row = next(n for n, record in enumerate(records) if not isinstance(record, Mapping))
+            found = "an array" if isinstance(records[row], list) else quote(records[row])
+            raise DataError(
+                f"{self._place(int(lines[row]))}: this is {found}, not an object with the field "
+                f"{quote(self._columns[0].name)}."
+            )
+        if records and not self._first:
+            first = records[0], int(lines[0])
+            missing = first_missing(self._columns, lambda c: _found(records[0], c) is not _ABSENT)
+            if missing and self._at_top:
+                raise missing.missing(self._absence(missing, *first))
+            self._first = first
+        cells = [self._cells(column, records, lines) for column in self._columns]
+        return RawBlock(cells, lines, self._place)
+
+    def _cells(self, column: Column, records: list[Any], lines: Ints) -> Cells:
+        cells = _all_found(records, str(column.name))
+        absent = []
+        if cells is None:
+            cells = [_found(record, column) for record in records]
+            absent = [row for row, cell in enumerate(cells) if cell is _ABSENT]
+        may_be_lacking = column.kind == "text" and not column.is_required
+        if may_be_lacking and self._first and _found(self._first[0], column) is _ABSENT:
+            if len(absent) < len(records):  # The file has it, so its first row should.
+                raise DataError(self._absence(column, *self._first))
+            return [None] * len(records)
+        if absent and (column.is_required or column.kind == "text"):
+            raise DataError(self._absence(column, records[absent[0]], int(lines[absent[0]])))
+        return [None if cell is _ABSENT else cell for cell in cells] if absent else cells
+
+    def _absence(self, column: Column, record: Mapping[Any, Any], line: int) -> str:
+        lists = [key for key, value in record.items() if _is_list_of_objects(value)]
+        advice = column.absence("field", _names(record))
+        if lists and "for the problem" not in advice:
+            advice += f" If the rows are the items of {quote(lists[0])}, save that array by itself."
+        return f"{self._place(line)}: there is {advice}"
 
 
-class _NoFieldError(BadCellError):
-    pass
+def as_plain_values(cells: Cells, column: Column) -> Cells:
+    """Whole values from Arrow or pandas, as JSON would have given them."""
+    return list(map(_plain, cells)) if column.kind in ("json", "list") else cells
 
 
-def _field(records: list[Any], column: Column) -> list[Any]:
-    name, cells = str(column.name), []
-    if set(map(type, records)) == {dict}:
-        with contextlib.suppress(KeyError):
-            return [record[name] for record in records]
-    for row, record in enumerate(records):
-        if not isinstance(record, dict | Mapping):
-            found = "an array" if isinstance(record, list) else quote(record)
-            raise BadCellError(f"this is {found}, not an object with the field {quote(name)}.", row)
-        value: Any = record
-        for key in (name,) if name in record else name.split("."):
-            if not isinstance(value, dict | Mapping) or key not in value:
-                raise _NoFieldError(f"there is {column.absence('field', _names(record))}", row)
-            value = value[key]
-        cells.append(value)
-    return cells
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        # Arrow gives every object the keys of all the others, as nulls.
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [item if isinstance(item, str) else _plain(item) for item in value]
+    return None if value != value else value  # pandas writes a gap as NaN.
+
+
+def without_surrogates(raw: RawBlock, columns: Sequence[Column]) -> RawBlock:
+    """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
+    for column, cells in zip(columns, raw.cells, strict=True):
+        strings = [cell if isinstance(cell, str) else "".join(_strings(cell)) for cell in cells]
+        if _SURROGATE.search("".join(itertools.filterfalse(str.isascii, strings))):
+            row, half = next(
+                (n, m[0]) for n, s in enumerate(strings) if (m := _SURROGATE.search(s))
+            )
+            raise DataError(
+                f"{raw.place(int(raw.lines[row]))}: {quote(column.name)} holds half of a "
+                f"character, the surrogate {half!a}. Remove or complete it."
+            )
+    return raw
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _all_found(records: list[Any], name: str) -> list[Any] | None:
+    """The usual case, at no call for each record: all have the field, and not within a list."""
+    for keys in ([name], name.split(".")):
+        with contextlib.suppress(LookupError, TypeError):
+            cells = records
+            for key in keys:
+                cells = [cell[key] for cell in cells]
+            return cells
+    return None
+
+
+def _found(record: Mapping[Any, Any], column: Column) -> Any:
+    """What lies within null, or past the end of a list, is null."""
+    name = str(column.name)
+    value: Any = record
+    for key in [name] if name in record else name.split("."):
+        if isinstance(value, list | tuple | np.ndarray) and _ITEM.fullmatch(key):
+            value = value[int(key)] if -len(value) <= int(key) < len(value) else None
+        elif value is not None:
+            value = value.get(key, _ABSENT) if isinstance(value, dict | Mapping) else _ABSENT
+    return value
+
+
+def _is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
 
 
 def _names(record: Mapping[Any, Any]) -> Iterator[str]:
     for key, value in record.items():
-        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [str(key)]
+        if isinstance(value, Mapping) and value:
+            yield from (f"{key}.{inner}" for inner in _names(value))
+        else:
+            is_list = isinstance(value, list) and not _is_list_of_objects(value)
+            yield f"{key}.0" if is_list else str(key)

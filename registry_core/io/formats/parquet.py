@@ -1,18 +1,20 @@
 """Read columns of Parquet files."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from registry_core.arrays import Texts
+from registry_core.arrays import Ints, Texts
 from registry_core.errors import DataError, quote
 from registry_core.extras import import_extra
 from registry_core.io import lines
 from registry_core.io.archives import refuse_lfs_pointer, seekable_copy
 from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
-from registry_core.io.formats.columns import BadCellError, Cells, Column
+from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing, problem_hint
+from registry_core.io.formats.objects import Picker, as_plain_values
 from registry_core.io.sources import Source
 
 _BLOCK_BYTES = 2**20
@@ -26,10 +28,10 @@ def row_group_sizes(source: Source) -> list[int]:
         return [group.total_byte_size for group in groups]
 
 
-def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[list[Cells]]:
+def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[RawBlock]:
     """The rows of a run of the file's row groups."""
     with _opened(source) as file:
-        _check_columns(source, _flat(file.schema_arrow.empty_table()), columns)
+        stored = _stored_names(source, file.schema_arrow, columns)
         numbers = range(file.num_row_groups)
         done = sum(file.metadata.row_group(each).num_rows for each in numbers[: groups.start])
         for number in numbers[groups]:
@@ -38,15 +40,18 @@ def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[l
             for batch in file.iter_batches(
                 batch_size=min(max(1, rows), _MOST_BLOCK_ROWS),
                 row_groups=[number],
-                columns=list(dict.fromkeys(column.name for column in columns)),
+                columns=list(dict.fromkeys(filter(None, stored))),
                 use_threads=False,
             ):
-                table = _flat(_arrow().table(batch))
-                try:
-                    yield [_cells(table.column(column.name), column) for column in columns]
-                except BadCellError as error:
-                    raise DataError(f"{source}, row {done + error.row + 1}: {error}") from None
+                table, at = _arrow().table(batch), np.arange(len(batch)) + done + 1
+                pairs = zip(stored, columns, strict=True)
+                cells = [_cells(source, table, at, name, column) for name, column in pairs]
+                yield RawBlock(cells, at, functools.partial(row_place, source))
                 done += len(batch)
+
+
+def row_place(origin: object, row: int) -> str:
+    return f"{origin}, row {row}"
 
 
 def _arrow() -> Any:
@@ -87,30 +92,57 @@ def _flat(table: Any) -> Any:
     return table
 
 
-def _check_columns(source: Source, table: Any, columns: Sequence[Column]) -> None:
+def _stored_names(source: Source, schema: Any, columns: Sequence[Column]) -> list[str | None]:
+    """What to read for each column: a field at any depth, or else the column that holds it."""
+    flat = _flat(schema.empty_table())
+
+    def stored(column: Column) -> str | None:
+        name = str(column.name)
+        if name in flat.column_names or name in schema.names:
+            return name
+        is_within = any(f"{name}.".startswith(f"{each}.") for each in flat.column_names)
+        is_around = any(each.startswith(f"{name}.") for each in flat.column_names)
+        return name.partition(".")[0] if is_within or is_around else None
+
+    if column := first_missing(columns, lambda column: bool(stored(column))):
+        raise column.missing(f"{source} has {column.absence('column', flat.column_names)}")
     for column in columns:
-        if column.name not in table.column_names:
-            raise column.missing(f"{source} has {column.absence('column', table.column_names)}")
-        kind = table.schema.types[table.column_names.index(column.name)]
-        values = kind.value_type if _arrow().types.is_dictionary(kind) else kind
-        name = str(values).removeprefix("large_").removesuffix("_view")
-        if column.kind == "text" and name not in ("string", "binary", "null"):
-            raise DataError(
-                f"{source}: the column {quote(column.name)} holds {kind}, not strings."
-                + f" Name another in the option `{column.option}`." * bool(column.option)
-            )
+        if column.kind == "text" and column.name in flat.column_names:
+            kind = flat.schema.types[flat.column_names.index(column.name)]
+            values = kind.value_type if _arrow().types.is_dictionary(kind) else kind
+            name = str(values).removeprefix("large_").removesuffix("_view")
+            if name not in ("string", "binary", "null"):
+                other = f" Name another in the option `{column.option}`." if column.option else ""
+                raise DataError(
+                    f"{source}: the column {quote(column.name)} holds {kind}, not strings.{other}"
+                    + problem_hint([str(column.name)])
+                )
+    return list(map(stored, columns))
 
 
-def _cells(array: Any, column: Column) -> Cells:
-    if column.kind != "text":
-        return column.checked(array.to_pylist())
+def _cells(source: Source, table: Any, rows: Ints, stored: str | None, column: Column) -> Cells:
+    if stored is None:
+        return [None] * len(rows)
+    flat, place = _flat(table), functools.partial(row_place, source)
+    if column.name in flat.column_names:
+        cells = flat.column(column.name)
+        if column.kind == "text":
+            return _texts(cells, lambda row: place(int(rows[row])))
+        found: Cells = cells.to_pylist()
+    else:
+        records = table.select([stored]).to_pylist()
+        [found] = Picker([column], place, at_top=False).block(records, rows).cells
+    return as_plain_values(found, column)
+
+
+def _texts(array: Any, place: Callable[[int], str]) -> Cells:
     strings = array.combine_chunks().cast(_arrow().large_string())
     if strings.null_count:
-        return column.checked(strings.to_pylist())
+        return list(strings.to_pylist())
     strings.validate(full=True)  # Nothing else checks that the strings are UTF-8.
     _, bounds, data = strings.buffers()
     offsets = np.frombuffer(bounds, np.int64)[strings.offset :][: len(strings) + 1]
     if len(long := np.flatnonzero(np.diff(offsets) > lines.MAX_LINE_BYTES)):
-        cause = f"the text is over the limit of {lines.MAX_LINE_BYTES >> 20} MiB."
-        raise BadCellError(cause, int(long[0]))
+        limit = lines.MAX_LINE_BYTES >> 20
+        raise DataError(f"{place(int(long[0]))}: the text is over the limit of {limit} MiB.")
     return Texts(bytes(memoryview(data)[offsets[0] : offsets[-1]]), offsets - offsets[0])

@@ -1,16 +1,17 @@
 """Read the `seg` elements of translation test sets: NIST's XML and SGML, and WMT's XML."""
 
 import html
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io.compression import plain_name
-from registry_core.io.formats.columns import Cells, Column, Tally
+from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.markup import SAFE_PARSING, is_language, parsing
-from registry_core.io.ranges import FileRange
+from registry_core.io.ranges import FileRange, Tally, no_tally
 from registry_core.io.sources import File, Source
 
 # Not str.strip's own choice, which would take U+00A0 and U+3000 too.
@@ -40,22 +41,22 @@ class Segment(NamedTuple):
 
 def read_segments(file: File, encoding: str = "utf-8") -> list[Segment]:
     """Every segment of `file`, trimmed, in order. A bare & is text."""
-    return list(_segments(Source.of(file), encoding))
+    return _segments(FileRange(Source.of(file), encoding=encoding), no_tally)
 
 
-def _segments(source: Source, encoding: str) -> Iterator[Segment]:
-    blocks, size = [], 0
-    for data in FileRange(source, encoding=encoding).blocks():
+def _segments(file: FileRange, tally: Tally) -> list[Segment]:
+    source, blocks, size = file.source, [], 0
+    for data in file.blocks(tally):
         blocks.append(data)
         if (size := size + len(data)) > _MOST_BYTES:
             raise DataError(f"{source} is over the limit of {_MOST_BYTES >> 20} MiB for segments.")
     blocks[-1:] = [each.removesuffix(b"\n") for each in blocks[-1:]]
     data = b"".join(blocks)
     is_sgml = plain_name(source.name).lower().endswith((".sgm", ".sgml"))
-    segments = _from_sgml(source, data.decode()) if is_sgml else _from_xml(source, data)
-    if not (first := next(segments, None)):
+    segments = list(_from_sgml(source, data.decode()) if is_sgml else _from_xml(source, data))
+    if not segments:
         raise DataError(f"{source} has no segments (seg elements). Other XML is not read.")
-    return itertools.chain([first], segments)
+    return segments
 
 
 def _from_xml(source: Source, data: bytes) -> Iterator[Segment]:
@@ -105,23 +106,20 @@ def _from_sgml(source: Source, text: str) -> Iterator[Segment]:
         raise DataError(f"{source}, line {line}: the SGML is incomplete. Fetch the file again.")
 
 
-def read(
-    files: Sequence[FileRange], columns: Sequence[Column], tally: Tally
-) -> Iterator[list[Cells]]:
+def read(files: Sequence[FileRange], columns: Sequence[Column], tally: Tally) -> RawBlock:
     """Columns from one file each, or all from one file of WMT's, paired by document and id."""
     if any(column.kind != "text" for column in columns):
         raise ConfigError(f"{files[0].source} holds segments, which have no values.")
-    streams = [_segments(file.source, file.encoding) for file in files]
-    firsts = list(map(next, streams))
-    if len(columns) == 1 and not firsts[0].side[0]:  # Nothing to pair, so only the texts are kept.
-        yield [[firsts[0].text, *(segment.text for segment in streams[0])]]
-        return
-    found = [[first, *rest] for first, rest in zip(firsts, streams, strict=True)]
-    if len(files) < len(columns) and not found[0][0].side[0]:
+    found = [_segments(file, tally) for file in files]
+    is_wmt = bool(found[0][0].side[0])
+    if len(files) < len(columns) and not is_wmt and columns[1].is_required:
         raise columns[1].missing(
             f"{files[0].source} holds one side only. Give the two sides in options such as "
             "test_source and test_target."
         )
+    has_references = is_wmt and any(each.side[0] == "ref" for each in found[0])
+    lacking = 0 if files[1:] or has_references else sum(not c.is_required for c in columns)
+    columns = columns[: len(columns) - lacking]
     sources = [files[min(n, len(files) - 1)].source for n in range(len(columns))]
     sides = [
         _side(sources[n], found[min(n, len(files) - 1)], column) for n, column in enumerate(columns)
@@ -130,7 +128,7 @@ def read(
         keyed = [_by_key(source, side) for source, side in zip(sources, sides, strict=True)]
         lone = [(n, each) for n in (0, 1) for each in sides[n] if each.key not in keyed[1 - n]]
         # WMT's files also hold test suites, which have no reference.
-        if lone and not found[0][0].side[0]:
+        if lone and not is_wmt:
             n, segment = lone[0]
             raise DataError(
                 f"{sources[n]}, line {segment.line}: {_named(segment)} is not in {sources[1 - n]}. "
@@ -138,7 +136,9 @@ def read(
             )
         tally("segments that lack a side skipped", len(lone))
         sides = [[each[key] for key in keyed[0] if key in keyed[1]] for each in keyed]
-    yield [[segment.text for segment in side] for side in sides]
+    texts = [[segment.text for segment in side] for side in sides]
+    lines = np.array([segment.line for segment in sides[0]], np.int64)
+    return RawBlock([*texts, *[[""] * len(lines)] * lacking], lines, files[0].place)
 
 
 def _side(source: Source, segments: list[Segment], column: Column) -> list[Segment]:

@@ -1,233 +1,156 @@
-"""Read tables whose cells may be in a spreadsheet's quotes: CSV, and some tab-separated files."""
+"""Read the rows of a table: with `csv` if its cells may be in quotes, and else by splitting lines.
 
+In tab-separated corpora quotes are text, while spreadsheets wrap cells in them. Where a file could
+be of either kind, the option `quoted` must say which it is.
+"""
+
+import codecs
 import csv
+import functools
 import io
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from registry_core.errors import DataError, quote
-from registry_core.io import lines
-from registry_core.io.formats.columns import BadCellError, Cells, Column, Tally, blank_rows
-from registry_core.io.formats.headers import names_sides
-from registry_core.io.formats.regular_rows import split_regular
-from registry_core.io.ranges import FileRange
+from registry_core.arrays import Ints
+from registry_core.errors import quote
+from registry_core.io.formats.cells import blank_rows, parsed
+from registry_core.io.formats.columns import Column, RawBlock
+from registry_core.io.formats.shapes import SAY_IF_QUOTED, TableShape, rows_in
+from registry_core.io.lines import count_lines
+from registry_core.io.ranges import FileRange, Tally
 
-_LINES_LOOKED_AT = 1000
-_CHARACTERS_LOOKED_AT = 2**20
-_DELIMITERS = ",;\t"
-_NO_DELIMITER = "\x1f"
-
-
-class Layout(NamedTuple):
-    delimiter: str
-    header: int | None  # Its line, from 0.
-    width: int
-    places: list[int]
-    quoted: bool | None = True
-    is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
+_Rows = tuple[list[list[str]], Ints]
+# A tab-separated cell in quotes. It may go on after the block's end.
+_IN_QUOTES = re.compile(r'"(?<![^\t\n]")((?:[^"]++|"")*+)(?:"(?![^\t\n])|\Z)')
 
 
-def top_lines(file: FileRange) -> Iterator[tuple[int, str]]:
-    """The lines that may be the header: the first that are not blank, with their rows."""
-    count = size = 0
-    every = (line for block in file.whole().lines() for line in block.as_bytes())
-    for row, line in enumerate(map(bytes.decode, every)):
-        if line.strip():
-            yield row, line
-            count, size = count + 1, size + len(line)
-            if count == _LINES_LOOKED_AT or size > _CHARACTERS_LOOKED_AT:
-                return
-
-
-def first_lines(top: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Enough of `top_lines` to tell how a table is laid out."""
-    return list(itertools.islice(top, 20))
-
-
-def cells_in(line: str, delimiter: str) -> list[str]:
-    """The cells of one line by itself, for recognising a header."""
-    try:
-        return next(
-            csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True)
-        )
-    except csv.Error:
-        return []
-
-
-def find_header(
-    file: FileRange, top: Iterable[tuple[int, str]], columns: Sequence[Column], delimiters: str
-) -> Layout | None:
-    """The first line that holds all the columns. Letter case counts only where it must."""
-    names = [str(column.name) for column in columns]
-    for (row, line), delimiter in ((each, d) for each in top for d in delimiters):
-        if not all(name.casefold() in line.casefold() for name in names):
-            continue
-        exact = [cell.strip() for cell in cells_in(line, delimiter)]
-        folded = [cell.casefold() for cell in exact]
-        found = [(exact, name) if name in exact else (folded, name.casefold()) for name in names]
-        if all(name in heads for heads, name in found):
-            for heads, name in found:
-                if heads.count(name) > 1:
-                    raise file.whole().fault(row, f"the header has {quote(name)} twice.")
-            places = [heads.index(name) for heads, name in found]
-            is_spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
-            return Layout(delimiter, row, len(exact), places, is_spaced=is_spaced)
-    return None
-
-
-def by_place(
-    file: FileRange, cells: list[str], columns: Sequence[Column], delimiter: str
-) -> Layout:
-    """For columns that are numbers, in a file whose first row is `cells`."""
-    places = [int(column.name) for column in columns]
-    if cells and max(places) >= len(cells):
-        raise DataError(f"{file.source} has {len(cells)} columns, so none is number {max(places)}.")
-    return Layout(delimiter, None, max(len(cells), max(places) + 1), places)
-
-
-def no_header(
+def read(
     file: FileRange,
-    top: list[tuple[int, str]],
+    blocks: Iterator[bytes],
+    shape: TableShape,
     columns: Sequence[Column],
-    delimiters: str,
-    advice: str,
-) -> DataError:
-    """The error for the first column that the likeliest header lacks."""
-    names = {str(column.name).casefold() for column in columns}
-    rows = [[c.strip() for c in cells_in(line, d)] for _, line in top for d in delimiters]
-    heads = max(rows, key=lambda cells: (len(names & set(map(str.casefold, cells))), len(cells)))
-    column = next(c for c in columns if str(c.name).casefold() not in map(str.casefold, heads))
-    absence = column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])
-    return column.missing(f"{file.source} has {absence} {advice}")
+    keep_blank: bool,
+    tally: Tally,
+) -> Iterator[RawBlock]:
+    is_all_text = all(column.kind == "text" for column in columns)
+    header = shape.header
+    above = shape.header_line - 1 if header and not file.start else 0
+    tally("rows above the header skipped", above)
+    blocks = _below_titles(blocks, above, header[0]) if header else blocks
+    is_at_header = bool(header) and not file.start
+    for rows, lines in (_parsed if shape.quoted else _split)(file, blocks, shape, above):
+        if is_at_header and rows:
+            # Taken again, since reading drops the spaces after delimiters.
+            header, rows, lines, is_at_header = rows[0], rows[1:], lines[1:], False
+        if header and header in rows:
+            kept = [n for n, row in enumerate(rows) if row != header]
+            tally("repeated headers skipped", len(rows) - len(kept))
+            rows, lines = [rows[n] for n in kept], lines[kept]
+        if set(map(len, rows)) - {shape.width} or not (is_all_text or all(map(any, rows))):
+            count = len(rows)
+            rows, lines = _filled(file, rows, lines, shape, keep_blank and is_all_text)
+            tally(blank_rows(columns), count - len(rows))
+        cells = [
+            [None] * len(rows) if place is None else parsed([row[place] for row in rows], column)
+            for column, place in zip(columns, shape.places, strict=True)
+        ]
+        yield RawBlock(cells, lines, file.place)
 
 
-def read_csv(
-    file: FileRange, columns: Sequence[Column], keep_blank: bool, tally: Tally
-) -> Iterator[list[Cells]]:
-    further = top_lines(file)
-    if not (top := first_lines(further)):
-        return iter(())
-    if isinstance(columns[0].name, int):
-        delimiter = max(_DELIMITERS, key=lambda d: min(len(cells_in(x, d)) for _, x in top))
-        layout = by_place(file, first := cells_in(top[0][1], delimiter), columns, delimiter)
-        pairs = zip(columns, layout.places, strict=True)
-        heads = [first[place] for column, place in pairs if first and column.kind == "text"]
-        if names_sides(heads) or heads == ["text"]:
-            raise file.fault(
-                top[0][0],
-                f"this looks like a header ({', '.join(map(quote, heads))}). Name the columns by "
-                "it, in place of the option `columns`. If it is a row, add a header above it.",
-            )
-    elif found := find_header(file, itertools.chain(top, further), columns, _DELIMITERS):
-        # With one column, a comma can only be text.
-        layout = found._replace(delimiter=_NO_DELIMITER) if found.width == 1 else found
-    else:
-        advice = "If it has no header, give the columns' numbers in the option `columns`."
-        raise no_header(file, top, columns, _DELIMITERS, advice)
-    return read_quoted(file, layout, columns, keep_blank, tally)
-
-
-def read_quoted(
-    file: FileRange, layout: Layout, columns: Sequence[Column], keep_blank: bool, tally: Tally
-) -> Iterator[list[Cells]]:
-    csv.field_size_limit(max(csv.field_size_limit(), lines.MAX_LINE_BYTES))
-    keeps_blank = keep_blank and all(column.kind == "text" for column in columns)
-    blocks, line, rest = file.blocks(), layout.header or 0, b""
-    tally("rows above the header skipped", line)
-    header: list[str] = []
-    if layout.header is not None:
-        for _ in range(layout.header):
-            rest = (rest or next(blocks)).partition(b"\n")[2]
-        [header], taken, rest = _parsed(file, line, rest or next(blocks), blocks, layout, least=1)
-        layout, line = layout._replace(width=len(header)), line + taken
-    while data := rest + next(blocks, b""):
-        if regular := _regular(data, layout, columns, header):
-            cells, used = regular
-            taken, rest = lines.count_lines(data) - data.count(b"\n", used), data[used:]
-        else:
-            batch, taken, rest = _parsed(file, line, data, blocks, layout, lines.count_lines(data))
-            rows = [row for row in batch if row != header or not row]
-            tally("repeated headers skipped", len(batch) - len(rows))
-            empty = [[""] * layout.width] * keeps_blank
-            kept = [each for row in rows for each in ([row] if "".join(row).strip() else empty)]
-            tally(blank_rows(columns), len(rows) - len(kept))
-            try:
-                cells = _checked(kept, layout, columns)
-            except BadCellError as error:
-                raise file.fault(_line_of(kept[error.row], batch, line), error) from None
-        yield cells
-        line += taken
-
-
-def _regular(
-    data: bytes, layout: Layout, columns: Sequence[Column], header: list[str]
-) -> tuple[list[Cells], int] | None:
-    """The cells of the whole rows in `data` and their size, if none needs a closer look."""
-    found = not layout.is_spaced and split_regular(
-        data, layout.delimiter, layout.width, layout.places
-    )
-    if not found:
-        return None
-    texts, used = found
-    head = header[layout.places[0]] if header else ""
-    if head and head in list(texts[0].take(np.flatnonzero(texts[0].lengths == len(head.encode())))):
-        return None
-    try:
-        return [column.of_texts(each) for column, each in zip(columns, texts, strict=True)], used
-    except BadCellError:
-        return None
-
-
-def _checked(rows: list[list[str]], layout: Layout, columns: Sequence[Column]) -> list[Cells]:
-    for number, row in enumerate(rows):
-        if len(row) != layout.width:
-            raise BadCellError(_miscounted(len(row), layout), number)
-    pairs = zip(columns, layout.places, strict=True)
-    return [column.of_texts([row[place] for row in rows]) for column, place in pairs]
-
-
-def _miscounted(cells: int, layout: Layout) -> str:
-    return (
-        f"the row has {cells} cell{'s' * (cells != 1)}, but the "
-        f"{'first row' if layout.header is None else 'header'} has {layout.width}. A cell that "
-        f"holds {quote(layout.delimiter)} or a line break must be in double quotes."
-    )
+def _below_titles(blocks: Iterator[bytes], titles: int, first_head: str) -> Iterator[bytes]:
+    """The blocks from the header on. Where files were joined, a later header loses its mark."""
+    marked = re.compile(b'(?m)^%b(?="?%b)' % (codecs.BOM_UTF8, re.escape(first_head.encode())))
+    for block in blocks:
+        *skipped, data = block.split(b"\n", titles)
+        titles -= len(skipped)
+        if data:
+            yield marked.sub(b"", data) if b"\xef" in data and codecs.BOM_UTF8 in data else data
 
 
 def _parsed(
-    file: FileRange, line: int, data: bytes, blocks: Iterator[bytes], layout: Layout, least: int
-) -> tuple[list[list[str]], int, bytes]:
-    """The rows that begin in the `least` first lines of `data`, their lines, and what is left.
+    file: FileRange, blocks: Iterator[bytes], shape: TableShape, above: int
+) -> Iterator[_Rows]:
+    """The rows that begin in about one block. The last may go on into the next."""
+    fetched = done = 0
 
-    The last of them may go on into `blocks`.
-    """
-    text = io.StringIO()
+    def lines_of(data: bytes) -> Iterator[str]:
+        nonlocal fetched
+        fetched += count_lines(data)
+        return io.StringIO(data.decode(), newline="\n")
 
-    def text_lines() -> Iterator[str]:
-        nonlocal text
-        for block in itertools.chain([data], blocks):
-            text = io.StringIO(block.decode(), newline="\n")
-            yield from iter(text.readline, "")
+    text_lines = itertools.chain.from_iterable(map(lines_of, blocks))
+    reader = rows_in(text_lines, shape.delimiter, is_spaced=shape.is_spaced)
+    while True:
+        rows, ends, enough = [], [done], fetched
+        try:
+            for row in reader:
+                rows.append(row)
+                ends.append(done := reader.line_num)
+                if done >= enough:
+                    break
+        except csv.Error as error:
+            raise file.fault(
+                above + done,
+                f"the row cannot be read ({str(error).partition(' - ')[0]}). A cell that starts "
+                "with a quote must end with one, and the quotes within it must be doubled.",
+            ) from error
+        if not rows:
+            return
+        yield rows, np.array(ends[:-1]) + above + 1
 
-    rows = []
-    reader = csv.reader(
-        text_lines(), delimiter=layout.delimiter, skipinitialspace=layout.is_spaced, strict=True
+
+def _split(
+    file: FileRange, blocks: Iterator[bytes], shape: TableShape, done: int
+) -> Iterator[_Rows]:
+    may_be_quoted = functools.cache(lambda: _quotes_wrap_cells(file.whole()))
+    for text in map(bytes.decode, blocks):
+        if shape.quoted is None and '"' in text:
+            # A spreadsheet needs no quotes round other cells, so there they are speech.
+            cells = (m for m in _IN_QUOTES.finditer(text) if not m[1] or {*'"\t\n'} & {*m[1]})
+            if (cell := next(cells, None)) and may_be_quoted():
+                row = done + text.count("\n", 0, cell.start())
+                raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
+        rows = [line.split(shape.delimiter) for line in text.split("\n")[:-1]]
+        yield rows, np.arange(len(rows)) + done + 1
+        done += len(rows)
+
+
+def _quotes_wrap_cells(file: FileRange) -> bool:
+    """Whether a spreadsheet could have written the file: its quotes open and close whole cells."""
+    is_open = 0
+    for data in file.blocks():
+        array = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(array == ord('"'))
+        # Before the first byte comes the last, which is a line end.
+        outside = np.concatenate([quotes[is_open::2] - 1, quotes[1 - is_open :: 2] + 1])
+        if array[outside].tobytes().strip(b'"\t\n'):
+            return False
+        is_open = (is_open + len(quotes)) % 2
+    return not is_open
+
+
+def _filled(
+    file: FileRange, rows: list[list[str]], lines: Ints, shape: TableShape, keep_blank: bool
+) -> _Rows:
+    """The rows that are not blank, all of which must have the table's width."""
+    kept = [n for n, row in enumerate(rows) if keep_blank or "".join(row).strip()]
+    for n in kept:
+        if len(rows[n]) != shape.width and "".join(rows[n]).strip():
+            raise file.fault(int(lines[n]) - 1, _miscounted(len(rows[n]), shape))
+    empty = [""] * shape.width
+    return [rows[n] if len(rows[n]) == shape.width else empty for n in kept], lines[kept]
+
+
+def _miscounted(cells: int, shape: TableShape) -> str:
+    advice = (
+        f"A cell that holds {quote(shape.delimiter)} or a line break must be in double quotes."
+        if shape.quoted
+        else "If cells in quotes hold tabs or line breaks, set the option `quoted` to true."
     )
-    try:
-        while reader.line_num < least:
-            rows.append(next(reader))
-    except csv.Error as error:
-        raise file.fault(
-            _line_of(None, rows, line),
-            f"the row cannot be read ({str(error).partition(' - ')[0]}). A cell that starts with "
-            "a quote must end with one, and the quotes within it must be doubled.",
-        ) from error
-    return rows, reader.line_num, text.read().encode()
-
-
-def _line_of(wanted: list[str] | None, rows: list[list[str]], line: int) -> int:
-    before = itertools.takewhile(lambda row: row is not wanted, rows)
-    return line + sum(1 + "".join(row).count("\n") for row in before)
+    return (
+        f"the row has {cells} cell{'' if cells == 1 else 's'}, but the "
+        f"{'header' if shape.header else 'first row'} has {shape.width}. {advice}"
+    )

@@ -4,10 +4,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from registry_core.errors import ConfigError, DataError
-from registry_core.io.formats.columns import Cells, Column, Tally
+from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.markup import SAFE_PARSING, is_language, parsing
 from registry_core.io.opening import open_file
+from registry_core.io.ranges import FileRange, Tally
 from registry_core.io.sources import Source
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -16,11 +19,12 @@ _INLINE_CODES = {"bpt", "ept", "it", "ph", "ut"}
 _BLOCK_CHARACTERS = 2**18
 
 
-def read(source: Source, columns: Sequence[Column], tally: Tally) -> Iterator[list[Cells]]:
+def read(source: Source, columns: Sequence[Column], tally: Tally) -> Iterator[RawBlock]:
     if any(column.kind != "text" for column in columns):
         raise ConfigError(f"{source} is a translation memory, which has no values.")
     wanted = [str(column.name) for column in columns]
     rows: list[list[str]] = []
+    lines: list[int] = []
     languages: dict[str, None] = {}
     size = 0
 
@@ -30,24 +34,28 @@ def read(source: Source, columns: Sequence[Column], tally: Tally) -> Iterator[li
         matching = ([each for each in offered if is_language(each, one)] for one in wanted)
         return [min(each, key=len, default=None) for each in matching]
 
-    for unit in _units(source):
+    def block() -> RawBlock:
+        cells = [[row[n] for row in rows] for n in range(len(wanted))]
+        return RawBlock([*cells], np.array(lines, np.int64), FileRange(source).place)
+
+    for line, unit in _units(source):
         if None in (found := variants(tuple(unit))):
             tally("units that lack a side skipped", 1)
             continue
         rows.append([_text(source, unit[language]) for language in found])
+        lines.append(line)
         size += sum(map(len, rows[-1])) + 1
         if size > _BLOCK_CHARACTERS:
-            yield list(map(list, zip(*rows, strict=True)))
-            rows, size = [], 0
+            yield block()
+            rows, lines, size = [], [], 0
     for column, language in zip(columns, wanted, strict=True):
         if not any(is_language(each, language) for each in languages):
             raise DataError(f"{source} has {column.absence('language', languages)}")
-    if rows:
-        yield list(map(list, zip(*rows, strict=True)))
+    yield block()
 
 
-def _units(source: Source) -> Iterator[dict[str, Any]]:
-    """The first `seg` of each language, for each `tu`."""
+def _units(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The line of each `tu`, and its first `seg` of each language."""
     with open_file(source) as file, parsing(source) as etree:
         for _, unit in etree.iterparse(file, tag="{*}tu", **SAFE_PARSING):
             segments: dict[str, Any] = {}
@@ -55,7 +63,7 @@ def _units(source: Source) -> Iterator[dict[str, Any]]:
                 variant = segment.getparent()
                 if variant.getparent() is unit and variant.tag.rpartition("}")[2] == "tuv":
                     segments.setdefault(variant.get(_XML_LANG) or variant.get("lang", ""), segment)
-            yield segments
+            yield unit.sourceline, segments
             while unit.getprevious() is not None:
                 del unit.getparent()[0]
 

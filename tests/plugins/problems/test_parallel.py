@@ -244,13 +244,13 @@ def test_fields_are_chosen_by_name(save, tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "options", "message"),
     [
-        ("a.tsv", tabbed(MANY) + "\nno tab\n", {}, r"a\.tsv, line 202: the row has 0 tabs, not 1"),
-        ("a.tsv", "a\tb\tc\n", {}, "line 1: the row has 2 tabs, not 1"),
-        ("a.tsv", "id\tsource\ttarget\na\tb\n", {}, "line 2: .*1 tab, but the header has 2"),
-        ("a.tsv", "a\tb\n", {"source_field": "de"}, "not a header with the columns 'de'"),
+        ("a.tsv", tabbed(MANY) + "\nno tab\n", {}, r"a\.tsv, line 202: .*1 cell"),
+        ("a.tsv", "a\tb\tc\n", {}, "line 1: .*`columns`"),
+        ("a.tsv", "id\tsource\ttarget\na\tb\n", {}, "line 2: .*2 cells"),
+        ("a.tsv", "a\tb\n", {"source_field": "de"}, "no column 'de'"),
         ("a.jsonl", '{"source": "a"}', {}, "line 1: .*no field 'target'.*`target_field`"),
         ("a.csv", "a,b\n", {}, "no column 'source'.*`columns`"),
-        ("a.tsv", "My corpus\t\n\nsource\ttarget\na\tb\n", {}, "line 3: this is a header"),
+        ("a.tsv", "My corpus\tv2\n\nsource\ttarget\na\tb\n", {}, "line 3 is the header"),
     ],
     ids=range(7),
 )

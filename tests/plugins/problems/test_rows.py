@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import registry_core as rc
-from registry_plugins.problems import rows as module
+from registry_plugins.problems._own_text import memory as module
 
 RECORDS = [{"id": n, "text": f"moss {n}", "t": {"de": f"Moos {n}"}} for n in range(50)]
 TEXTS = [record["text"] for record in RECORDS]
@@ -64,7 +64,7 @@ def test_a_dataset_is_reused_only_for_the_same_rows_and_does_not_record_them():
     [
         ("a.txt", "not str"),
         (iter("a"), "not str_"),
-        (["a", None], "row 2: "),
+        (["a", 5], "row 2: "),
         (["\ud83d"], "surrogate"),
     ],
     ids=range(4),

@@ -108,7 +108,6 @@ REFUSED = [
     ("a.txt", FIRST, {"field": "body"}, r"a\.txt is read as plain lines.*jsonl"),
     ("a.txt", SAVED["a.parquet"], {}, "NUL byte"),
     ("a.jsonl", FIRST + '\n{"txt": "b"}', {}, r"line 3: .*no field 'text'.*`field`.*'txt'"),
-    ("a.jsonl", FIRST + '{"text": null}', {}, "line 2: .*null, not a string"),
     ("a.jsonl", FIRST + '{"text": ["a"]}', {}, "line 2: .*not a string"),
     ("a.jsonl", FIRST + '{"text": "\\ud83d"}', {}, "line 2: .*surrogate"),
     ("a.jsonl", FIRST + '{"text": "cut', {}, "line 2: this is not valid JSON"),
@@ -134,8 +133,9 @@ def test_what_cannot_be_read_is_refused_with_the_cause(save, name, data, options
 def test_a_fault_in_a_later_part_has_its_place_in_the_whole_file(save, small_parts):
     with pytest.raises(rc.DataError, match="line 301: "):
         texts(path=save("a.jsonl", json_lines([*MANY, 5])))
-    with pytest.raises(rc.DataError, match="row 301: 'text' is null"):
-        texts(path=save("a.parquet", parquet({"text": [*MANY, None]}, row_group_size=40)))
+    with pytest.raises(rc.DataError, match="row 301: 'n' is null"):
+        table = parquet({"text": [*MANY, "a"], "n": [*range(300), None]}, row_group_size=40)
+        texts(path=save("a.parquet", table), values={"n": "int"})
 
 
 @pytest.mark.parametrize(
@@ -176,11 +176,13 @@ FOLDERS = [
     dict.fromkeys(["train.txt", "test_tube.txt", "contest.txt", "license_plates.txt"], "train"),
     dict.fromkeys(["a.txt", "more/test.txt", "test-1.txt", "wiki.valid.tokens"], "train"),
     {"test/a.txt": "test"},
+    {"de/a.txt": "train", "en/wiki.train.txt": "train", "en/wiki.valid.txt": "valid"},
+    {"de/train/1": "train", "de/dev/1": "valid", "en/dev/1": "train", "test/x/train": "test"},
 ]
 
 
 @pytest.mark.parametrize("homes", FOLDERS, ids=range(len(FOLDERS)))
-def test_the_names_at_the_top_of_a_folder_make_its_splits(save, tmp_path, homes):
+def test_the_names_in_a_folder_make_its_splits(save, tmp_path, homes):
     for name in homes:
         save(f"d/{name}", gzip.compress(name.encode()) if name.endswith(".gz") else name)
     problem = rc.problem("text", path=tmp_path / "d")
@@ -189,6 +191,18 @@ def test_the_names_at_the_top_of_a_folder_make_its_splits(save, tmp_path, homes)
 
     assert found == {name: split for name, split in homes.items() if split}
     assert sorted(texts(train=tmp_path / "d")) == sorted(homes)
+
+
+@pytest.mark.parametrize("glob", ["d/en/wiki.*.txt", "d/**/*.txt", "d/*/*"])
+def test_the_names_that_a_glob_matches_make_the_splits_of_path_alone(save, tmp_path, glob):
+    for split in ("train", "valid", "test"):
+        save(f"d/en/wiki.{split}.txt", split)
+
+    found = [texts(split, path=tmp_path / glob) for split in ("train", "valid", "test")]
+
+    assert found == [["train"], ["valid"], ["test"]]
+    assert texts(train=tmp_path / glob) == ["test", "train", "valid"]
+    assert texts(path=tmp_path / "d/en/*.test.txt") == ["test"]
 
 
 def test_the_summary_lists_what_a_folders_names_decided(save, cli, tmp_path):
@@ -280,7 +294,7 @@ def test_thousands_of_small_files_make_a_few_parts(save, tmp_path):
     for number in range(2000):
         save(f"d/{number:04d}.txt", str(number))
 
-    assert len(rc.problem("text", path=tmp_path / "d").parts("train")) == 2
+    assert len(rc.problem("text", path=tmp_path / "d").parts("train")) < 10
     assert texts(path=tmp_path / "d") == [str(number) for number in range(2000)]
 
 
@@ -446,8 +460,8 @@ def test_blank_lines_are_no_overlap(tmp_path):
     assert len(dataset["valid"]) == 5
 
 
-def test_held_out_names_deeper_in_a_folder_are_remarked_on(tmp_path):
-    for name in ["de/train.txt", "de/test.txt", "en/trainset.txt", "en/testament.txt"]:
+def test_held_out_names_that_decide_nothing_are_remarked_on(tmp_path):
+    for name in ["de/test.txt", "en/trainset.txt", "en/testament.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("a\n")
     [remark] = rc.problem("text", path=tmp_path).remarks()

@@ -1,9 +1,9 @@
-"""Tell from the names at the top of a folder which split each of its files belongs to."""
+"""Tell from the names in a folder which split each of its files belongs to."""
 
+import collections
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 import registry_core as rc
 
@@ -20,24 +20,35 @@ _NUMBERING = re.compile(r"\d+[-_]of[-_]\d+|\b[0-9a-f]{8,}\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 
 
-class Entry(NamedTuple):
-    """A file at the top, or a subfolder, whose name ends in a slash. A README has no split."""
+def splits_by_name(files: Sequence[list[str]], is_folder: bool) -> list[tuple[str, str | None]]:
+    """For each path, given in steps: the file or subfolder that decides its split, and that split.
 
-    name: str
-    split: str | None
-
-
-def entries_of(files: Sequence[PurePosixPath]) -> list[Entry]:
-    """The entry that each file is, or lies in. The paths start at the folder."""
-    depth = _wrapping_depth(files)
-    names = ["/".join(f.parts[: depth + 1]) + "/" * (len(f.parts) > depth + 1) for f in files]
-    telling = set(filter(_TELLING.search, names))
-    trains = {rest for name in telling for split, rest in _readings(name) if split == "train"}
-    entries = {
-        name: Entry(name, _split_of(name, trains) if name in telling else "train")
-        for name in set(names)
+    At any depth, a name decides if a sibling has train in its place. At the top of a folder it
+    needs no such sibling, and a README has no split.
+    """
+    top = _wrapping_depth(files) if is_folder else -1
+    # Each file's way down, as pairs of a folder and a name in it. A subfolder's ends in a slash.
+    ways = [
+        [
+            ("/".join([*steps[:n], ""]), name + "/" * (n + 1 < len(steps)))
+            for n, name in enumerate(steps)
+        ]
+        for steps in files
+    ]
+    telling = {step for way in ways for step in way if _TELLING.search(step[1])}
+    trains: dict[str, set[tuple[str, ...]]] = collections.defaultdict(set)
+    for folder, name in telling:
+        trains[folder].update(rest for split, rest in _readings(name) if split == "train")
+    homes = {
+        (folder, name): _split_of(name, trains[folder], is_at_top=folder.count("/") <= top)
+        for folder, name in telling
     }
-    return [entries[name] for name in names]
+    deciding = [
+        next((step for step in way if homes.get(step, "train") != "train"), None)
+        or next((step for step in way if step in homes), way[min(max(top, 0), len(way) - 1)])
+        for way in ways
+    ]
+    return [("".join(step), homes.get(step, "train")) for step in deciding]
 
 
 def sounds_held_out(names: Iterable[str]) -> list[str]:
@@ -47,22 +58,22 @@ def sounds_held_out(names: Iterable[str]) -> list[str]:
     return [name for name, split in starts.items() if has_train and split != "train"]
 
 
-def _wrapping_depth(files: Sequence[PurePosixPath]) -> int:
+def _wrapping_depth(files: Sequence[list[str]]) -> int:
     """How many folders hold nothing but the next one, as in most archives."""
     depth = 0
     while True:
-        rests = (file.parts[depth:] for file in files if not _ABOUT.fullmatch(file.name))
+        rests = (steps[depth:] for steps in files if not _ABOUT.fullmatch(steps[-1]))
         tops = {rest[0] if len(rest) > 1 else None for rest in rests}
         if len(tops) != 1 or not (top := tops.pop()) or _stem(f"{top}/").lower() in _SPLITS:
             return depth
         depth += 1
 
 
-def _split_of(name: str, trains: set[tuple[str, ...]]) -> str | None:
-    if not name.endswith("/") and _ABOUT.fullmatch(PurePosixPath(name).name):
+def _split_of(name: str, trains: set[tuple[str, ...]], is_at_top: bool) -> str | None:
+    if is_at_top and _ABOUT.fullmatch(name) and not name.endswith("/"):
         return None
     partnered = (split for split, rest in _readings(name) if rest in trains and split != "train")
-    return _SPLITS.get(_stem(name).lower()) or next(partnered, "train")
+    return (is_at_top and _SPLITS.get(_stem(name).lower())) or next(partnered, "train")
 
 
 def _stem(name: str) -> str:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import attrs
 
 import registry_core as rc
-from registry_plugins.problems._own_text.folders import Entry, entries_of, sounds_held_out
+from registry_plugins.problems._own_text.folders import sounds_held_out, splits_by_name
 from registry_plugins.problems._own_text.pairing import paired
 
 SPLITS = ("train", "valid", "test")
@@ -15,63 +16,72 @@ Sources = tuple[rc.io.Source, ...]
 _MOST_NAMES_LISTED = 8
 
 
-class Found(NamedTuple):
-    """Each split's files, alone or with their partners, and what a folder's names decided."""
-
-    files: dict[str, list[Sources]]
-    remarks: list[str]
-
-
-def find_splits(sides: Mapping[str, list[Sources]], path: Sources) -> Found:
-    found = Found({}, [])
-    for split in ("valid", "test"):
-        if sides[split]:
-            found.files[split] = _groups(sides[split], split, set())
-    held_out = {_place(file) for groups in found.files.values() for each in groups for file in each}
-    if sides["train"]:
-        found.files["train"] = _groups(sides["train"], "train", held_out)
-    if path:
-        _sort_out(path, found, held_out)
-    return found
+class SplitFiles(NamedTuple):
+    groups: list[Sources]  # Each file, alone or with its partner.
+    root: str  # The folder that origins are relative to.
+    remarks: tuple[str, ...] = ()  # What the names in a folder decided.
 
 
-def _groups(sides: list[Sources], split: str, taken: set[str]) -> list[Sources]:
-    files = [[_without(rc.io.find_sources(each), taken) for each in side] for side in sides]
-    if len(files) == 2:
-        return [*paired(files[0], files[1], split)]
-    return [(file,) for entry in files[0] for file in entry]
+def find_splits(
+    sides: Mapping[str, list[Sources]], path: Sources, storage_options: Mapping[str, Any]
+) -> dict[str, SplitFiles]:
+    def reached(places: Sources) -> Sources:
+        options = ({**storage_options, **place.storage_options} for place in places)
+        return tuple(
+            attrs.evolve(p, storage_options=o) for p, o in zip(places, options, strict=True)
+        )
+
+    found: dict[str, SplitFiles] = {}
+    held_out: set[str] = set()
+    for split in ("valid", "test", "train"):
+        if places := list(map(reached, sides[split])):
+            taken = held_out if split == "train" else set()
+            files = [[_without(rc.io.find_sources(p), taken) for p in side] for side in places]
+            alone: list[Sources] = [(file,) for entry in files[0] for file in entry]
+            groups: list[Sources] = [*paired(files[0], files[1], split)] if files[1:] else alone
+            every = [file for group in groups for file in group]
+            found[split] = SplitFiles(groups, _root(sum(places, ()), every))
+            held_out.update(map(_place, every) if split != "train" else ())
+    return found | _sorted_out(reached(path), set(found), held_out) if path else found
 
 
-def _sort_out(path: Sources, found: Found, taken: set[str]) -> None:
-    """Add the files of `path` to the splits that their names say, unless an option gave those."""
-    given = set(found.files)
+def _sorted_out(path: Sources, given: set[str], taken: set[str]) -> dict[str, SplitFiles]:
+    """The files of `path` in the splits that their names say, unless an option gave those."""
+    groups: dict[str, list[Sources]] = {}
     names: dict[str | None, dict[str, None]] = {split: {} for split in (*SPLITS, None)}
     for place in path:
         files = rc.io.find_sources(place)
-        free = set(_without(files, taken))
-        for file, (name, split) in zip(files, _entries(place, files), strict=True):
+        free, root = set(_without(files, taken)), _root([place], files)
+        below = [_spelt(file).removeprefix(f"{root}/").split("/") for file in files]
+        homes = splits_by_name(below, is_folder=root == _spelt(place).rstrip("/"))
+        for file, (name, split) in zip(files, homes, strict=True):
             if file in free:
                 names[None if split in given else split][name] = None
                 if split and split not in given:
-                    found.files.setdefault(split, []).append((file,))
+                    groups.setdefault(split, []).append((file,))
+    if not groups and not given:
+        raise rc.DataError(f"{path[0]} holds no text but a README or a licence.")
+    remarks = []
     if any(names[split] for split in ("valid", "test", None)):
         lists = (f"{split or 'left out'}: {_listed(each)}" for split, each in names.items() if each)
-        found.remarks.append(f"By their names in the folder, {'; '.join(lists)}.")
-    if doubtful := sounds_held_out(file.name for file, *_ in found.files.get("train", ())):
-        found.remarks.append(
+        remarks.append(f"By their names in the folder, {'; '.join(lists)}.")
+    if doubtful := sounds_held_out(file.name for (file,) in groups.get("train", ())):
+        remarks.append(
             f"Train includes {_listed(doubtful)}. To hold such files out, name them in the "
             "option valid or test."
         )
-    if not found.files:
-        raise rc.DataError(f"{path[0]} holds no text but a README or a licence.")
+    root = _root(path, [file for each in groups.values() for (file,) in each])
+    return {split: SplitFiles(each, root, tuple(remarks)) for split, each in groups.items()}
 
 
-def _entries(place: rc.io.Source, files: list[rc.io.Source]) -> list[Entry]:
-    top, *names = (str(each).replace(os.sep, "/") for each in (place, *files))
-    top = top.rstrip("/") + "/"
-    if not all(name.startswith(top) for name in names):  # A file or a glob.
-        return [Entry(file.name, "train") for file in files]
-    return entries_of([PurePosixPath(name.removeprefix(top)) for name in names])
+def _root(places: Iterable[rc.io.Source], files: Iterable[rc.io.Source]) -> str:
+    """The deepest folder that holds both what the user named and the files."""
+    names = [*(_spelt(place).rstrip("/") + "/" for place in places), *map(_spelt, files)]
+    return os.path.commonprefix(names).rpartition("/")[0]  # noqa: RUF071
+
+
+def _spelt(file: rc.io.Source) -> str:
+    return str(file).replace(os.sep, "/")
 
 
 def _without(files: list[rc.io.Source], taken: set[str]) -> list[rc.io.Source]:
@@ -86,4 +96,5 @@ def _place(file: rc.io.Source) -> str:
 def _listed(entries: Iterable[str]) -> str:
     names = list(entries)
     more = len(names) - _MOST_NAMES_LISTED
-    return ", ".join(map(rc.quote, names[:_MOST_NAMES_LISTED])) + f" and {more:,} more" * (more > 0)
+    shown = ", ".join(map(rc.quote, names[:_MOST_NAMES_LISTED]))
+    return f"{shown} and {more:,} more" if more > 0 else shown

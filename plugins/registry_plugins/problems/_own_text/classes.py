@@ -1,0 +1,51 @@
+"""Find the class that a cell stands for, where the classes are known beforehand."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import registry_core as rc
+
+ClassNames = tuple[str, ...] | dict[str, str]
+"""The names in order, or in order by how the files spell them."""
+
+
+def numbers_by_cell(classes: ClassNames, numbers_first: bool = False) -> dict[object, int]:
+    """A file may hold a class's name or its number; -1 marks a row with no class.
+
+    CSV cannot tell 1 from "1", so `numbers_first` says which wins where a name is a number.
+    """
+    by_name: dict[object, int] = {name: number for number, name in enumerate(classes)}
+    if isinstance(classes, dict):
+        spelt = {int(name): n for n, name in enumerate(classes) if name.lstrip("-").isdecimal()}
+        return {-1: -1, "-1": -1} | by_name | spelt
+    by_number = {spell(n): n for n in range(-1, len(classes)) for spell in (int, str)}
+    return by_name | by_number if numbers_first else by_number | by_name
+
+
+def class_numbers(
+    block: rc.Block, label: str, classes: ClassNames, numbers_first: bool
+) -> list[int]:
+    numbers = numbers_by_cell(classes, numbers_first)
+    found = [numbers.get(cell, -2) for cell in block[label]]
+    if -2 in found:
+        row = found.index(-2)
+        raise fault(block, row, not_a_class(label, block[label][row], classes))
+    return found
+
+
+def not_a_class(label: str, cell: object, classes: ClassNames) -> str:
+    return (
+        f"{rc.quote(label)} is {rc.quote(cell)}, which is not one of its {len(classes):,} classes. "
+        + rc.suggest(str(cell), classes)
+    )
+
+
+def fault(block: rc.Block, row: int, cause: str) -> rc.DataError:
+    origins = rc.origins_of(block)
+    return rc.DataError(f"{origins.place(row)}: {cause}" if origins else cause)
+
+
+def classes_of_features(features: Iterable[tuple[str, Any]]) -> dict[str, list[str]]:
+    """The names of each column that is a ClassLabel of the datasets library, or a list of them."""
+    inner = {column: getattr(each, "feature", each) for column, each in features}
+    return {column: list(each.names) for column, each in inner.items() if hasattr(each, "names")}
