@@ -9,7 +9,8 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, Offsets
 from registry_core.batching.fetching import Selection
-from registry_core.kinds.encoder import Specials
+from registry_core.kinds.encoder import Encoder, Specials
+from registry_core.kinds.frame import Frame
 
 ValueReader = Callable[[Ints], npt.NDArray[Any] | list[str]]
 Flags = npt.NDArray[np.bool_]
@@ -54,5 +55,7 @@ class Table:
     vocabularies: Mapping[str, str]  # Equal digests mean that ids have the same meaning.
     classes: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     tracks: Mapping[str, TrackColumn] = attrs.field(factory=dict)  # `FIELD_mask` is a loss mask.
+    frames: Mapping[str, Frame | None] = attrs.field(factory=dict)
+    encoder: Callable[[str], Encoder] | None = None  # Loads that of a field.
     whole_rows: bool = False  # They need not end in EOS, and get no frame or start token.
     provenance: Callable[[int], tuple[str, int]] | None = None  # An example's file and line.

@@ -7,8 +7,8 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from types import EllipsisType, MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -44,6 +44,9 @@ class Encoder(Component, Shown, abc.ABC):
 
     Write `vocab_size`, `specials`, `encode` and `decode`; the rest is optional.
     """
+
+    label_classes: ClassVar[Mapping[str, Sequence[str | int]]] = MappingProxyType({})
+    """For the encoder of a dataset, its `classes`: the default of that argument of `prepare`."""
 
     # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
     if TYPE_CHECKING:

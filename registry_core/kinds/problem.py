@@ -20,7 +20,7 @@ from registry_core.registry.components import make
 from registry_core.registry.identity import held_by, named_files
 from registry_core.rows.blocks import Block
 from registry_core.rows.sample import even_sample
-from registry_core.rows.selection import Selection
+from registry_core.rows.selection import RowSelection
 from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.tracks import Encoded, Track
 
@@ -110,6 +110,10 @@ class Problem(Component, Shown, abc.ABC):
         """
         return None
 
+    def chat_template(self, encoder: Encoder) -> str | None:
+        """The Jinja template with which `encode` renders conversations. The dataset keeps it."""
+        return None
+
     @property
     def encodes_itself(self) -> bool:
         """Whether it overrides `encode`."""
@@ -188,7 +192,7 @@ class Problem(Component, Shown, abc.ABC):
         `equal_shards` fills the last shards with rows from the start. `shuffle` reorders the shard,
         and `num_samples` then limits its length.
         """
-        selection = Selection(self, split, num_samples, num_shards, shard_id, equal_shards)
+        selection = RowSelection(self, split, num_samples, num_shards, shard_id, equal_shards)
         return selection.examples(shuffle, seed)
 
     def count(
@@ -201,7 +205,7 @@ class Problem(Component, Shown, abc.ABC):
         equal_shards: bool = False,
     ) -> int:
         """How many rows `examples` yields with the same arguments, counted from the files."""
-        return Selection(self, split, num_samples, num_shards, shard_id, equal_shards).count()
+        return RowSelection(self, split, num_samples, num_shards, shard_id, equal_shards).count()
 
 
 @contextlib.contextmanager

@@ -108,6 +108,9 @@ class Transformed(Problem):
     def encode(self, block: Block, encoders: Mapping[str, Encoder]) -> Encoded | None:
         return self.problem.encode(block, encoders)
 
+    def chat_template(self, encoder: Encoder) -> str | None:
+        return self.problem.chat_template(encoder)
+
     def part_files(self, part: _Part) -> Mapping[str, Any] | None:
         return self.problem.part_files(part.inner)
 

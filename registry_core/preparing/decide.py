@@ -1,58 +1,99 @@
-"""Decide whether a folder's dataset is reused, added to, mended, replaced or refused."""
+"""Decide whether a folder's dataset is reused, added to, mended, updated, replaced or refused."""
 
-from collections.abc import Collection, Sequence
+import contextlib
+import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from registry_core.errors import ConfigError, DataError
+from registry_core.preparing.build import Build
+from registry_core.preparing.comparing import MismatchError
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.workspace import unfinished
+from registry_core.preparing.workers import Workers
+from registry_core.preparing.workspace import lock, tidy, unfinished
 from registry_core.store.checks import find_faults, require_sound
 from registry_core.store.manifest import (
     MANIFEST,
-    File,
     Manifest,
     NewerFormatError,
     looks_like_ours,
     read_manifest,
 )
 
-
-class Work(NamedTuple):
-    old: Manifest | None  # What the folder holds.
-    base: Manifest | None  # The same, if it matches and so is added to.
-    splits: Collection[str]  # To encode, wholly or in their damaged shards.
-    damaged: frozenset[File] = frozenset()
+log = logging.getLogger(__name__)
 
 
-def reusable(folder: Path, inputs: Inputs) -> Manifest | None:
-    """The folder's dataset, if it is all that was asked for."""
-    old = _existing(folder, force=False)
-    matches = old and not inputs.differences(old) and set(inputs.splits) <= set(old.splits)
-    return old if matches and not unfinished(folder) else None
+class StaleError(ConfigError):
+    """The folder holds another dataset than the one that is asked for."""
 
 
-def decide(folder: Path, inputs: Inputs, force: bool) -> Work:
-    old = _existing(folder, force)
-    differences = inputs.differences(old) if old else []
-    if differences and not force:
-        raise refusal(folder, differences)
-    if differences or not old:
-        return Work(old, None, inputs.splits)
-    if not force:
+def bring_up_to_date(
+    folder: Path,
+    inputs: Inputs,
+    workers: Workers,
+    *,
+    force: bool,
+    may_replace: bool,
+    update: bool = False,
+) -> Manifest:
+    """Leave in `folder` the dataset that `inputs` describe. Only `update` and `may_replace` let
+    the examples that it holds change."""
+    # No lock is needed to reuse a dataset, so its folder may be read-only.
+    old = None if force or unfinished(folder) else _existing(folder, force)
+    if old and not any(inputs.changes(old)) and set(inputs.splits) <= set(old.splits):
+        log.info("Reusing the dataset in %s", folder)
+        return old
+    with lock(folder):
+        if old := _existing(folder, force):
+            with contextlib.suppress(*[StaleError] if may_replace else []):
+                return _keep(folder, old, inputs, workers, force, update)
+        return Build(inputs, folder, old, (), workers).anew()
+
+
+def _keep(
+    folder: Path, old: Manifest, inputs: Inputs, workers: Workers, force: bool, update: bool
+) -> Manifest:
+    """Make `old` the dataset that is asked for, or raise a `StaleError`."""
+    changes = inputs.changes(old)
+    if changes.settings or (changes.files and not update):
+        raise _refusal(folder, changes.settings + changes.files, can_update=not changes.settings)
+    if not force and not update:
         require_sound(folder, old.files(), read=False)
-    damaged = frozenset(find_faults(folder, old.files(), read=True) if force else ())
-    splits = {name for name in inputs.splits if name not in old.splits}
-    for name, split in old.splits.items():
-        if any(damaged.intersection(shard.files()) for shard in split.shards):
-            splits.add(name)
-    return Work(old, old, splits, damaged)
+    damaged = find_faults(folder, old.files(), read=force)
+    build = Build(inputs, folder, old, damaged, workers)
+    if update and (changes.files or changes.names or damaged):
+        held = [] if changes.code else [split for split in old.splits if split in inputs.sources]
+        return build.update([split for split in held if inputs.has_same_files(old, split)])
+    doubts = changes.code + changes.names
+    try:
+        if doubts and damaged:
+            raise MismatchError("it is damaged")
+        if doubts or (force and not damaged):
+            log.info(
+                "Encoding again, to compare with %s%s",
+                folder,
+                "".join(f": {d}" for d in doubts[:1]),
+            )
+            old = build.confirm(relearn=not update and (force or not old.updated))
+        if damaged or not set(inputs.splits) <= set(old.splits):
+            return Build(inputs, folder, old, damaged, workers).extend()
+    except MismatchError as error:
+        if update:
+            return build.update([])
+        if not force:
+            tidy(folder, keep=old)
+        raise _refusal(folder, [*doubts, str(error)], can_update=True) from None
+    tidy(folder, keep=old)
+    log.info("Reusing the dataset in %s", folder)
+    return old
 
 
-def refusal(folder: Path, differences: Sequence[str]) -> ConfigError:
-    return ConfigError(
+def _refusal(folder: Path, differences: Sequence[str], can_update: bool) -> StaleError:
+    offer = "--update (update=True) to encode what has changed with its vocabulary, or "
+    return StaleError(
         f"{folder} holds another dataset: {'; '.join(differences)}. "
-        "Use --force (force=True) to replace it, or choose another folder."
+        f"Use {offer if can_update else ''}--force (force=True) to replace it, or choose "
+        "another folder."
     )
 
 

@@ -10,20 +10,17 @@ from registry_core.kinds.problem import Problem
 from registry_core.registry.components import make
 from registry_core.registry.values import convert
 from registry_core.rows.stream import title_of
-from registry_core.store.dataset import Dataset, classes_of, load
+from registry_core.store.dataset import Dataset, load
 
 
 class Encoders(NamedTuple):
     """`groups` has one encoder for each set of fields that share a vocabulary."""
 
     groups: dict[tuple[str, ...], Encoder]
+    classes: dict[str, Any]  # Of the labels of the datasets that the encoders were taken from.
 
     def of(self, field: str) -> Encoder:
         return next(encoder for fields, encoder in self.groups.items() if field in fields)
-
-    def classes(self) -> dict[str, Any]:
-        """The label classes of the datasets that the encoders were taken from."""
-        return {k: v for encoder in self.groups.values() for k, v in classes_of(encoder).items()}
 
 
 def choose_encoders(problem: Problem, chosen: Any) -> Encoders:
@@ -72,10 +69,13 @@ def _grouped(problem: Problem, shared: Any, by_field: Mapping[str, Any]) -> Enco
     rest = tuple(field for field in problem.fields if field not in by_field)
     if isinstance(shared, Dataset) and not shared.has_one_encoder:
         by_field, rest = {**dict.fromkeys(rest, shared), **by_field}, ()
-    chosen = {(field,): by_field[field] for field in problem.fields if field in by_field}
-    chosen |= {rest: shared} if rest else {}  # type: ignore[dict-item]
+    chosen: dict[tuple[str, ...], Any] = {
+        (f,): by_field[f] for f in problem.fields if f in by_field
+    }
+    chosen |= {rest: shared} if rest else {}
+    groups = {fields: _encoder(problem, fields[-1], each) for fields, each in chosen.items()}
     return Encoders(
-        {fields: _encoder(problem, fields[-1], each) for fields, each in chosen.items()}
+        groups, {k: v for each in groups.values() for k, v in each.label_classes.items()}
     )
 
 

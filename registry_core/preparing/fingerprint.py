@@ -9,11 +9,12 @@ import attrs
 from registry_core.errors import DataError, blaming
 from registry_core.io.cache import dataset_folder
 from registry_core.io.checksums import digest_of
+from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.labels import labels_of
-from registry_core.preparing.recipe import IDS_VERSION, differences, recipe_of
-from registry_core.preparing.source_files import Stamps, split_digests, stamps_of
+from registry_core.preparing.recipe import IDS_VERSION, Changes, compare, file_options, recipe_of
+from registry_core.preparing.source_files import Stamps, source_files, stamps_of
 from registry_core.preparing.workers import Workers
 from registry_core.registry import identity
 from registry_core.store.manifest import Manifest, Recipe
@@ -29,7 +30,11 @@ class Inputs:
     splits: Sequence[str]
     recipe: Recipe
     sources: dict[str, str | None]
+    file_names: dict[str, str]
+    versions: dict[Any, Any]
     stamps: Stamps
+    # Each vocabulary is learned once, however many datasets it is compared with.
+    learned: dict[tuple[str, ...], tuple[Encoder, list[str]]] = attrs.field(factory=dict)
 
     @classmethod
     def of(
@@ -42,11 +47,12 @@ class Inputs:
     ) -> Self:
         labels = labels_of(problem)
         classes = {label: classes[label] for label in labels if label in classes}
-        learns = len(classes) < len(labels) or any(e.needs_fit for e in encoders.groups.values())
+        learns = any(label not in classes and label not in problem.classes for label in labels)
+        learns |= any(each.needs_fit for each in encoders.groups.values())
         recipe = recipe_of(problem, encoders, classes)
         with blaming(recipe.problem.title("problem"), "to list its files"):
-            sources, stamps = split_digests(problem, splits, learns, workers)
-        return cls(problem, encoders, classes, splits, recipe, sources, stamps)
+            files = source_files(problem, splits, learns, workers)
+        return cls(problem, encoders, classes, splits, recipe, *files)
 
     @property
     def fingerprint(self) -> str:
@@ -72,16 +78,26 @@ class Inputs:
     def sizes(self) -> dict[Path, int]:
         return {file: each[0] for file, each in self.stamps.items() if not isinstance(each, str)}
 
-    def differences(self, manifest: Manifest) -> list[str]:
-        """In words, what the dataset of `manifest` was made with that is not so now."""
-        found = differences(manifest.recipe, self.recipe)
-        if manifest.recipe.problem.name == self.recipe.problem.name:
-            found += [
-                f"the files of the split {split!r} have changed"
-                for split, digest in self.sources.items()
-                if digest and manifest.sources.get(split) not in (None, digest)
-            ]
-        return found
+    def changes(self, old: Manifest) -> Changes:
+        """What the dataset of `old` was made with that is not so now."""
+        changes = compare(old.recipe, self.recipe, file_options(self.problem))
+        if old.recipe.problem.name == self.recipe.problem.name:
+            for split in dict.fromkeys([*self.sources, *old.splits]):
+                if split not in self.sources:
+                    changes.files.append(f"its split {split!r} has no files now")
+                elif self.sources[split] and old.sources.get(split) not in (
+                    None,
+                    self.sources[split],
+                ):
+                    changes.files.append(f"the files of the split {split!r} have changed")
+                elif split in old.splits and not self.has_same_files(old, split):
+                    changes.names.append(f"the files of the split {split!r} have other names")
+        return changes
+
+    def has_same_files(self, old: Manifest, split: str) -> bool:
+        """Whether the split's files have the contents and names that they had, or are not here."""
+        now = self.sources[split], self.file_names.get(split)
+        return not now[0] or now == (old.sources.get(split), old.file_names.get(split, now[1]))
 
     def require_same_sources(self) -> None:
         """Refuse a source file that has been touched since it was hashed."""

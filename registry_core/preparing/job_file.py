@@ -1,4 +1,4 @@
-"""Send a function and its items to workers once, as a temporary file that each loads and keeps."""
+"""Send a function to workers once, as a temporary file that each loads and keeps."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,7 @@ from registry_core.registry.code import code_digest, core_digest
 from registry_core.registry.components import entry_of
 from registry_core.registry.pickling import pickled
 
-_Job = tuple[Callable[[Any], Any], Sequence[Any]]
+_Job = Callable[[Any], Any]
 
 _loading = threading.Lock()
 _loaded: dict[Path, _Job] = {}
@@ -25,13 +25,13 @@ _written_here: dict[Path, _Job] = {}
 
 
 class JobFile(NamedTuple):
-    """Names the file. This and an item's number are all that travels with each task."""
+    """Names the file. This and the function's argument are all that travels with each task."""
 
     path: Path
     sha256: str
     core_code: str
 
-    def run(self, number: int) -> Any:
+    def run(self, argument: Any) -> Any:
         # For every task: the file is also gone once its run has ended.
         if not self.path.is_file():
             raise cannot_see(self.path)
@@ -39,7 +39,7 @@ class JobFile(NamedTuple):
             if not (job := _written_here.get(self.path) or _loaded.get(self.path)):
                 _loaded.clear()
                 job = _loaded[self.path] = self._load()
-        return job[0](job[1][number])
+        return job(argument)
 
     def _load(self) -> _Job:
         worker = f"A worker on {socket.gethostname()}"
@@ -76,7 +76,7 @@ class Shared(NamedTuple):
     sizes: dict[Path, int]
 
     @contextlib.contextmanager
-    def job_file(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[JobFile]:
+    def job_file(self, function: _Job) -> Iterator[JobFile]:
         installed, by_value = [], []
         by_class: dict[type, object] = {type(each): each for each in self.components}
         for cls, component in by_class.items():
@@ -88,14 +88,14 @@ class Shared(NamedTuple):
             else:
                 by_value.append(cls)
         try:
-            data = pickle.dumps((installed, self.sizes, pickled((function, items), by_value)))
+            data = pickle.dumps((installed, self.sizes, pickled(function, by_value)))
         except Exception as error:
             raise PluginError(
                 f"The plugins cannot be sent to workers: {error}. Open files and make locks "
                 "inside methods, or use one worker."
             ) from error
         path = self.folder / f"job-{secrets.token_hex(8)}.partial"
-        _written_here[path] = function, items
+        _written_here[path] = function
         try:
             path.write_bytes(data)
             yield JobFile(path, hashlib.sha256(data).hexdigest(), core_digest())

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.errors import ConfigError, DataError, quote, suggest
+from registry_core.errors import ConfigError, DataError, PluginError, quote, suggest
 from registry_core.kinds.problem import Problem
-from registry_core.rows.blocks import Block
+from registry_core.rows.blocks import Block, riders_of
 from registry_core.rows.survey import Array, Survey
 from registry_core.rows.values import value_types
 
@@ -18,10 +18,13 @@ Classes = dict[str, tuple[str | int, ...]]
 
 _MOST_CLASSES = 2**20
 _LONGEST_NAME = 1000
+_UNLABELLED = -1
 
 
 def labels_of(problem: Problem) -> list[str]:
-    return [name for name, kind in value_types(problem.values).items() if kind == "label"]
+    """The values and tracks that name classes."""
+    kinds = value_types(problem.values) | {n: track.word for n, track in problem.tracks.items()}
+    return [name for name, kind in kinds.items() if kind == "label"]
 
 
 def check_classes(problem: Problem, classes: Classes) -> None:
@@ -38,14 +41,20 @@ def check_classes(problem: Problem, classes: Classes) -> None:
 def find_classes(
     problems: Sequence[Problem], given: Mapping[str, Sequence[str | int]] | None = None
 ) -> Classes:
-    """For each label that `given` lacks, the sorted names in train, before any filter."""
+    """For each label that `given` lacks, the problems' own classes, or else the sorted names in
+    train, before any filter."""
     classes: Classes = {}
     for label in dict.fromkeys(label for problem in problems for label in labels_of(problem)):
+        having = [problem for problem in problems if label in labels_of(problem)]
+        known = [name for problem in having for name in problem.classes.get(label, ())]
         if given and label in given:
             classes[label] = tuple(given[label])
             continue
-        names: set[str] = set()
-        for problem in (each for each in problems if label in labels_of(each)):
+        if all(label in problem.classes for problem in having):
+            classes[label] = tuple(dict.fromkeys(known))
+            continue
+        names = set(known)
+        for problem in (each for each in having if label not in each.classes):
             if "train" not in problem.splits:
                 raise ConfigError(
                     f"The classes of {label!r} come from train, and there is no such split. Take "
@@ -60,14 +69,25 @@ def find_classes(
 
 
 class LabelNumbers:
-    """The place of each name among the classes of one label."""
+    """The place of each name among the classes of one label.
 
-    def __init__(self, label: str, classes: Sequence[str | int]) -> None:
+    Where the problem lists its `known` classes, a number stands for that one of them.
+    """
+
+    def __init__(self, label: str, classes: Sequence[str | int], known: Sequence[str]) -> None:
         self._label, self._numbers = label, {str(name): n for n, name in enumerate(classes)}
+        pairs = enumerate(map(self._numbers.get, map(str, known)))
+        by_place = {str(place): number for place, number in pairs if number is not None}
+        self._for_numbers = by_place if known else self._numbers
+        self._for_names, self._has_known = by_place | self._numbers, bool(known)
 
-    def __call__(self, column: Any, place: str) -> Ints:
+    def __call__(self, column: Any, place: str, is_held_out: bool = False) -> Ints:
+        """-1 marks a row with no label, in a held-out split or where the classes are known."""
+        numbers = self._for_numbers if isinstance(column, np.ndarray) else self._for_names
+        spared = {str(_UNLABELLED): _UNLABELLED} if is_held_out or self._has_known else {}
         try:
-            return np.array([self._numbers[name] for name in _as_names(column)], np.int32)
+            found = [numbers[n] if n in numbers else spared[n] for n in _as_names(column)]
+            return np.array(found, np.int64)
         except KeyError as error:
             (name,) = error.args
             hint = suggest(name, self._numbers) if len(self._numbers) <= 1000 else ""
@@ -82,10 +102,18 @@ def _as_names(column: Any) -> Iterable[str]:
     return map(str, column.tolist()) if isinstance(column, np.ndarray) else column
 
 
+def names_in_block(label: str, block: Block) -> set[str]:
+    if label in block:
+        return set(_as_names(block[label]))
+    if label not in riders_of(block):
+        raise PluginError(f"The track {label!r} has no column of spans, so it needs `classes`.")
+    return {str(span[-1]) for row in riders_of(block)[label] for span in row}
+
+
 def _names_in(label: str, blocks: Iterator[Block]) -> Iterator[Array]:
     names: set[str] = set()
     for block in blocks:
-        names.update(_as_names(block[label]))
+        names.update(names_in_block(label, block))
         _require_few(label, len(names))
     if len(longest := max(names, key=len, default="")) > _LONGEST_NAME:
         raise DataError(

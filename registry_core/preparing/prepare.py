@@ -1,34 +1,35 @@
 """`prepare`, the way in for Python, the command line and config files alike."""
 
 import contextlib
+import itertools
 import logging
 import os
-import secrets
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from registry_core.errors import ConfigError, DataError
 from registry_core.io.checksums import digest_of
 from registry_core.io.files import listing_once
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
-from registry_core.preparing.build import build
-from registry_core.preparing.decide import Work, decide, refusal, reusable
+from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.encoders import Encoders, choose_encoders
+from registry_core.preparing.encoding import MARKUP
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import Classes, check_classes
 from registry_core.preparing.workers import Workers
-from registry_core.preparing.workspace import Workspace, lock, tidy
 from registry_core.registry.components import make
 from registry_core.registry.events import emit
 from registry_core.registry.values import convert
 from registry_core.rows.stream import check_declaration, named_splits
 from registry_core.store.dataset import Dataset
-from registry_core.store.manifest import Manifest
+from registry_core.store.manifest import MANIFEST, Manifest, parse_manifest
 
 log = logging.getLogger(__name__)
+
+_MOST_COMPARED = 8
 
 
 def prepare(
@@ -40,6 +41,7 @@ def prepare(
     workers: int | None = None,
     executor: Executor | None = None,
     force: bool = False,
+    update: bool = False,
     classes: Mapping[str, Sequence[str | int]] | None = None,
 ) -> Dataset:
     """Encode a problem's text into the folder `out`, by default one in the cache.
@@ -47,70 +49,66 @@ def prepare(
     `encoder` may be a dict with one for each field, or a dataset whose encoders and classes are
     used. `classes` gives the names of labels in their order, in place of those in train.
 
-    A matching dataset there is reused, and missing splits are added to it. `force` replaces one
-    that does not match, and checks and repairs one that does. Parts run on `workers` processes, by
-    default one a core, or on `executor`; the bytes are the same either way.
+    A matching dataset there is reused, and missing splits are added to it. `update` takes in
+    files that have changed, and keeps the vocabulary. `force` repairs damaged shards, or else
+    encodes again. Parts run on `workers` processes, by default one a core, or on `executor`; the
+    bytes are the same either way.
     """
     rows: Problem = make("problem", problem, {})
     check_declaration(rows)
     wanted = named_splits(rows, [splits] if isinstance(splits, str) else splits or ["all"])
     folder, force = convert(out, Path | None, "out"), convert(force, bool, "force")
+    if convert(update, bool, "update") and not folder:
+        raise ConfigError("An update needs the folder of the dataset: give --out (out=).")
     encoders = choose_encoders(rows, encoder)
-    given = convert(encoders.classes() if classes is None else classes, Classes, "classes")
+    given = convert(encoders.classes if classes is None else classes, Classes, "classes")
     if classes:
         check_classes(rows, given)
     with Workers(workers, executor) as pool, listing_once():
         inputs = Inputs.of(rows, encoders, given, wanted, pool)
-        if inputs.identified:
-            folder = folder or inputs.cache_folder(inputs.fingerprint)
-            manifest = _prepare_in(folder, inputs, pool, force)
+        if folder:
+            manifest = bring_up_to_date(
+                folder, inputs, pool, force=force, update=update, may_replace=force
+            )
         else:
-            folder, manifest = _prepare_without_fingerprint(folder, inputs, pool, force)
+            folder, manifest = _prepare_in_cache(inputs, pool, force)
     dataset = Dataset(folder, manifest, {field: type(encoders.of(field)) for field in rows.fields})
     for caveat in dataset.caveats():
         log.warning("%s", caveat)
+    for name, split in manifest.splits.items():
+        if count := split.tallies.get(MARKUP):
+            log.warning(
+                "%s: %s: %s. See the encoder's option `reserved`.", name, MARKUP, f"{count:,}"
+            )
     emit("dataset_prepared", dataset=dataset)
     return dataset
 
 
-def _prepare_in(folder: Path, inputs: Inputs, workers: Workers, force: bool) -> Manifest:
-    # No lock is needed to reuse a dataset, so its folder may be read-only.
-    if force or not (manifest := reusable(folder, inputs)):
-        with lock(folder):
-            work = decide(folder, inputs, force)
-            if not work.base or work.splits or work.damaged:
-                workspace = Workspace(folder, (work.base or inputs).fingerprint)
-                return workspace.publish(build(inputs, work, workspace, workers), work.old)
-            tidy(folder, keep=(manifest := work.base))
-    log.info("Reusing the dataset in %s", folder)
-    return manifest
+def _prepare_in_cache(inputs: Inputs, workers: Workers, force: bool) -> tuple[Path, Manifest]:
+    """Other programs may use what the cache holds, so a dataset that differs is left alone."""
+    home, folders = inputs.cache_folder(inputs.fingerprint), _cache_folders(inputs)
+    while True:
+        folder = next(folders)
+        may_replace = force and inputs.identified and folder == home
+        with contextlib.suppress(StaleError):
+            return folder, bring_up_to_date(
+                folder, inputs, workers, force=force, may_replace=may_replace
+            )
 
 
-def _prepare_without_fingerprint(
-    out: Path | None, inputs: Inputs, workers: Workers, force: bool
-) -> tuple[Path, Manifest]:
-    """Encode everything into a draft, and let the ids show whether the dataset is a new one."""
-    log.info(
-        "Encoding all of the text, since changes to a plugin's code or files cannot be detected"
-    )
-    draft = Workspace(out or inputs.cache_folder(secrets.token_hex(8)), secrets.token_hex(16))
-    with contextlib.ExitStack() as stack:
-        if not out:
-            stack.callback(shutil.rmtree, draft.out, ignore_errors=True)
-        stack.enter_context(lock(draft.out))
-        work = decide(draft.out, inputs, force)
-        splits = {*inputs.splits, *(work.base.splits if work.base else ())}
-        new = build(inputs, Work(work.old, None, splits), draft, workers)
-        if work.base and not force:
-            is_same = new.contents(work.base.splits) == work.base.contents(work.base.splits)
-            if not is_same or not work.splits:
-                tidy(draft.out, keep=work.base)
-                if is_same:
-                    return draft.out, work.base
-                cause = "its ids are not those that the plugins give now, so they have changed"
-                raise refusal(draft.out, [cause])
-        fingerprint = digest_of([inputs.fingerprint, new.contents(new.splits)])[:32]
-        final = Workspace(out or inputs.cache_folder(fingerprint), fingerprint)
-        if not out:
-            stack.enter_context(lock(final.out))
-        return final.out, final.publish(final.adopt(new, draft), work.old)
+def _cache_folders(inputs: Inputs) -> Iterator[Path]:
+    """The fingerprint's own folder, those of the same files and settings, and then new ones."""
+    home = inputs.cache_folder(inputs.fingerprint)
+    if (home / MANIFEST).exists():
+        yield home
+    alike, digests = {}, [digest.encode() for digest in inputs.sources.values() if digest]
+    for path in home.parent.glob(f"{home.name.rpartition('-')[0]}-*/{MANIFEST}"):
+        with contextlib.suppress(OSError, DataError):
+            data = path.read_bytes()
+            if path.parent != home and all(digest in data for digest in digests):
+                old = parse_manifest(data, path)
+                if old.sources == inputs.sources and not (found := inputs.changes(old)).settings:
+                    alike[path.parent] = len(found.code), -path.stat().st_mtime
+    yield from sorted(alike, key=alike.__getitem__)[:_MOST_COMPARED]
+    others = (inputs.cache_folder(digest_of([inputs.fingerprint, n])) for n in itertools.count())
+    yield from (f for f in itertools.chain([home], others) if not (f / MANIFEST).exists())

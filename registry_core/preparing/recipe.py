@@ -2,9 +2,9 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from registry_core.errors import DataError, Error
 from registry_core.io.checksums import digest_of, sha256_of
@@ -17,14 +17,14 @@ from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.source_files import files_of
 from registry_core.registry import identity
 from registry_core.registry.components import entry_of, plain
-from registry_core.registry.options import option_values
-from registry_core.store.manifest import Component, Recipe
+from registry_core.registry.options import leaves, option_values
+from registry_core.store.manifest import PluginRecord, Recipe
 from registry_core.store.stored_encoder import saves_itself, store_encoder
 from registry_core.version import __version__
 
 # The core's whole share in a fingerprint. Raise it with any change that gives other ids or files
 # for the same plugins and text; tests/preparing/test_identity.py pins digests that tell when.
-IDS_VERSION = "2"
+IDS_VERSION = "3"
 _LONGEST_SHOWN = 1000
 
 
@@ -44,10 +44,10 @@ def recipe_of(problem: Problem, encoders: Encoders, classes: Mapping[str, Any]) 
     )
 
 
-def _record(component: object) -> Component:
+def _record(component: object) -> PluginRecord:
     entry = entry_of(component)
     installed = entry and entry.plugin.entry_point and entry.plugin
-    return Component(
+    return PluginRecord(
         name=entry.name if entry else type(component).__qualname__,
         distribution=installed.distribution if installed else "",
         version=installed.version if installed else "",
@@ -111,25 +111,55 @@ def _shown(value: object) -> object:
     return f"<sha256 {digest_of(text)[:16]}>" if too_long else json.loads(text)
 
 
-def _component_differences(role: str, old: Component, new: Component) -> Iterator[str]:
-    if old.name != new.name:
-        yield f"its {role} is {old.name!r}, not {new.name!r}"
-    elif changed := [k for k in new.options if old.options.get(k) != new.options[k]]:
-        for key in changed:
-            was, now = (json.dumps(each.options.get(key)) for each in (old, new))
-            yield f"its {role}.{key} is {was}, not {now}"
-    # Where the new one cannot be identified, only its ids can show a difference.
-    elif new.state and old.state != new.state:
-        yield f"its {role} has another {'vocabulary' if 'encoder' in role else 'setting'}"
-    elif new.code and old.code != new.code:
-        yield f"the code of the {role} {new.name!r} has changed"
+def file_options(problem: Problem) -> list[str]:
+    """The options that name the problem's files, or hold its rows."""
+    options = option_values(problem.problem if isinstance(problem, Transformed) else problem)
+    return [
+        name
+        for name, value in options.items()
+        if any(
+            isinstance(each, Path) or callable(getattr(each, "version", None))
+            for each in leaves(value)
+        )
+    ]
 
 
-def differences(old: Recipe, new: Recipe) -> list[str]:
-    if old.core_code != new.core_code:
-        return [f"registry-core {old.core_version} made it in another way"]
+class Changes(NamedTuple):
+    """In words, how a dataset differs from the one that is asked for."""
+
+    settings: list[str]  # These make it another dataset.
+    files: list[str]  # An update takes these in.
+    names: list[str]  # These change only its origins.
+    code: list[str]  # Only encoding again can show whether these matter.
+
+
+def compare(old: Recipe, new: Recipe, naming_files: Collection[str]) -> Changes:
     was, now = old.components(), new.components()
-    found = [f"it has {role}, {was[role].name!r}" for role in was if role not in now]
-    found += [f"it lacks {role}, {now[role].name!r}" for role in now if role not in was]
-    found += [each for r in now if r in was for each in _component_differences(r, was[r], now[r])]
-    return found + ["its labels have other classes"] * (old.given_classes != new.given_classes)
+    settings = [f"it has {role}, {was[role].name!r}" for role in was if role not in now]
+    settings += [f"it lacks {role}, {now[role].name!r}" for role in now if role not in was]
+    changes = Changes(settings, [], [], [])
+    if old.given_classes != new.given_classes:
+        settings.append("its labels have other classes")
+    if is_older := old.core_code != new.core_code:
+        changes.code.append(f"registry-core {old.core_version} made it in another way")
+    for role, a, b in ((role, was[role], now[role]) for role in now if role in was):
+        if a.name != b.name:
+            settings.append(f"its {role} is {a.name!r}, not {b.name!r}")
+            continue
+        # New code may have new options or spell them otherwise, and then has another state.
+        is_new_code = bool(a.code and b.code and a.code != b.code)
+        options = [key for key in b.options if a.options.get(key, b.options[key]) != b.options[key]]
+        for key in options:
+            found = changes.files if role == "problem" and key in naming_files else settings
+            before, after = json.dumps(a.options[key]), json.dumps(b.options[key])
+            (changes.code if is_new_code else found).append(
+                f"its {role}.{key} is {before}, not {after}"
+            )
+        if not (b.code and b.state):
+            changes.code.append(f"the code or files of the {role} {b.name!r} may have changed")
+        elif a.code != b.code or not a.state:
+            changes.code.append(f"the code of the {role} {b.name!r} has changed")
+        elif a.state != b.state and not options and not is_older:
+            what = "vocabulary" if "encoder" in role else "setting"
+            settings.append(f"its {role} has another {what}")
+    return changes

@@ -1,10 +1,10 @@
 """Read one part, encode it and write it as one shard. This is nearly all that a worker does."""
 
+import collections
 import contextlib
 import functools
-import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,51 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints, Ragged, Texts
-from registry_core.errors import DataError, PluginError, blaming, quote
-from registry_core.kernels.spans import count_words
-from registry_core.kinds.encoder import Encoder, required_eos
-from registry_core.kinds.problem import Problem
-from registry_core.preparing.labels import Classes, LabelNumbers
+from registry_core.errors import quote
+from registry_core.preparing.comparing import MismatchError, RowsDigest
+from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
 from registry_core.preparing.workspace import Workspace, cannot_write
-from registry_core.rows.blocks import Block, collecting_tallies, tally
+from registry_core.rows.blocks import (
+    Block,
+    collecting_tallies,
+    copy_of,
+    fields_of,
+    join_blocks,
+)
+from registry_core.rows.origins import LINES_PASSED
 from registry_core.rows.stream import blocks_of
+from registry_core.rows.tracks import FILLS, TRACK_DTYPES
 from registry_core.rows.values import value_types
-from registry_core.store.manifest import Column, Counts, File, Recipe, Shard, ValueFiles
+from registry_core.store.manifest import (
+    Counts,
+    FieldFiles,
+    File,
+    PartRecord,
+    Shard,
+    TrackFile,
+    ValueFiles,
+    dtype_for,
+)
 from registry_core.store.npy import ArrayWriter
+from registry_core.store.provenance import write_origins
 from registry_core.store.values import DTYPES
 
-MARKUP = "examples that spell a special token, which is kept as plain text"
-# What an encoder is given at once. A word cache wastes time on few new words a call.
-_USUAL_BYTES, _MOST_BYTES = 2**20, 2**21
+_USUAL_BYTES = 2**20  # A word cache wastes time on few new words a call.
 _HEAP_BYTES = 30 * 2**20
 
-_Writers = Mapping[tuple[str, str], ArrayWriter]
+MapBlocks = Callable[[Callable[[Block], EncodedBlock], Iterator[Block]], Iterable[EncodedBlock]]
+
+
+@attrs.frozen
+class Written:
+    """What one part became. `context` is a digest of the vocabularies and classes."""
+
+    shard: Shard
+    part: PartRecord
+    context: str = ""
+
+    def files(self) -> list[File]:
+        return [*self.shard.files(), self.part.origins]
 
 
 @attrs.frozen
@@ -40,7 +66,8 @@ class Task:
     split: str
     number: int
     part: Any
-    expected: Shard | None = None
+    key: str | None
+    expected: Written | None = None
 
     @property
     def name(self) -> str:
@@ -52,187 +79,150 @@ class Task:
 
 @attrs.frozen
 class ShardWriter:
-    problem: Problem
-    encoders: dict[str, Encoder]
-    dtypes: dict[str, str]
-    classes: Classes
-    recipe: Recipe
+    encode: BlockEncoder
     workspace: Workspace
+    context: str
 
-    def __call__(self, task: Task) -> Shard:
+    def write(self, task: Task, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
-        if finished := self.workspace.delivered(task.name, Shard):
+        finished = self.workspace.delivered(task.name, Written)
+        if finished and finished.context == self.context:
             return finished
+        with self._scratch([*self._arrays, "origins"]) as paths:
+            with contextlib.ExitStack() as stack:
+                writers = {
+                    name: stack.enter_context(ArrayWriter(paths[name], dtype))
+                    for name, dtype in self._arrays.items()
+                }
+                sink = _ShardSink(writers, self.encode)
+                part, tallies = self._read(task, paths["origins"], sink.add, map_blocks)
+            prefix = f"{self.workspace.name}/{task.name}"
+            files = {name: File.of(paths[name], f"{prefix}.{name}.npy") for name in writers}
+            written = Written(sink.shard(part.examples, tallies, files), part, self.context)
+            sources = {file: paths[name] for name, file in files.items()}
+            sources[part.origins] = paths["origins"]
+            in_order = [sources[file] for file in written.files()]
+            if expected := task.expected:
+                if [f.sha256 for f in written.files()] != [f.sha256 for f in expected.files()]:
+                    raise MismatchError(f"{task} has other ids")
+                written = attrs.evolve(expected, context=self.context)
+            self.workspace.deliver(
+                task.name, written, dict(zip(written.files(), in_order, strict=True))
+            )
+        return written
+
+    def digest(self, task: Task, map_blocks: MapBlocks = map) -> tuple[PartRecord, str]:
+        """Encode a part and keep only its origins, and a digest of its examples."""
+        digest = RowsDigest()
+        with self._scratch(["origins"]) as paths:
+            part, _ = self._read(
+                task, paths["origins"], lambda b: digest.add(b.columns), map_blocks
+            )
+            self.workspace.deliver(f"{task.name}.origins", part, {part.origins: paths["origins"]})
+        return part, digest.hexdigest()
+
+    def _read(
+        self, task: Task, path: Path, sink: Callable[[EncodedBlock], None], map_blocks: MapBlocks
+    ) -> tuple[PartRecord, dict[str, int]]:
+        """Give each encoded block of a part to `sink`, and write their origins to `path`."""
         # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
         # it may return and refault each block's arrays, which costs a third of the time.
         np.empty(_HEAP_BYTES, np.uint8)
-        stem = self.workspace.scratch / secrets.token_hex(8)
-        paths = {key: stem.with_suffix(f".{'.'.join(key)}.partial") for key in self._arrays}
+        title, place = self.encode.titles[""], str(task)
+        blocks = _joined(blocks_of(self.encode.problem, task.part, title, place))
+        names: dict[str, int] = {}
+        examples = 0
+        with collecting_tallies() as tallies, path.open("wb") as file:
+            for block in map_blocks(functools.partial(self.encode, task.split, place), blocks):
+                tallies.update(block.tallies)
+                if len(block.origins):
+                    sink(block)
+                    write_origins(file, block.origins, names)
+                    examples += len(block.origins)
+        origins = File.of(path, f"{self.workspace.name}/{task.name}.origins")
+        part = PartRecord(examples, tuple(names), origins, tallies.pop(LINES_PASSED, 0), task.key)
+        return part, dict(sorted(tallies.items()))
+
+    @contextlib.contextmanager
+    def _scratch(self, names: list[str]) -> Iterator[dict[str, Path]]:
+        stem = secrets.token_hex(8)
+        paths = {name: self.workspace.scratch / f"{stem}.{name}.partial" for name in names}
         try:
-            shard, files = self._write(task, paths)
-            if task.expected not in (None, shard):
-                raise PluginError(
-                    f"The problem {self.recipe.problem.name!r} or its encoder gave other ids for "
-                    f"{task} than the first time, so the dataset cannot be repaired. Remove it."
-                )
-            self.workspace.deliver(task.name, shard, files)
+            yield paths
         except OSError as error:
             raise cannot_write(self.workspace.out, error) from error
         finally:
             for path in paths.values():
                 path.unlink(missing_ok=True)
-        return shard
 
     @functools.cached_property
-    def _arrays(self) -> dict[tuple[str, str], str]:
-        """The type of each array in a shard, by its column and its role."""
-        arrays: dict[tuple[str, str], str] = {}
-        for field, dtype in self.dtypes.items():
-            arrays |= {(field, "ids"): dtype, (field, "offsets"): "int64"}
-        for name, kind in value_types(self.problem.values).items():
-            arrays[name, "values"] = DTYPES[kind]
-            arrays |= {(name, "offsets"): "int64"} if kind == "str" else {}
+    def _arrays(self) -> dict[str, str]:
+        """The type of each array in a shard, by the middle of its file's name."""
+        problem = self.encode.problem
+        arrays = {f"{n}.track": TRACK_DTYPES[track.word] for n, track in problem.tracks.items()}
+        for field, encoder in self.encode.encoders.items():
+            arrays |= {f"{field}.ids": dtype_for(encoder), f"{field}.offsets": "int64"}
+        for name, kind in value_types(problem.values).items():
+            arrays[f"{name}.values"] = DTYPES[kind]
+            arrays |= {f"{name}.offsets": "int64"} if kind == "str" else {}
         return arrays
 
-    def _write(
-        self, task: Task, paths: dict[tuple[str, str], Path]
-    ) -> tuple[Shard, dict[File, Path]]:
-        counts, place = dict.fromkeys(self.encoders, Counts()), str(task)
-        with contextlib.ExitStack() as stack:
-            tallies = stack.enter_context(collecting_tallies())
-            writers = {
-                k: stack.enter_context(ArrayWriter(paths[k], t)) for k, t in self._arrays.items()
-            }
-            for (_, role), writer in writers.items():
-                writer.append(np.zeros(int(role == "offsets"), np.int64))
-            for columns in _joined(self._read(task, writers)):
-                marked = [_spelling(self._markup[f], texts) for f, texts in columns.items()]
-                tally(MARKUP, len(functools.reduce(np.union1d, marked)))
-                for field, column in columns.items():
-                    for texts in column.blocks(_MOST_BYTES):
-                        rows = self._encode(field, texts, place)
-                        _append(
-                            writers[field, "ids"],
-                            writers[field, "offsets"],
-                            rows.values,
-                            rows.offsets,
-                        )
-                        counts[field] += _count(texts, rows, self.encoders[field])
-        prefix = f"{self.workspace.fingerprint}/{task.name}"
-        files = {key: File.of(path, f"{prefix}.{'.'.join(key)}.npy") for key, path in paths.items()}
-        shard = Shard(
-            examples=writers[self.problem.fields[0], "offsets"].length - 1,
-            tallies=dict(sorted(tallies.items())),
-            columns={f: Column(counts[f], files[f, "ids"], files[f, "offsets"]) for f in counts},
-            values={
-                n: ValueFiles(files[n, "values"], files.get((n, "offsets")))
-                for n in self.problem.values
-            },
-        )
-        return shard, {files[key]: path for key, path in paths.items()}
 
-    def _read(self, task: Task, writers: _Writers) -> Iterator[dict[str, Texts]]:
-        """The fields of each block. Its values are written on the way."""
-        place = str(task)
-        for block in blocks_of(
-            self.problem, task.part, self.recipe.problem.title("problem"), place
-        ):
-            self._write_values(block, writers, place)
-            yield {field: Texts.of(block[field]) for field in self.encoders}
+class _ShardSink:
+    """Appends encoded blocks to the arrays of one shard, and counts what they hold."""
 
-    def _encode(self, field: str, texts: Texts, place: str) -> Ragged:
-        encoder, culprit = self.encoders[field], self.recipe.encoder_of(field).title("encoder")
-        try:
-            with blaming(culprit, f"in {place}"):
-                rows = encoder.encode_batch(texts)
-        except DataError as error:
-            raise DataError(f"{culprit} failed in {place}: {error}") from error
-        if not isinstance(rows, Ragged) or len(rows) != len(texts):
-            raise PluginError(
-                f"{culprit} failed in {place}: encode_batch must return an rc.Ragged with one row "
-                "for each text."
-            )
-        for extreme in (rows.values.min(initial=0), rows.values.max(initial=0)):
-            if not 0 <= int(extreme) < encoder.vocab_size:
-                raise PluginError(
-                    f"{culprit} returned the id {extreme} in {place}, which is outside its "
-                    f"vocabulary, 0 to {encoder.vocab_size - 1}. Its vocab_size must cover every "
-                    "id."
-                )
-        narrow = Ragged(rows.values.astype(self.dtypes[field], copy=False), rows.offsets)
-        return narrow.ending_in(required_eos(encoder, "Preparing"))
+    def __init__(self, writers: dict[str, ArrayWriter], encode: BlockEncoder) -> None:
+        self._writers, self._problem = writers, encode.problem
+        self._counts = dict.fromkeys(encode.encoders, Counts())
+        self._marked: collections.Counter[str] = collections.Counter()
+        for name, writer in writers.items():
+            writer.append(np.zeros(int(name.endswith(".offsets")), np.int64))
 
-    def _write_values(self, block: Block, writers: _Writers, place: str) -> None:
-        for name in self.problem.values:
-            column = self._labels[name](block[name], place) if name in self._labels else block[name]
-            if isinstance(column, Texts):
-                _append(
-                    writers[name, "values"], writers[name, "offsets"], column.array, column.offsets
-                )
+    def add(self, block: EncodedBlock) -> None:
+        for name, column in block.columns.items():
+            if track := self._problem.tracks.get(name):
+                self._writers[f"{name}.track"].append(column.values)
+                self._marked[name] += int(np.count_nonzero(column.values != FILLS[track.word]))
+            elif isinstance(column, Ragged):
+                self._append(name, "ids", column.values, column.offsets)
+                self._counts[name] += block.counts[name]
+            elif isinstance(column, Texts):
+                self._append(name, "values", column.array, column.offsets)
             else:
-                writers[name, "values"].append(column)
+                self._writers[f"{name}.values"].append(column)
 
-    @functools.cached_property
-    def _labels(self) -> dict[str, LabelNumbers]:
-        return {name: LabelNumbers(name, classes) for name, classes in self.classes.items()}
+    def _append(self, name: str, role: str, values: Ints, offsets: Ints) -> None:
+        data = self._writers[f"{name}.{role}"]
+        self._writers[f"{name}.offsets"].append(offsets[1:] + data.length)
+        data.append(values)
 
-    @functools.cached_property
-    def _markup(self) -> dict[str, dict[bytes, re.Pattern[bytes]]]:
-        """For each field, a pattern for the special tokens that start with each byte."""
-        patterns = {}
-        for field, encoder in self.encoders.items():
-            tokens = sorted({token.encode() for token in encoder.markup() if token})
-            patterns[field] = {
-                first: re.compile(b"|".join(re.escape(t) for t in tokens if t[:1] == first))
-                for first in {token[:1] for token in tokens}
-            }
-        return patterns
+    def shard(self, examples: int, tallies: dict[str, int], files: dict[str, File]) -> Shard:
+        values, tracks = self._problem.values, self._problem.tracks
+        return Shard(
+            examples,
+            tallies,
+            {
+                f: FieldFiles(c, files[f"{f}.ids"], files[f"{f}.offsets"])
+                for f, c in self._counts.items()
+            },
+            {n: ValueFiles(files[f"{n}.values"], files.get(f"{n}.offsets")) for n in values},
+            {n: TrackFile(files[f"{n}.track"], self._marked[n]) for n in tracks},
+        )
 
 
-def _joined(blocks: Iterator[dict[str, Texts]]) -> Iterator[dict[str, Texts]]:
-    """The same rows, with neighbouring blocks joined up to the usual size."""
-    run: list[dict[str, Texts]] = []
+def _joined(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The same rows, with fields as `Texts`, and neighbours joined up to the usual size."""
+    run: list[Block] = []
     held = 0
-    for block in blocks:
-        size = max(len(texts.buffer) + len(texts) for texts in block.values())
-        if any(type(texts) is not Texts for texts in block.values()):
+    for block in map(with_texts, blocks):
+        fields = {field: block[field] for field in fields_of(block)}
+        size = max(len(texts.buffer) + len(texts) for texts in fields.values())
+        if any(type(texts) is not Texts for texts in fields.values()):
             size = _USUAL_BYTES  # Joining would lose what the reader knows of its words.
         if run and held + size > _USUAL_BYTES:
-            yield _concatenated(run)
+            yield join_blocks(run)
             run, held = [], 0
-        run.append(block)
+        run.append(copy_of(block))
         held += size
     if run:
-        yield _concatenated(run)
-
-
-def _concatenated(blocks: Sequence[dict[str, Texts]]) -> dict[str, Texts]:
-    return {field: Texts.concatenate([block[field] for block in blocks]) for field in blocks[0]}
-
-
-def _spelling(patterns: Mapping[bytes, re.Pattern[bytes]], texts: Texts) -> Ints:
-    """The rows that hold a match. A search for one byte clears most blocks at no cost."""
-    present = [pattern for first, pattern in patterns.items() if first in texts.buffer]
-    spans = [match.span() for pattern in present for match in pattern.finditer(texts.buffer)]
-    starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
-    rows = texts.offsets.searchsorted(starts, "right") - 1
-    return np.unique(rows[ends <= texts.offsets[rows + 1]]) if spans else rows
-
-
-def _append(data: ArrayWriter, ends: ArrayWriter, values: Ints, offsets: Ints) -> None:
-    ends.append(offsets[1:] + data.length)
-    data.append(values)
-
-
-def _count(texts: Texts, rows: Ragged, encoder: Encoder) -> Counts:
-    specials = encoder.specials
-    # GPT-2, which can spell anything, lists its EOS as its unknown token too.
-    has_unknown = specials.unk not in (None, specials.eos)
-    return Counts(
-        tokens=len(rows.values),
-        words=count_words(texts) + len(texts),
-        bytes=len(texts.buffer) + len(texts),
-        unknown=int(np.count_nonzero(rows.values == specials.unk)) if has_unknown else 0,
-        empty=int(np.count_nonzero(texts.lengths == 0)),
-        longest=int(rows.lengths.max()),
-    )
+        yield join_blocks(run)

@@ -1,10 +1,11 @@
 """List the files behind each split, and tell when they have changed."""
 
 import collections
+import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from registry_core.errors import DataError
 from registry_core.io.archives import ARCHIVE_SUFFIX
@@ -19,10 +20,16 @@ from registry_core.registry import identity
 Stamps = dict[Any, Stamp | str]
 
 
-def split_digests(
+class SourceFiles(NamedTuple):
+    digests: dict[str, str | None]  # Of each split's files, or None where they are not at hand.
+    names: dict[str, str]  # A digest of their names, which only origins depend on.
+    versions: dict[Any, Any]  # Of each file's contents.
+    stamps: Stamps
+
+
+def source_files(
     problem: Problem, wanted: Sequence[str], needs_train: bool, workers: Workers
-) -> tuple[dict[str, str | None], Stamps]:
-    """A digest of each split's files, or None where they are not at hand, and their stamps."""
+) -> SourceFiles:
     files = _files_by_split(problem, wanted, needs_train)
     nested = identity.with_nested(problem)
     named = [Source.of(file).path for each in nested for file in identity.named_files(each)]
@@ -34,15 +41,23 @@ def split_digests(
         if f and f not in listed and f.is_file() and not ARCHIVE_SUFFIX.search(f.name)
     ]
     stamps = stamps_of(file for each in (*files.values(), forgotten) for file in each)
-    digests = content_digests([f for f in stamps if isinstance(f, Path)], workers.hash_pieces)
+    local = [file for file in stamps if isinstance(file, Path)]
+    versions: dict[Any, Any] = {**stamps, **content_digests(local, workers.hash_pieces)}
     # With the default `files`, nothing says which names the problem goes by.
     reader = problem.problem if isinstance(problem, Transformed) else problem
     folders = named if type(reader).files is Problem.files else []
     sources: dict[str, str | None] = dict.fromkeys(problem.splits)
     for split, each in files.items():
-        contents = [digests.get(file, stamps[file]) for file in each + forgotten]
+        contents = [versions[file] for file in each + forgotten]
         sources[split] = digest_of([_labels(each, folders), contents])[:32]
-    return sources, stamps
+    names = {split: digest_of(_relative_names(each))[:16] for split, each in files.items()}
+    return SourceFiles(sources, names, versions, stamps)
+
+
+def _relative_names(files: Sequence[Any]) -> list[str]:
+    names = [str(f).partition("?")[0] if isinstance(f, Path | Source) else f.name for f in files]
+    shared = len(os.path.dirname(os.path.commonprefix(names)))  # noqa: PTH120, RUF071 (URLs too.)
+    return [name[shared:] for name in names]
 
 
 def _files_by_split(
@@ -68,14 +83,14 @@ def _files_by_split(
 def files_of(problem: Problem, split: str) -> list[Any]:
     """Paths, and for remote files or rows in memory, objects with a `name` and a `version()`."""
     listed = [*problem.files(split), *problem.nested_files(split)]
-    files = list(map(_path_if_local, listed))
+    files = list(map(path_if_local, listed))
     for file in files:
         if isinstance(file, Path) and not file.is_file():
             raise DataError(f"{file}, which the split {split!r} needs, is missing or not a file.")
     return files
 
 
-def _path_if_local(file: Any) -> Any:
+def path_if_local(file: Any) -> Any:
     if isinstance(file, Source):
         return (file.path and file.resolved().path) or file
     return file if hasattr(file, "version") else Path(file).absolute()

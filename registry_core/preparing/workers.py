@@ -1,10 +1,11 @@
 """Hand independent pieces of work to this process, a pool of its own or the user's executor."""
 
+import collections
 import contextlib
 import functools
 import multiprocessing
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -14,6 +15,8 @@ from registry_core.preparing.job_file import Shared, cannot_see
 from registry_core.preparing.pool import available_cores, process_pool
 
 T = TypeVar("T")
+
+_MOST_FED, _AHEAD = 8, 4  # Workers that one reader can keep busy, and blocks that wait for each.
 
 
 class Workers(contextlib.ExitStack):
@@ -32,54 +35,64 @@ class Workers(contextlib.ExitStack):
         self._shared = Shared(folder, components, sizes)
         return self
 
+    @property
+    def can_stream(self) -> bool:
+        """Whether it has processes of its own, to which blocks are cheap to send."""
+        return self._count > 1 and not self._given
+
     def hash_pieces(self, function: Callable[[Any], str], pieces: Sequence[Any]) -> list[str]:
         if self._given:
-            return _run_all(self._given, functools.partial(_if_visible, function), pieces)
+            return list(_in_order(self._given, functools.partial(_if_visible, function), pieces))
         # hashlib lets other threads run, and threads start faster than processes.
         with futures.ThreadPoolExecutor(self._count) as threads:
-            return _run_all(threads, function, pieces)
+            return list(_in_order(threads, function, pieces))
 
-    def map(
-        self,
-        function: Callable[[Any], T],
-        items: Sequence[Any],
-        doing: str,
-        on_result: Callable[[T], object] = lambda _: None,
-    ) -> list[T]:
+    def map(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> list[T]:
+        return list(self.each(function, items, doing))
+
+    def each(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> Iterator[T]:
+        """The result for each item, in order, as it becomes ready."""
         from tqdm import tqdm
 
-        with tqdm(total=len(items), desc=doing, unit="part", leave=False, disable=None) as bar:
+        self._start(min(self._count, len(items)))
+        with contextlib.ExitStack() as stack:
+            results: Iterable[T] = map(function, items)
+            if self._pool and items:
+                job = functools.partial(_call_on_item, function, items)
+                file = stack.enter_context(self._shared.job_file(job))
+                results = _in_order(self._pool, file.run, range(len(items)))
+            yield from tqdm(results, doing, len(items), unit="part", leave=False, disable=None)
 
-            def finished(result: T) -> T:
-                on_result(result)
-                bar.update()
-                return result
+    def stream(self, function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T]:
+        """The same for items that this process makes. Only a few are held at a time."""
+        self._start(min(self._count, _MOST_FED))
+        assert self._pool
+        with self._shared.job_file(function) as file:
+            yield from _in_order(self._pool, file.run, items, ahead=_AHEAD * self._pool_size)
 
-            size = min(self._count, len(items))
-            if not self._given and size > max(1, self._pool_size):
-                self.close()
-                self._pool, self._pool_size = self.enter_context(process_pool(size)), size
-            if not self._pool or not items:
-                return [finished(function(item)) for item in items]
-            with self._shared.job_file(function, items) as file:
-                return _run_all(self._pool, file.run, range(len(items)), finished)
+    def _start(self, size: int) -> None:
+        if not self._given and size > max(1, self._pool_size):
+            self.close()
+            self._pool, self._pool_size = self.enter_context(process_pool(size)), size
 
 
-def _run_all(
+def _in_order(
     executor: futures.Executor,
     function: Callable[[Any], T],
-    items: Sequence[Any],
-    on_result: Callable[[T], object] = lambda _: None,
-) -> list[T]:
+    items: Iterable[Any],
+    ahead: int | None = None,
+) -> Iterator[T]:
     """The result for each item; or the first error, with the rest abandoned."""
     # Dask takes equal calls for one and may reuse a result, though the files have changed.
     run = secrets.token_hex(8)
-    pending: list[futures.Future[T]] = []
+    pending: collections.deque[futures.Future[T]] = collections.deque()
     try:
-        pending += (executor.submit(_call, function, item, run) for item in items)
-        for future in futures.as_completed(pending):
-            on_result(future.result())
-        return [future.result() for future in pending]
+        for item in items:
+            pending.append(executor.submit(_call, function, item, run))
+            if ahead and len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     except Error:
         raise
     except Exception as error:
@@ -102,6 +115,10 @@ def _died(error: Exception) -> bool:
 
 def _call(function: Callable[[Any], T], item: Any, _run: str) -> T:
     return function(item)
+
+
+def _call_on_item(function: Callable[[Any], T], items: Sequence[Any], number: int) -> T:
+    return function(items[number])
 
 
 def _if_visible(function: Callable[[Any], str], piece: tuple[Path, int]) -> str:

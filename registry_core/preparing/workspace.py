@@ -1,7 +1,7 @@
 """Keep track of what a run writes into its output folder, so that it removes nothing else.
 
 Before a file takes its place in a dataset, a receipt that lists it goes to
-`.registry-core/FINGERPRINT/`. Receipts mark work as finished for a run that resumes, and they are
+`.registry-core/NAME/`. Receipts mark work as finished for a run that resumes, and they are
 the only licence to delete: a file goes if a receipt lists it and the manifest does not.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import attrs
+import msgspec
 
 from registry_core.errors import DataError, Error
 from registry_core.io.atomic import atomic_write, flush
@@ -26,20 +27,15 @@ T = TypeVar("T")
 
 
 @attrs.frozen
-class _Files:
-    files: tuple[File, ...]
-
-
-@attrs.frozen
 class Workspace:
-    """The unfinished work on one fingerprint in the output folder `out`."""
+    """The unfinished work on the subfolder `name` of the output folder `out`."""
 
     out: Path
-    fingerprint: str
+    name: str
 
     @property
     def scratch(self) -> Path:
-        return self.out / DATASET_MARK / self.fingerprint
+        return self.out / DATASET_MARK / self.name
 
     @property
     def surveys(self) -> Path:
@@ -47,7 +43,8 @@ class Workspace:
 
     def deliver(self, name: str, record: object, files: dict[File, Path]) -> None:
         """Move finished files from `scratch` to their places, and note `record` under `name`."""
-        self._note(f"{name}.receipt", _Files(tuple(files)))
+        (self.scratch / f"{name}.done").unlink(missing_ok=True)
+        self._note(f"{name}.receipt", list(files))
         for file, finished in files.items():
             (self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
             finished.replace(self.out / file.path)
@@ -59,26 +56,22 @@ class Workspace:
 
     def delivered(self, name: str, cls: type[T]) -> T | None:
         """The record of work that an earlier run delivered, if its files are still sound."""
-        receipt = _read(self.scratch / f"{name}.receipt", _Files)
-        sound = receipt and not find_faults(self.out, receipt.files, read=True)
+        receipt = _read(self.scratch / f"{name}.receipt", list[File])
+        sound = receipt is not None and not find_faults(self.out, receipt, read=True)
         return _read(self.scratch / f"{name}.done", cls) if sound else None
 
     def begin(self, stamp: str) -> None:
         """Start or resume. Work is resumed only if its sources have not been touched since."""
         note = self.scratch / "sources"
-        self.scratch.mkdir(exist_ok=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
         if not note.exists() or note.read_text() != stamp:
-            self.forget("*")
+            for done in self.scratch.glob("*.done"):
+                done.unlink()
             shutil.rmtree(self.surveys, ignore_errors=True)
             note.write_text(stamp)
         self.surveys.mkdir(exist_ok=True)
         for partial in self.scratch.glob("*.partial"):
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
-
-    def forget(self, pattern: str) -> None:
-        """Count the work whose name matches as delivered no more."""
-        for done in self.scratch.glob(f"{pattern}.done"):
-            done.unlink()
 
     @contextlib.contextmanager
     def flushing(self) -> Iterator[Callable[[Iterable[File]], object]]:
@@ -89,22 +82,14 @@ class Workspace:
         finally:
             thread.shutdown(wait=False, cancel_futures=True)
 
-    def adopt(self, manifest: Manifest, draft: "Workspace") -> Manifest:
-        """Move what was built in `draft` here, and return its manifest for this place."""
-        text = to_json(manifest).replace(draft.fingerprint.encode(), self.fingerprint.encode())
-        moved = from_json(text, Manifest)
-        pairs = zip(moved.files(), manifest.files(), strict=True)
-        self.begin("")
-        self.deliver("draft", _Files(()), {new: draft.out / old.path for new, old in pairs})
-        return moved
-
     def publish(self, manifest: Manifest, replaced: Manifest | None) -> Manifest:
         """Make the dataset appear, and then remove the one that it replaces."""
         # Only now, since `delivered` checks the files of an earlier run whatever ended it.
-        for file in manifest.files():
+        before = set(replaced.files()) if replaced else set()
+        for file in set(manifest.files()) - before:
             flush(self.out / file.path)
         if replaced:
-            self._note(f"replaced {replaced.fingerprint}.receipt", _Files(tuple(replaced.files())))
+            self._note(f"replaced {replaced.fingerprint}.receipt", list(before))
         with atomic_write(self.out / MANIFEST, scratch=self.scratch) as temporary:
             temporary.write_bytes(to_json(manifest))
         tidy(self.out, keep=manifest)
@@ -140,12 +125,12 @@ def unfinished(out: Path) -> list[Path]:
 
 
 def tidy(out: Path, keep: Manifest | None, spare: str = "") -> None:
-    """Discard the unfinished work of every fingerprint but `spare`."""
+    """Discard the unfinished work of every subfolder but `spare`."""
     kept = {file.path for file in keep.files()} if keep else set()
     for scratch in unfinished(out):
         if scratch.name != spare:
-            receipts = filter(None, (_read(path, _Files) for path in scratch.glob("*.receipt")))
-            remove(out, (f for receipt in receipts for f in receipt.files if f.path not in kept))
+            receipts = filter(None, (_read(path, list[File]) for path in scratch.glob("*.receipt")))
+            remove(out, (f for receipt in receipts for f in receipt if f.path not in kept))
             shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -165,5 +150,5 @@ def remove(out: Path, files: Iterable[File]) -> None:
 def _read(path: Path, cls: type[T]) -> T | None:
     try:
         return from_json(path.read_bytes(), cls)
-    except (OSError, ValueError, Error):
+    except (OSError, ValueError, msgspec.ValidationError, Error):
         return None

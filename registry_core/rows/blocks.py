@@ -47,6 +47,11 @@ def with_riders(block: Block, riders: Block) -> Block:
     return _RiddenBlock(block, fields_of(block), riders)
 
 
+def with_columns(block: Block, columns: Block) -> Block:
+    """A shallow copy of the block, with these columns added or replaced."""
+    return _RiddenBlock({**block, **columns}, fields_of(block), riders_of(block))
+
+
 def with_origins(
     block: Block, file: str, lines: npt.ArrayLike, place: Callable[[int], str] | None = None
 ) -> Block:
@@ -151,6 +156,15 @@ def take_rows(block: Block, rows: npt.ArrayLike) -> Block:
     return _RiddenBlock(_taken(block, numbers), fields_of(block), _taken(riders_of(block), numbers))
 
 
+def copy_of(block: Block) -> Block:
+    """The block, with a copy of each column that could be changed."""
+    columns, riders = (
+        {name: c.copy() if isinstance(c, list | np.ndarray) else c for name, c in each.items()}
+        for each in (block, riders_of(block))
+    )
+    return _RiddenBlock(columns, fields_of(block), riders)
+
+
 def _taken(columns: Block, rows: Ints) -> Block:
     return {
         name: column.take(rows)
@@ -205,7 +219,7 @@ def kept_rows(block: Block, result: Block) -> Ints | None:
 def with_riders_of(block: Block, result: Block, kept: Ints | None) -> Block:
     """`result`, which holds the rows `kept` of `block`, with their riders."""
     if kept is None:
-        return with_riders(result, {})
+        return with_origins(with_riders(result, {}), "", np.zeros(size_of(result), np.int64))
     is_all = np.array_equal(kept, np.arange(size_of(block)))
     return with_riders(result, riders_of(block) if is_all else _taken(riders_of(block), kept))
 

@@ -14,7 +14,7 @@ from registry_core.rows.stream import Rows, blocks_of, empty_split, named_splits
 
 
 @attrs.frozen
-class Selection:
+class RowSelection:
     """Which rows of a split are wanted."""
 
     problem: Rows

@@ -1,5 +1,6 @@
 """The one stream of checked blocks that `examples`, learning and `prepare` all read."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -11,11 +12,13 @@ from registry_core.registry.components import entry_of
 from registry_core.rows.blocks import (
     Block,
     Columns,
+    copy_of,
     fields_of,
     is_plain_name,
     join_blocks,
+    origins_of,
     size_of,
-    take_rows,
+    with_origins,
 )
 from registry_core.rows.tracks import Track
 
@@ -42,27 +45,41 @@ class Rows(Protocol):
 
 
 def blocks_of(problem: Rows, part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
-    """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`."""
+    """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`.
+
+    Rows whose reader gives no origins get their numbers in the part, and "" for a file.
+    """
     culprit = culprit or f"The problem {type(problem).__name__}"
     place = place or f"the part {quote(part, 200)}"
-    columns = Columns.of(problem.fields, problem.values, problem.riders)
-    origin, first_row, size = f"{culprit}, in {place},", 0, 0
-    held: list[Block] = []
+    done, in_words = 0, functools.partial("{}, row {:,}".format, place)
     with blaming(culprit, f"in {place}"):
-        for given in problem.read(part):
-            block = columns.checked(given, origin, first_row)
-            first_row += (rows := size_of(block))
-            # NumPy's cost for each call would swamp blocks of a line or two.
-            added = _size(block) if rows < _FEW_ROWS else _TINY
-            if (is_tiny := added < _TINY) and rows:
-                size += added
-                # A reader may fill the same lists again.
-                held.append(take_rows(block, np.arange(rows)))
-            if size and (not is_tiny or size > _GATHERED):
-                yield columns.checked(join_blocks(held), origin, 0)
-                held, size = [], 0
-            if not is_tiny:
-                yield block
+        for block in _gathered(problem, part, f"{culprit}, in {place},"):
+            first, done = done + 1, done + size_of(block)
+            has_origins = origins_of(block) is not None
+            yield (
+                block
+                if has_origins
+                else with_origins(block, "", np.arange(first, done + 1), in_words)
+            )
+
+
+def _gathered(problem: Rows, part: Any, origin: str) -> Iterator[Block]:
+    """Checked blocks. NumPy's cost for each call would swamp those of a line or two."""
+    columns = Columns.of(problem.fields, problem.values, problem.riders)
+    held: list[Block] = []
+    first_row = size = 0
+    for given in problem.read(part):
+        block = columns.checked(given, origin, first_row)
+        first_row += (rows := size_of(block))
+        added = _size(block) if rows < _FEW_ROWS else _TINY
+        if (is_tiny := added < _TINY) and rows:
+            size += added
+            held.append(copy_of(block))  # A reader may fill the same lists again.
+        if size and (not is_tiny or size > _GATHERED):
+            yield columns.checked(join_blocks(held), origin, 0)
+            held, size = [], 0
+        if not is_tiny:
+            yield block
     if size:
         yield columns.checked(join_blocks(held), origin, 0)
 

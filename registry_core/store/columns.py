@@ -28,16 +28,23 @@ class _Located(NamedTuple):
 class ShardedColumn:
     """Apart from `shards`, it returns copies, so that holding them keeps no file open."""
 
-    def __init__(self, folder: Folder, shards: Sequence[Shard], field: str, dtype: str) -> None:
+    def __init__(
+        self, folder: Folder, shards: Sequence[Shard], field: str, dtype: str, track: str = ""
+    ) -> None:
+        """It holds the ids of `field`, or else that field's `track`."""
         filled = [shard for shard in shards if shard.examples]
         columns = [shard.columns[field] for shard in filled]
+        files = [s.tracks[track].data if track else s.columns[field].ids for s in filled]
         self.dtype = np.dtype(dtype)
         self.first_rows = offsets_of([shard.examples for shard in filled])
         self._first_rows: list[int] = self.first_rows.tolist()
         self.first_tokens = offsets_of([column.counts.tokens for column in columns])
         self.num_rows, self.num_tokens = int(self.first_rows[-1]), int(self.first_tokens[-1])
         self.longest = max((column.counts.longest for column in columns), default=0)
-        self._ids = [MappedArray(folder / c.ids.path, dtype, c.counts.tokens) for c in columns]
+        self._ids = [
+            MappedArray(folder / file.path, dtype, column.counts.tokens)
+            for file, column in zip(files, columns, strict=True)
+        ]
         self._offsets = [
             MappedArray(folder / column.offsets.path, "int64", shard.examples + 1)
             for shard, column in zip(filled, columns, strict=True)
@@ -58,6 +65,15 @@ class ShardedColumn:
             if lengths.min() < 1 or lengths.sum() != tokens:
                 raise DataError(f"{offsets.path} is damaged. Prepare it again with --force.")
             yield lengths
+
+    def percentiles(self) -> tuple[int, int]:
+        """The lengths that half of the rows, and 99 in 100, do not exceed."""
+        found = [np.unique(lengths, return_counts=True) for lengths in self.lengths()]
+        lengths, counts = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(lengths)
+        ranks = [-(-self.num_rows * percent // 100) for percent in (50, 99)]
+        median, high = lengths[order][np.cumsum(counts[order]).searchsorted(ranks)].tolist()
+        return median, high
 
     def ids(self, size: int) -> Iterator[Ints]:
         """All the ids in order, at most `size` at a time."""

@@ -1,25 +1,19 @@
 """Open a prepared dataset. This needs neither the text nor the problem's plugin."""
 
-import contextlib
-import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError, NotFoundError, quote, suggest
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
-from registry_core.registry.kinds import class_of
-from registry_core.registry.lookup import find
 from registry_core.registry.values import convert
 from registry_core.store.checks import require_sound
-from registry_core.store.manifest import File, Manifest, read_manifest
+from registry_core.store.contents import Contents
+from registry_core.store.manifest import Manifest, read_manifest
 from registry_core.store.remote import RemoteFolder
 from registry_core.store.split import Schema, Split
-from registry_core.store.stored_encoder import restore_encoder
-
-_CLASSES = "_classes_of_its_dataset"
 
 
 def load(folder: str | os.PathLike[str] | Source | Mapping[str, Any]) -> "Dataset":
@@ -32,11 +26,6 @@ def load(folder: str | os.PathLike[str] | Source | Mapping[str, Any]) -> "Datase
         return Dataset(source.path, read_manifest(source.path))
     remote = RemoteFolder(source)
     return Dataset(remote.path, remote.manifest, remote=remote)
-
-
-def classes_of(encoder: Encoder) -> Mapping[str, Any]:
-    """The classes of the dataset that `encoder` came from, which new data must number alike."""
-    return getattr(encoder, _CLASSES, {})
 
 
 class Dataset(Schema, Mapping[str, Split]):
@@ -57,14 +46,11 @@ class Dataset(Schema, Mapping[str, Split]):
         self.path = path
         """The dataset's folder."""
         self.fingerprint = manifest.fingerprint
-        """A digest of the plugins, options and files from which it was first made."""
+        """A digest of the plugins, options and files that give its ids."""
         self.splits = tuple(manifest.splits)
         """The names of the splits."""
-        self._encoder_classes, self._remote = encoder_classes or {}, remote
-        start = functools.partial(_start_of_format_1, path, manifest, remote)
-        self._splits = {
-            name: Split(remote or path, manifest, name, start) for name in manifest.splits
-        }
+        self._contents = Contents(path, manifest, encoder_classes or {}, remote)
+        self._splits = {name: Split(self._contents, name) for name in manifest.splits}
 
     def __getitem__(self, split: str) -> Split:
         if split not in self._splits:
@@ -84,9 +70,6 @@ class Dataset(Schema, Mapping[str, Split]):
         sizes = ", ".join(f"{name}: {len(split):,}" for name, split in self.items())
         return f"<Dataset {self.manifest.recipe.problem.name} at {self.path} ({sizes})>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "encoders"}
-
     @property
     def has_one_encoder(self) -> bool:
         """Whether ids mean the same in every field."""
@@ -102,19 +85,19 @@ class Dataset(Schema, Mapping[str, Split]):
             )
         return self.encoders[self.fields[-1]]
 
-    @functools.cached_property
+    @property
     def encoders(self) -> Mapping[str, Encoder]:
         """Each field's fitted encoder, read from the folder. Its plugin must be installed."""
-        folders = {field: self.manifest.vocabulary_of(field).folder for field in self.fields}
-        loaded = {
-            folder: self._load(field)
-            for folder, field in {v: k for k, v in folders.items()}.items()
-        }
-        return {field: loaded[folder] for field, folder in folders.items()}
+        return {field: self._contents.encoder(field) for field in self.fields}
+
+    @property
+    def chat_template(self) -> str | None:
+        """The Jinja template with which its conversations were rendered, if it holds any."""
+        return self.manifest.chat_template
 
     def verify(self) -> None:
         """Check every file against its recorded SHA-256; a `DataError` names those that differ."""
-        self._check(list(self.manifest.files()))
+        self._contents.check(list(self.manifest.files()))
 
     def caveats(self) -> list[str]:
         """Reasons why results on this dataset may not compare with published ones."""
@@ -124,39 +107,6 @@ class Dataset(Schema, Mapping[str, Split]):
             if (found := split.departures())
         ]
         return [*departures, *self.manifest.remarks]
-
-    def _check(self, files: Sequence[File]) -> None:
-        if self._remote:
-            for file in files:
-                self._remote.fetch(file)
-        require_sound(self.path, files, read=True)
-
-    def _load(self, field: str) -> Encoder:
-        record, vocabulary = (
-            self.manifest.recipe.encoder_of(field),
-            self.manifest.vocabulary_of(field),
-        )
-        try:
-            cls = self._encoder_classes.get(field) or class_of(find("encoder", record.name).factory)
-        except NotFoundError:
-            origin, name = record.distribution, quote(record.name)
-            fix = f"Install {origin}" if origin else "Register it under that name (--plugin)"
-            raise NotFoundError(
-                f"The dataset in {self.path} was made with the encoder {name}, and there is no "
-                f"encoder {name} here. {fix}."
-            ) from None
-        self._check(vocabulary.files)
-        encoder = restore_encoder(cls, self.path / self.fingerprint / vocabulary.folder)
-        if self.classes:
-            object.__setattr__(encoder, _CLASSES, self.classes)
-        return encoder
-
-
-def _start_of_format_1(path: Path, manifest: Manifest, remote: RemoteFolder | None) -> int | None:
-    """Format 1 does not record the start token, so only the encoder can tell."""
-    with contextlib.suppress(NotFoundError):
-        return Dataset(path, manifest, remote=remote).encoder.start_id
-    return None
 
 
 class _NoSuchSplitError(NotFoundError, KeyError):

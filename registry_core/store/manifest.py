@@ -1,29 +1,32 @@
 """The record of a prepared dataset, `manifest.json`. docs/dataset-format.md describes it.
 
-A manifest may come from a stranger, so reading one checks its every type and path. Format 2
-only adds keys, so format 1 is read by the same classes, through their defaults.
+A manifest may come from a stranger, so reading one checks its every type and path. Each format
+only adds keys, so older ones are read by the same classes, through their defaults.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, Self, TypeVar
 
 import attrs
+import msgspec
+import numpy as np
 
-from registry_core.errors import ConfigError, DataError
+from registry_core.errors import DataError
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.outputs import DATASET_MARK
-from registry_core.kinds.encoder import Specials
-from registry_core.registry.values import convert
+from registry_core.kinds.encoder import Encoder, Specials
+from registry_core.kinds.frame import Frame
 from registry_core.rows.blocks import is_column_name
+from registry_core.rows.tracks import TrackType
 from registry_core.rows.values import ValueType
 from registry_core.version import __version__
 
 MANIFEST = "manifest.json"
 FORMAT = "registry-core dataset"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 T = TypeVar("T")
 
@@ -32,22 +35,25 @@ class NewerFormatError(DataError):
     """A manifest that this version cannot judge, let alone replace."""
 
 
-def _inner_path(path: str) -> str:
-    parts = PureWindowsPath(path)  # Windows' rules find both kinds of separator, and drives.
-    if parts.anchor or ".." in parts.parts or len(parts.parts) < 2 or "\0" in path:
-        raise DataError(f"the path {path!r} points outside the dataset.")
-    return path
-
-
 @attrs.frozen
 class File:
-    path: str = attrs.field(converter=_inner_path)
+    path: str
     size: int
     sha256: str
+
+    def __attrs_post_init__(self) -> None:
+        # Windows' rules find both kinds of separator.
+        is_inside = re.fullmatch("[0-9a-f]{32}/[^\0]+", self.path)
+        if not is_inside or (".." in self.path and ".." in PureWindowsPath(self.path).parts):
+            raise DataError(f"the path {self.path!r} points outside the dataset.")
 
     @classmethod
     def of(cls, file: Path, path: str) -> Self:
         return cls(path, file.stat().st_size, sha256_of(file))
+
+    @property
+    def subfolder(self) -> str:
+        return self.path.partition("/")[0]
 
 
 @attrs.frozen
@@ -67,7 +73,7 @@ class Counts:
 
 
 @attrs.frozen
-class Column:
+class FieldFiles:
     """One field of one shard."""
 
     counts: Counts
@@ -84,17 +90,39 @@ class ValueFiles:
 
 
 @attrs.frozen
+class TrackFile:
+    """One track of one shard. It shares the offsets of its field."""
+
+    data: File
+    marked: int  # Places that a span covers: for a loss mask, the scored tokens.
+
+
+@attrs.frozen
 class Shard:
-    """The ids and values of one part."""
+    """The ids, values and tracks of some consecutive examples."""
 
     examples: int
     tallies: dict[str, int]
-    columns: dict[str, Column]
+    columns: dict[str, FieldFiles]
     values: dict[str, ValueFiles] = attrs.field(factory=dict)
+    tracks: dict[str, TrackFile] = attrs.field(factory=dict)
 
     def files(self) -> list[File]:
         ids = [file for column in self.columns.values() for file in (column.ids, column.offsets)]
-        return ids + [f for value in self.values.values() for f in (value.data, value.offsets) if f]
+        values = [f for value in self.values.values() for f in (value.data, value.offsets) if f]
+        return ids + values + [track.data for track in self.tracks.values()]
+
+
+@attrs.frozen
+class PartRecord:
+    """Where some consecutive examples were read. Each part has its shard, unless an older release
+    cut the shards elsewhere."""
+
+    examples: int
+    files: tuple[str, ...]  # "" stands for rows whose reader named no file.
+    origins: File
+    lines_passed: int = 0  # Where a file goes on in the next part: how many lines this one has.
+    key: str | None = None  # A digest of all that decides its examples, if that can be told.
 
 
 @attrs.frozen
@@ -106,16 +134,24 @@ class SplitRecord:
     matches_published: bool | None
     shards: tuple[Shard, ...]
     notes: tuple[str, ...] = ()
+    marked: dict[str, int] = attrs.field(factory=dict)
+    percentiles: dict[str, tuple[int, int]] = attrs.field(factory=dict)
+    parts: tuple[PartRecord, ...] = ()
 
     @classmethod
-    def of(cls, shards: Sequence[Shard], fields: Sequence[str], published: dict[str, int]) -> Self:
+    def of(
+        cls, shards: Sequence[Shard], fields: Sequence[str], published: dict[str, int], **rest: Any
+    ) -> Self:
         examples = sum(shard.examples for shard in shards)
         counts = {f: sum((shard.columns[f].counts for shard in shards), Counts()) for f in fields}
-        labels = sorted({label for shard in shards for label in shard.tallies})
-        tallies = {label: sum(shard.tallies.get(label, 0) for shard in shards) for label in labels}
-        record = cls(examples, counts, tallies, published, None, tuple(shards))
+        tallies = _sums([shard.tallies for shard in shards])
+        marked = _sums([{name: t.marked for name, t in shard.tracks.items()} for shard in shards])
+        record = cls(examples, counts, tallies, published, None, (*shards,), marked=marked, **rest)
         matches = not record.departures() if published else None
         return attrs.evolve(record, matches_published=matches)
+
+    def files(self) -> list[File]:
+        return [f for shard in self.shards for f in shard.files()] + [p.origins for p in self.parts]
 
     def departures(self) -> list[str]:
         """Each way in which this copy's counts differ from the published ones."""
@@ -127,8 +163,13 @@ class SplitRecord:
         ]
 
 
+def _sums(counts: Sequence[dict[str, int]]) -> dict[str, int]:
+    names = sorted({name for each in counts for name in each})
+    return {name: sum(each.get(name, 0) for each in counts) for name in names}
+
+
 @attrs.frozen
-class Component:
+class PluginRecord:
     """A problem, transform or encoder. `state` is a digest of its settings and vocabulary."""
 
     name: str
@@ -148,20 +189,25 @@ class Recipe:
 
     core_version: str
     core_code: str
-    problem: Component
-    encoder: Component  # That of the last field, and of all that `field_encoders` lacks.
-    field_encoders: dict[str, Component] = attrs.field(factory=dict)
-    transforms: tuple[Component, ...] = ()
+    problem: PluginRecord
+    encoder: PluginRecord  # That of the last field, and of all that `field_encoders` lacks.
+    field_encoders: dict[str, PluginRecord] = attrs.field(factory=dict)
+    transforms: tuple[PluginRecord, ...] = ()
     given_classes: str | None = None  # A digest of the classes that did not come from train.
 
-    def encoder_of(self, field: str) -> Component:
+    def encoder_of(self, field: str) -> PluginRecord:
         return self.field_encoders.get(field, self.encoder)
 
-    def components(self) -> dict[str, Component]:
+    def components(self) -> dict[str, PluginRecord]:
         """Each component, by what messages call its role."""
         transforms = {f"transform {n}": each for n, each in enumerate(self.transforms, 1)}
         encoders = {f"encoders.{field}": each for field, each in self.field_encoders.items()}
         return {"problem": self.problem, **transforms, "encoder": self.encoder, **encoders}
+
+
+def dtype_for(encoder: Encoder) -> Any:
+    """The name of the smallest type that holds its ids."""
+    return np.min_scalar_type(int(encoder.vocab_size) - 1).name
 
 
 @attrs.frozen
@@ -172,6 +218,30 @@ class Vocabulary:
     files: tuple[File, ...]
     folder: str = "encoder"
     start: int | None = None
+    frame: Frame | None = None
+    target_frame: Frame | None = None
+
+    @classmethod
+    def of(cls, encoder: Encoder, files: Sequence[File], folder: str) -> Self:
+        specials = {k: None if n is None else int(n) for k, n in encoder.specials._asdict().items()}
+        start, frames = int(encoder.start_id or 0), (encoder.frame, encoder.target_frame)
+        size, dtype = int(encoder.vocab_size), dtype_for(encoder)
+        return cls(size, specials, dtype, tuple(files), folder, start, *frames)
+
+    @property
+    def path(self) -> str:
+        """The folder of its files, within the dataset."""
+        return f"{self.files[0].subfolder}/{self.folder}" if self.files else self.folder
+
+    def contents(self) -> list[tuple[str, str]]:
+        """The name and digest of each file, wherever they are stored."""
+        return [(file.path.split("/", 2)[-1], file.sha256) for file in self.files]
+
+
+@attrs.frozen
+class TrackRecord:
+    field: str
+    type: TrackType
 
 
 @attrs.frozen(kw_only=True)
@@ -181,8 +251,13 @@ class Manifest:
     fingerprint: str
     recipe: Recipe
     sources: dict[str, str | None]
+    file_names: dict[str, str] = attrs.field(factory=dict)  # A digest for each split.
+    updated: bool = False  # If so, the vocabulary and classes may come from other text.
     fields: tuple[str, ...]
     values: dict[str, ValueType] = attrs.field(factory=dict)
+    tracks: dict[str, TrackRecord] = attrs.field(factory=dict)
+    whole_rows: bool = False
+    chat_template: str | None = None
     classes: dict[str, tuple[str | int, ...]] = attrs.field(factory=dict)
     remarks: tuple[str, ...]
     vocabulary: Vocabulary
@@ -190,26 +265,29 @@ class Manifest:
     splits: dict[str, SplitRecord]
 
     def __attrs_post_init__(self) -> None:
-        if not re.fullmatch("[0-9a-f]{32}", self.fingerprint):
-            raise DataError("its fingerprint is malformed.")
-        names = [*self.fields, *self.values, *self.splits, *(v.folder for v in self.vocabularies())]
+        folders = (vocabulary.folder for vocabulary in self.vocabularies())
+        names = [self.fingerprint, *self.fields, *self.values, *self.tracks, *self.splits, *folders]
         if not self.fields or not all(map(is_column_name, names)):
             raise DataError("the name of a split, column or folder is malformed.")
-        for file in self.files():
-            if not file.path.startswith(f"{self.fingerprint}/"):
-                raise DataError(f"the path {file.path!r} points outside the dataset.")
+        if not {track.field for track in self.tracks.values()} <= set(self.fields):
+            raise DataError("a track belongs to no field.")
         for specials in (vocabulary.specials for vocabulary in self.vocabularies()):
             if set(specials) != set(Specials._fields) or specials["eos"] is None:
                 raise DataError("its special ids are malformed.")
-        columns = self.fields, {name: kind == "str" for name, kind in self.values.items()}
         for name, split in self.splits.items():
-            whole = all(
-                (tuple(s.columns), {n: bool(v.offsets) for n, v in s.values.items()}) == columns
-                for s in split.shards
-            )
-            totals = whole and SplitRecord.of(split.shards, self.fields, split.published)
-            if attrs.evolve(split, notes=()) != totals:
+            if not self._adds_up(split):
                 raise DataError(f"the totals of the split {name!r} disagree with its shards.")
+
+    def _adds_up(self, split: SplitRecord) -> bool:
+        has_offsets = {name: kind == "str" for name, kind in self.values.items()}
+        if not all(
+            (tuple(shard.columns), set(shard.tracks)) == (self.fields, set(self.tracks))
+            and {name: bool(value.offsets) for name, value in shard.values.items()} == has_offsets
+            for shard in split.shards
+        ) or (split.parts and sum(part.examples for part in split.parts) != split.examples):
+            return False
+        totals = SplitRecord.of(split.shards, self.fields, split.published)
+        return totals == attrs.evolve(split, notes=(), percentiles={}, parts=())
 
     def vocabulary_of(self, field: str) -> Vocabulary:
         return self.field_vocabularies.get(field, self.vocabulary)
@@ -217,34 +295,29 @@ class Manifest:
     def encoder_digest(self, field: str) -> str:
         """Equal for fields whose ids mean the same, wherever they are stored."""
         vocabulary, name = self.vocabulary_of(field), self.recipe.encoder_of(field).name
-        files = [(file.path.split("/", 2)[-1], file.sha256) for file in vocabulary.files]
+        # That file has templates and frames, which leave the meaning of ids alone.
+        files = [file for file in vocabulary.contents() if file[0] != "model.json"]
         return digest_of([name, vocabulary.size, vocabulary.specials, files])
 
     def vocabularies(self) -> list[Vocabulary]:
-        return list(
-            {v.folder: v for v in (self.vocabulary, *self.field_vocabularies.values())}.values()
-        )
+        every = (self.vocabulary, *self.field_vocabularies.values())
+        return list({vocabulary.folder: vocabulary for vocabulary in every}.values())
 
-    def files(self, splits: Iterable[str] | None = None) -> Iterator[File]:
-        """Those of the encoders and of `splits`, by default all."""
+    def files(self) -> Iterator[File]:
+        """Every file of the dataset but the manifest."""
         for vocabulary in self.vocabularies():
             yield from vocabulary.files
-        for name in self.splits if splits is None else splits:
-            for shard in self.splits[name].shards:
-                yield from shard.files()
-
-    def contents(self, splits: Iterable[str]) -> list[object]:
-        """What the encoders and these splits hold, whatever their subfolder is called."""
-        return [self.classes, *((f.path.partition("/")[2], f.sha256) for f in self.files(splits))]
+        for split in self.splits.values():
+            yield from split.files()
 
 
 def to_json(record: Any) -> bytes:
-    return json.dumps(attrs.asdict(record), indent=1).encode() + b"\n"
+    return json.dumps(record, indent=1, default=attrs.asdict).encode() + b"\n"
 
 
 def from_json(data: bytes, cls: type[T]) -> T:
-    record: T = convert(json.loads(data), cls, "it")
-    return record
+    # Parsed by json, since a file's name may hold what is not UTF-8, and msgspec refuses that.
+    return msgspec.convert(json.loads(data), cls)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -266,10 +339,9 @@ def parse_manifest(data: bytes, path: object) -> Manifest:
         top = json.loads(data)
         if not isinstance(top, dict) or top.get("format") != FORMAT:
             raise DataError("registry-core did not write it.")
-        if top.get("format_version") in (1, FORMAT_VERSION):
-            manifest: Manifest = convert(top, Manifest, "it")
-            return manifest
-    except (ConfigError, DataError, ValueError, RecursionError) as error:
+        if top.get("format_version") in range(1, FORMAT_VERSION + 1):
+            return msgspec.convert(top, Manifest)
+    except (msgspec.ValidationError, DataError, ValueError, RecursionError) as error:
         raise DataError(f"{path} is not a valid manifest: {error}") from error
     raise NewerFormatError(
         f"{path} has format version {top.get('format_version')!r}, and registry-core "

@@ -56,6 +56,16 @@ class Folder(Protocol):
     def __truediv__(self, path: str, /) -> Openable: ...
 
 
+def open_stored(path: Openable) -> IO[bytes]:
+    try:
+        return path.open("rb", buffering=0)
+    except FileNotFoundError:
+        raise DataError(
+            f"{path} is gone: the dataset was replaced or removed after it was opened. "
+            "Load it again."
+        ) from None
+
+
 class MappedArray:
     """A file that is mapped when needed. The oldest maps are closed, since each holds a file."""
 
@@ -84,18 +94,12 @@ class MappedArray:
 
     def _map(self) -> Ints:
         header = _header(self._dtype, self._length)
-        try:
-            with self.path.open("rb", buffering=0) as file:
-                size = os.fstat(file.fileno()).st_size
-                expected = HEADER_BYTES + self._length * self._dtype.itemsize
-                if size != expected or file.read(HEADER_BYTES) != header:
-                    raise DataError(f"{self.path} is damaged. Prepare it again with --force.")
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except FileNotFoundError:
-            raise DataError(
-                f"{self.path} is gone: the dataset was replaced or removed after it was opened. "
-                "Load it again."
-            ) from None
+        with open_stored(self.path) as file:
+            size = os.fstat(file.fileno()).st_size
+            expected = HEADER_BYTES + self._length * self._dtype.itemsize
+            if size != expected or file.read(HEADER_BYTES) != header:
+                raise DataError(f"{self.path} is damaged. Prepare it again with --force.")
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(mapped, self._dtype, self._length, HEADER_BYTES)
 
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy.typing as npt
 
 from registry_core.arrays import Offsets, Ragged, cut_rows
 from registry_core.batching.layouts import Batchable
-from registry_core.batching.table import Table
+from registry_core.batching.table import Table, TrackColumn
 from registry_core.errors import ConfigError, DataError, NotFoundError, suggest
 from registry_core.io.checksums import digest_of
 from registry_core.kinds.encoder import Specials
+from registry_core.rows.tracks import FILLS, TRACK_DTYPES
 from registry_core.store.columns import ShardedColumn
+from registry_core.store.contents import Contents
 from registry_core.store.manifest import Counts, Manifest
-from registry_core.store.npy import Folder
+from registry_core.store.provenance import Provenance
 from registry_core.store.values import ValueColumn
 
 _BLOCK_TOKENS = 2**20
@@ -34,8 +36,10 @@ class Schema:
         """The names of the encoded columns. The last is the one predicted."""
         self.value_types: Mapping[str, str] = manifest.values
         """The type of each column that is not encoded: "int", "float", "str" or "label"."""
+        self.tracks = manifest.tracks
+        """The `field` and `type` of each track: "bool", "int" or "label"."""
         self.classes = manifest.classes
-        """For each label, the names of its classes in the order of their numbers."""
+        """For each label or track of labels, the names of its classes in order."""
         self.vocab_size = self.vocab_size_of(None)
         """How many ids the encoder of the last field has."""
         self.specials = self.specials_of(None)
@@ -56,44 +60,49 @@ class Schema:
 
 
 class Split(Schema, Batchable):
-    """The examples of one split: `split[7]` has each field's ids, which end in EOS, and each value.
+    """The examples of one split: `split[7]` has each field's ids, each track and each value.
 
+    Ids end in EOS, unless the problem encoded them for itself.
     Where a method takes a `field`, the default is the last, which is the one predicted.
     """
 
-    def __init__(
-        self, folder: Folder, manifest: Manifest, name: str, find_start: Callable[[], int | None]
-    ) -> None:
-        super().__init__(manifest)
+    def __init__(self, contents: Contents, name: str) -> None:
+        super().__init__(manifest := contents.manifest)
         self.name = name
         """Such as "train"."""
-        self._folder, self._record, self._find_start = folder, manifest.splits[name], find_start
-        shards = self._record.shards
+        self._contents, self._record = contents, manifest.splits[name]
+        folder, shards = contents.folder, self._record.shards
         self._columns = {
             f: ShardedColumn(folder, shards, f, manifest.vocabulary_of(f).dtype)
             for f in self.fields
+        } | {
+            name: ShardedColumn(folder, shards, track.field, TRACK_DTYPES[track.type], name)
+            for name, track in self.tracks.items()
         }
         self._values = {n: ValueColumn(folder, shards, n, t) for n, t in manifest.values.items()}
+        self._provenance = Provenance(folder, self._record)
 
     def __len__(self) -> int:
         return self._record.examples
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        row, size = operator.index(index), self._record.examples
-        if not -size <= row < size:
-            raise IndexError(f"The split {self.name!r} has {size:,} examples; no row {row}.")
-        example: dict[str, Any] = {}
-        for field, column in self._columns.items():
-            example[field] = column.row(row % size)
+        row = self._row(index)
+        example: dict[str, Any] = {name: column.row(row) for name, column in self._columns.items()}
         for name, read in self._values.items():
-            example[name] = _listed(read(np.array([row % size])))[0]
+            example[name] = _listed(read(np.array([row])))[0]
         return example
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for block in self.blocks():
-            columns = [(ids.astype(np.int64) for ids in block[field]) for field in self.fields]
+            columns = [(ids.astype(np.int64) for ids in block[name]) for name in self._columns]
             rows = zip(*columns, *(_listed(block[name]) for name in self._values), strict=True)
             yield from map(dict, map(zip, itertools.repeat(tuple(block)), rows))
+
+    def _row(self, index: int) -> int:
+        row, size = operator.index(index), self._record.examples
+        if not -size <= row < size:
+            raise IndexError(f"The split {self.name!r} has {size:,} examples; no row {row}.")
+        return row % size
 
     def __repr__(self) -> str:
         return f"<Split {self.name}: {len(self):,} examples of {', '.join(self.fields)}>"
@@ -108,24 +117,41 @@ class Split(Schema, Batchable):
         """The field's `tokens`, `words` and `bytes`, each with one more for every EOS."""
         return self._record.counts[self._field(field)]
 
+    def scored_tokens(self, field: str | None = None) -> int:
+        """How many of the field's tokens count in a loss: all, unless it has a loss mask."""
+        first_ids = len(self) if self.manifest.whole_rows else 0  # They are only inputs.
+        unmasked = self.totals(field).tokens - first_ids
+        return self._record.marked.get(self._mask_of(self._field(field)), unmasked)
+
+    def _mask_of(self, field: str) -> str:
+        track = self.tracks.get(name := f"{field}_mask")
+        return name if track and (track.field, track.type) == (field, "bool") else ""
+
+    def length_percentiles(self, field: str | None = None) -> tuple[int, int, int]:
+        """The median, the 99th percentile and the greatest of the examples' numbers of ids."""
+        column = self._columns[field := self._field(field)]
+        return *(self._record.percentiles.get(field) or column.percentiles()), column.longest
+
+    def provenance(self, index: int) -> tuple[str, int]:
+        """The file and line, from 1, of an example; or "part N" and its row there, if unknown."""
+        return self._provenance(self._row(index))
+
     def blocks(self, max_tokens: int = _BLOCK_TOKENS) -> Iterator[dict[str, Any]]:
         """All the examples in order, about `max_tokens` ids at a time, as `take` gives them."""
         done = 0
         for shard in zip(*(column.shards() for column in self._columns.values()), strict=True):
-            tokens_before = np.add.reduce([offsets for _, offsets in shard])
+            tokens_before = np.add.reduce([offsets for _, offsets in shard[: len(self.fields)]])
             for first, stop in cut_rows(tokens_before, max_tokens):
-                yield {
-                    field: Ragged(
-                        ids[at[first] : at[stop]].copy(), at[first : stop + 1] - at[first]
-                    )
-                    for field, (ids, at) in zip(self.fields, shard, strict=True)
-                } | {
-                    name: read(done + np.arange(first, stop)) for name, read in self._values.items()
-                }
+                block: dict[str, Any] = {}
+                for name, (ids, offsets) in zip(self._columns, shard, strict=True):
+                    at = offsets[first : stop + 1]
+                    block[name] = Ragged(ids[at[0] : at[-1]].copy(), at - at[0])
+                rows = done + np.arange(first, stop)
+                yield block | {name: read(rows) for name, read in self._values.items()}
             done += len(tokens_before) - 1
 
     def take(self, rows: npt.ArrayLike) -> dict[str, Any]:
-        """The examples with these numbers: an `rc.Ragged` for each field, then the values."""
+        """The examples with these numbers: an `rc.Ragged` for each field and track, and values."""
         numbers = np.asarray(rows)
         if numbers.size and not (
             numbers.dtype.kind in "iu" and numbers.min() >= 0 and numbers.max() < len(self)
@@ -146,44 +172,54 @@ class Split(Schema, Batchable):
         for ids in self._columns[self._field(field)].ids(max(_BLOCK_TOKENS, 4 * size)):
             if ids.max() >= size:
                 raise DataError(
-                    f"The dataset in {self._folder} holds the id {ids.max()}, which is outside "
-                    "its vocabulary. `registry-core verify` names the damaged file."
+                    f"The dataset in {self._contents.folder} holds the id {ids.max()}, which is "
+                    "outside its vocabulary. `registry-core verify` names the damaged file."
                 )
             counts += np.bincount(ids.astype(np.intp), minlength=size)
         return counts
 
     @functools.cached_property
     def _table(self) -> Table:
-        choices = (
-            self.manifest.vocabulary.start,
-            self._find_start,
-            self.specials.bos,
-            self.specials.eos,
-        )
-        starts = (each() if callable(each) else each for each in choices)
+        vocabularies = {field: self._contents.vocabulary(field) for field in self.fields}
+        last = vocabularies[self.fields[-1]]
+        frames = {field: vocabulary.frame for field, vocabulary in vocabularies.items()}
+        if len(self.fields) > 1:
+            frames[self.fields[-1]] = last.target_frame
+        starts, marked = (last.start, self.specials.bos, self.specials.eos), self._record.marked
         return Table(
             name=self.name,
             digest=self.digest,
-            columns=self._columns,
+            columns={field: self._columns[field] for field in self.fields},
             specials={field: self.specials_of(field) for field in self.fields},
             start=next(start for start in starts if start is not None),
             values=self._values,
             vocabularies={field: self.manifest.encoder_digest(field) for field in self.fields},
             classes={name: tuple(map(str, classes)) for name, classes in self.classes.items()},
+            tracks={
+                name: TrackColumn(t.field, self._columns[name], FILLS[t.type], marked[name])
+                for name, t in self.tracks.items()
+            },
+            whole_rows=self.manifest.whole_rows,
+            provenance=self._provenance,
+            frames=dict.fromkeys(frames) if self.manifest.whole_rows else frames,
+            encoder=self._contents.encoder,
         )
 
     def word_perplexity(self, total_nll: float, *, num_tokens: int) -> float:
-        """exp(`total_nll` / words), from the summed loss in nats over every token of the split."""
-        per_word = self._whole_loss(total_nll, num_tokens) / self.totals().words
+        """exp(`total_nll` / words), from the summed loss in nats over every scored token."""
+        per_word = self._whole_loss(total_nll, num_tokens) / self._scored_text.words
         return math.inf if per_word > 709 else math.exp(per_word)
 
     def bits_per_byte(self, total_nll: float, *, num_tokens: int) -> float:
         """`total_nll`, as for `word_perplexity`, in bits for each byte of UTF-8 or line end."""
-        return self._whole_loss(total_nll, num_tokens) / math.log(2) / self.totals().bytes
+        return self._whole_loss(total_nll, num_tokens) / math.log(2) / self._scored_text.bytes
 
     def _whole_loss(self, total_nll: float, num_tokens: int) -> float:
-        tokens = self.totals().tokens
-        if num_tokens != tokens:
+        tokens, added = self.scored_tokens(), {0}
+        if frame := self._table.frames[self.fields[-1]]:
+            framing = len(frame.single) - 1 - (self.specials.eos in frame.after)
+            added |= {framing, framing - (frame.single[0] == self._table.start)}
+        if num_tokens not in {tokens + each * len(self) for each in added}:
             skipped_one = num_tokens == tokens - len(self)
             cause = "one token of each example went unscored; " if skipped_one else ""
             raise ConfigError(
@@ -192,6 +228,20 @@ class Split(Schema, Batchable):
                 "every token, the first and the EOS too, as batches(shift=True) does."
             )
         return float(total_nll)
+
+    @functools.cached_property
+    def _scored_text(self) -> Counts:
+        """Under a loss mask, each run of scored tokens counts as an example would."""
+        if not (mask := self._mask_of(field := self.fields[-1])):
+            return self.totals()
+        encoder, counts = self._contents.encoder(field), Counts()
+        special = set(encoder.special_tokens().values())
+        for row in self:
+            edges = np.flatnonzero(np.diff(row[mask], prepend=0, append=0))
+            for run in np.split(row[field], edges)[1::2]:
+                text = encoder.decode([number for number in run.tolist() if number not in special])
+                counts += Counts(words=len(text.split()) + 1, bytes=len(text.encode()) + 1)
+        return counts
 
 
 def _listed(values: npt.NDArray[Any] | list[str]) -> list[Any]:

@@ -21,9 +21,13 @@ from registry_core.errors import (
 from registry_core.io.cache import cache_folder
 from registry_core.io.sources import Source
 from registry_core.kinds.problem import Problem
+from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoders import choose_encoder
+from registry_core.preparing.encoding import BlockEncoder, with_texts
+from registry_core.preparing.labels import labels_of, names_in_block
+from registry_core.preparing.learning import learn
 from registry_core.registry.code import is_installed
-from registry_core.rows.blocks import rows_of
+from registry_core.rows.blocks import Block, rows_of
 from registry_core.rows.stream import blocks_of, check_declaration
 from registry_core.testing.contract import Contract, repickled, require
 
@@ -93,6 +97,19 @@ class ProblemContract(Contract[Problem]):
                     f"files({split!r}), or an edit to it will go unnoticed.",
                 )
 
+    def test_its_tracks_and_own_encoding_fit_its_rows(self, tmp_path: Path) -> None:
+        problem = self.instance(tmp_path)
+        if problem.tracks or problem.encodes_itself:
+            first = next(blocks_of(problem, _parts(problem)[0]))
+            try:
+                encode = _trial_encoder(problem, first)
+                require(
+                    _encoded(encode, first) == _encoded(encode, first),
+                    "Encoding a block again gave other ids. Keep no state in `encode`.",
+                )
+            except PluginError as error:
+                raise AssertionError(str(error)) from error
+
     def test_its_default_encoder_exists(self, tmp_path: Path) -> None:
         try:
             choose_encoder(self.instance(tmp_path), None, {})
@@ -109,9 +126,27 @@ def _parts(problem: Problem, split: str | None = None) -> list[Any]:
     return parts
 
 
+def _trial_encoder(problem: Problem, block: Block) -> BlockEncoder:
+    """It uses the problem's default encoder, and learns only from `block`."""
+    encoder = choose_encoder(problem, None, {})
+    if encoder.needs_fit:
+        encoder = learn(encoder, iter([{field: block[field] for field in problem.fields}]))
+    classes = {
+        label: tuple(problem.classes.get(label) or sorted(names_in_block(label, block)))
+        for label in labels_of(problem)
+    }
+    return BlockEncoder(problem, dict.fromkeys(problem.fields, encoder), classes)
+
+
+def _encoded(encode: BlockEncoder, block: Block) -> str:
+    digest = RowsDigest()
+    digest.add(encode("", "its first block", with_texts(block)).columns)
+    return digest.hexdigest()
+
+
 def _read(problem: Problem, part: Any) -> list[tuple[str, ...]]:
     blocks = blocks_of(problem, part)
-    rows = (rows_of(block, list(block)) for block in blocks)
+    rows = (rows_of(block, [*block, *problem.riders]) for block in blocks)
     return list(itertools.islice(itertools.chain.from_iterable(rows), _ROWS))
 
 

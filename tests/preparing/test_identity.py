@@ -129,9 +129,9 @@ def test_an_upgrade_of_the_core_leaves_a_dataset_reusable(corpus, tmp_path):
 def test_a_dataset_of_format_1_is_rebuilt_only_when_asked(tmp_path):
     out = shutil.copytree(Path(__file__).parents[1] / "released/format_1", tmp_path / "out")
 
-    with pytest.raises(rc.ConfigError, match=r"registry-core 0\.1\.0 made it.*--force"):
+    with pytest.raises(rc.ConfigError, match="--force"):
         rc.prepare(Cats(), "byte", out=out)
-    assert rc.prepare(Cats(), "byte", out=out, force=True).manifest.format_version == 2
+    assert rc.prepare(Cats(), "byte", out=out, force=True).manifest.format_version == 3
     assert len(list(out.glob("*/train-*.ids.npy"))) == 1
 
 
@@ -148,7 +148,7 @@ def test_the_cores_share_in_the_ids_is_pinned(monkeypatch):
 
     counts = json.dumps(attrs.asdict(data["train"].totals()))
     found = rc.io.hash_rows([data["train"].digest], [counts], [json.dumps(sample)])
-    assert (IDS_VERSION, found.tobytes().hex()) == ("2", "ae93eb99fbd300b9f2f3749139b7dd81")
+    assert (IDS_VERSION, found.tobytes().hex()) == ("3", "ae93eb99fbd300b9f2f3749139b7dd81")
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_a_plugin_whose_code_cannot_be_identified_always_rebuilds(tmp_path):
 
     first = rc.prepare(problem_saying("owl"), "byte", out=tmp_path)
     rc.prepare(problem_saying("owl"), "byte", out=tmp_path)  # As a second rank would.
-    with pytest.raises(rc.ConfigError, match="its ids are not those"):
+    with pytest.raises(rc.ConfigError, match="other ids"):
         rc.prepare(problem_saying("moss"), "byte", out=tmp_path)
     assert texts_of(first, "train") == ["owl"]
     forced = rc.prepare(problem_saying("moss"), "byte", out=tmp_path, force=True)

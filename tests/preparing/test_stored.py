@@ -75,11 +75,11 @@ def test_force_mends_the_vocabulary_and_the_manifest_too(corpus, out, name):
 
 
 def test_a_newer_format_is_refused_by_name_and_never_replaced(corpus, out):
-    edit_manifest(out, lambda manifest: manifest.update(format_version=3, novelty=1))
+    edit_manifest(out, lambda manifest: manifest.update(format_version=4, novelty=1))
 
-    with pytest.raises(rc.DataError, match="format version 3"):
+    with pytest.raises(rc.DataError, match="version 4"):
         rc.load(out)
-    with pytest.raises(rc.DataError, match="format version 3"):
+    with pytest.raises(rc.DataError, match="version 4"):
         rc.prepare(corpus.problem(), out=out, force=True)
 
 

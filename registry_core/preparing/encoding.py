@@ -1,0 +1,218 @@
+"""Turn a block of a problem's rows into ids, tracks and the numbers of labels."""
+
+import collections
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from registry_core.arrays import Ints, Ragged, Texts
+from registry_core.errors import DataError, PluginError, blaming, quote
+from registry_core.kernels.spans import count_words
+from registry_core.kinds.encoder import Encoder, required_eos
+from registry_core.kinds.problem import Problem
+from registry_core.kinds.transformed import Transformed
+from registry_core.preparing.labels import Classes, LabelNumbers
+from registry_core.rows.blocks import (
+    Block,
+    collecting_tallies,
+    fields_of,
+    origins_of,
+    riders_of,
+    size_of,
+    take_rows,
+    tally,
+    with_columns,
+)
+from registry_core.rows.origins import Origins
+from registry_core.rows.stream import title_of
+from registry_core.rows.tracks import FILLS, TRACK_DTYPES, Encoded, Track
+from registry_core.store.manifest import Counts, dtype_for
+
+MARKUP = "examples that spell a special token, which is kept as plain text"
+_MOST_BYTES = 2**21  # What an encoder is given at once.
+
+
+class EncodedBlock(NamedTuple):
+    columns: dict[str, Any]  # An `rc.Ragged` for each field and track, and then the values.
+    counts: dict[str, Counts]
+    origins: Origins
+    tallies: collections.Counter[str]
+
+
+@attrs.frozen
+class BlockEncoder:
+    problem: Problem
+    encoders: dict[str, Encoder]
+    classes: Classes
+    # Titles are found here, since a worker may not know the names of registered plugins.
+    titles: dict[str, str] = attrs.field(init=False)
+
+    @titles.default
+    def _find_titles(self) -> dict[str, str]:
+        """That of each field's encoder, and under "" that of the problem."""
+        reader = self.problem.problem if isinstance(self.problem, Transformed) else self.problem
+        return {"": title_of(reader)} | {
+            f: title_of(e, "encoder") for f, e in self.encoders.items()
+        }
+
+    def __call__(self, split: str, place: str, block: Block) -> EncodedBlock:
+        """`block` is checked, and its fields are `Texts`. `place` names its part in messages."""
+        columns: dict[str, Any] = {}
+        with collecting_tallies() as tallies:
+            if self.problem.encodes_itself:
+                block, columns = self._whole_rows(block, place)
+            else:
+                marked = [_spelling(self._markup[field], block[field]) for field in self.encoders]
+                tally(MARKUP, len(functools.reduce(np.union1d, marked)))
+                for field in self.encoders:
+                    columns |= self._field(block, field, place)
+        for name in self.problem.values:
+            numbers = self._labels.get(name)
+            columns[name] = (
+                numbers(block[name], place, split != "train") if numbers else block[name]
+            )
+        counts = {f: _count(block[f], columns[f], each) for f, each in self.encoders.items()}
+        origins = origins_of(block)
+        assert origins is not None
+        return EncodedBlock(columns, counts, origins, tallies)
+
+    def _field(self, block: Block, field: str, place: str) -> dict[str, Ragged]:
+        """The field's ids, each row with its EOS, and its tracks."""
+        encoder, texts = self.encoders[field], block[field]
+        culprit = self.titles[field]
+        tracks = {name: each for name, each in self.problem.tracks.items() if each.field == field}
+        try:
+            with blaming(culprit, f"in {place}"):
+                if tracks:
+                    ids, starts, ends = encoder.encode_offsets(texts)
+                    pieces = [ids]
+                else:
+                    pieces = list(map(encoder.encode_batch, texts.blocks(_MOST_BYTES)))
+        except DataError as error:
+            raise DataError(f"{culprit} failed in {place}: {error}") from error
+        if not all(isinstance(p, Ragged) for p in pieces) or sum(map(len, pieces)) != len(texts):
+            raise PluginError(
+                f"{culprit} failed in {place}: encode_batch must return an rc.Ragged with one row "
+                "for each text."
+            )
+        ids = Ragged.concatenate(_narrowed(each, encoder, culprit, place) for each in pieces)
+        columns = {field: ids.ending_in(required_eos(encoder, "Preparing"))}
+        for name, track in tracks.items():
+            columns[name] = self._track(name, track, block, starts, ends, place)
+        return columns
+
+    def _track(
+        self, name: str, track: Track, block: Block, starts: Ragged, ends: Ragged, place: str
+    ) -> Ragged:
+        spans, sizes = riders_of(block)[name], list(map(len, block[track.field]))
+        with blaming(self.titles[""], f"to give spans of {name!r} in {place}"):
+            for row, size in zip(spans, sizes, strict=True):
+                if not all(0 <= span[0] <= span[1] <= size for span in row):
+                    raise ValueError(f"{quote(row)} do not all lie within {size} characters")
+            if numbers := self._labels.get(name):
+                found = iter(
+                    numbers([str(span[2]) for row in spans for span in row], place).tolist()
+                )
+                spans = [[(start, end, next(found)) for start, end, _ in row] for row in spans]
+            made = track.from_spans(spans, starts, ends).ending_in(FILLS[track.word])
+        if numbers:
+            lost = sum(map(len, spans)) - int(np.count_nonzero(made.values != FILLS["label"]))
+            tally(f"spans of {name} that have no token of their own", lost)
+        else:  # EOS goes with the last character.
+            made.values[made.offsets[1:] - 1] = [
+                next(([*span, 1][2] for span in row if span[0] < span[1] == size), 0)
+                for row, size in zip(spans, sizes, strict=True)
+            ]
+        return made
+
+    def _whole_rows(self, block: Block, place: str) -> tuple[Block, dict[str, Ragged]]:
+        """The row of `block` behind each that the problem encodes, and their ids and tracks."""
+        problem, culprit = self.problem, self.titles[""]
+        given = with_columns(block, {name: riders_of(block)[name] for name in problem.riders})
+        with blaming(culprit, f"to encode {place}"):
+            encoded = problem.encode(given, self.encoders)
+            if isinstance(encoded, Encoded) and encoded.rows is not None:
+                block = take_rows(block, encoded.rows)
+        fields = {f: f for f in problem.fields} | {n: t.field for n, t in problem.tracks.items()}
+        found = dict(encoded.columns) if isinstance(encoded, Encoded) else {}
+        if not (
+            set(found) == set(fields)
+            and all(isinstance(c, Ragged) and len(c) == size_of(block) for c in found.values())
+            and all(c.lengths.all() for c in found.values())
+            and all(np.array_equal(found[n].offsets, found[f].offsets) for n, f in fields.items())
+        ):
+            raise PluginError(
+                f"{culprit} failed in {place}: encode must return an rc.Encoded with an rc.Ragged "
+                f"for each of {list(fields)}. Each has the same number of rows, no row is empty, "
+                "and a track is as long as its field."
+            )
+        columns = {f: _narrowed(found[f], e, culprit, place) for f, e in self.encoders.items()}
+        for name, track in problem.tracks.items():
+            values, offsets = found[name].values, found[name].offsets
+            values = (values != 0 if track.type is bool else values).astype(
+                TRACK_DTYPES[track.word]
+            )
+            if name == f"{track.field}_mask":
+                values[offsets[:-1]] = 0  # Nothing comes before a first id to predict it from.
+            columns[name] = Ragged(values, offsets)
+        return block, columns
+
+    @functools.cached_property
+    def _labels(self) -> dict[str, LabelNumbers]:
+        known = self.problem.classes
+        return {n: LabelNumbers(n, names, known.get(n, ())) for n, names in self.classes.items()}
+
+    @functools.cached_property
+    def _markup(self) -> dict[str, dict[bytes, re.Pattern[bytes]]]:
+        """For each field, a pattern for the special tokens that start with each byte."""
+        patterns = {}
+        for field, encoder in self.encoders.items():
+            tokens = sorted({token.encode() for token in encoder.markup() if token})
+            patterns[field] = {
+                first: re.compile(b"|".join(re.escape(t) for t in tokens if t[:1] == first))
+                for first in {token[:1] for token in tokens}
+            }
+        return patterns
+
+
+def with_texts(block: Block) -> Block:
+    """The block with its fields as `Texts`."""
+    fields = {field: Texts.of(block[field]) for field in fields_of(block)}
+    return with_columns(block, fields)
+
+
+def _narrowed(rows: Ragged, encoder: Encoder, culprit: str, place: str) -> Ragged:
+    for extreme in (rows.values.min(initial=0), rows.values.max(initial=0)):
+        if not 0 <= int(extreme) < encoder.vocab_size:
+            raise PluginError(
+                f"{culprit} returned the id {extreme} in {place}, which is outside the "
+                f"vocabulary, 0 to {encoder.vocab_size - 1}. vocab_size must cover every id."
+            )
+    return Ragged(rows.values.astype(dtype_for(encoder), copy=False), rows.offsets)
+
+
+def _spelling(patterns: Mapping[bytes, re.Pattern[bytes]], texts: Texts) -> Ints:
+    """The rows that hold a match. A search for one byte clears most blocks at no cost."""
+    present = [pattern for first, pattern in patterns.items() if first in texts.buffer]
+    spans = [match.span() for pattern in present for match in pattern.finditer(texts.buffer)]
+    starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+    rows = texts.offsets.searchsorted(starts, "right") - 1
+    return np.unique(rows[ends <= texts.offsets[rows + 1]]) if spans else rows
+
+
+def _count(texts: Texts, rows: Ragged, encoder: Encoder) -> Counts:
+    specials = encoder.specials
+    # GPT-2, which can spell anything, lists its EOS as its unknown token too.
+    has_unknown = specials.unk not in (None, specials.eos)
+    return Counts(
+        tokens=len(rows.values),
+        words=sum(map(count_words, texts.blocks(_MOST_BYTES))) + len(texts),
+        bytes=len(texts.buffer) + len(texts),
+        unknown=int(np.count_nonzero(rows.values == specials.unk)) if has_unknown else 0,
+        empty=int(np.count_nonzero(texts.lengths == 0)),
+        longest=int(rows.lengths.max(initial=0)),
+    )
