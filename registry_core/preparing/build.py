@@ -118,14 +118,15 @@ class Build:
                     raise MismatchError(f"it has other {what.replace('_', ' ')}")
             stored = Dataset(self._out, old)
             comparisons = {name: Comparison(stored[name]) for name in self._held}
-            # Origins that are the same stay where they are, since a reader may have them open.
-            origins = {p.origins.sha256: p.origins for s in self._held.values() for p in s.parts}
             tasks, parts = self._tasks(writer, self._held), collections.defaultdict(list)
             with contextlib.closing(self._run(writer.digest, tasks, "Comparing")) as results:
                 for task, (part, digest) in zip(tasks, results, strict=True):
                     comparisons[task.split].expect(part.examples, digest)
-                    file = origins.get(part.origins.sha256, part.origins)
-                    parts[task.split].append(attrs.evolve(part, origins=file))
+                    # Origins that are the same stay in place, since a reader may have them open.
+                    for held in self._held[task.split].parts[task.number : task.number + 1]:
+                        if held.origins.sha256 == part.origins.sha256:
+                            part = attrs.evolve(part, origins=held.origins)
+                    parts[task.split].append(part)
             for comparison in comparisons.values():
                 comparison.finish()
         if not self._inputs.identified and head.vocabularies() == old.vocabularies():

@@ -24,7 +24,7 @@ from registry_core.kinds.problem import Problem
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoders import choose_encoder
 from registry_core.preparing.encoding import BlockEncoder, with_texts
-from registry_core.preparing.labels import labels_of, names_in_block
+from registry_core.preparing.labels import Classes, labels_of, names_in_block
 from registry_core.preparing.learning import learn
 from registry_core.registry.code import is_installed
 from registry_core.rows.blocks import Block, rows_of
@@ -99,8 +99,8 @@ class ProblemContract(Contract[Problem]):
 
     def test_its_tracks_and_own_encoding_fit_its_rows(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
-        if problem.tracks or problem.encodes_itself:
-            first = next(blocks_of(problem, _parts(problem)[0]))
+        blocks = (block for part in _parts(problem) for block in blocks_of(problem, part))
+        if (problem.tracks or problem.encodes_itself) and (first := next(blocks, None)):
             try:
                 encode = _trial_encoder(problem, first)
                 require(
@@ -131,7 +131,7 @@ def _trial_encoder(problem: Problem, block: Block) -> BlockEncoder:
     encoder = choose_encoder(problem, None, {})
     if encoder.needs_fit:
         encoder = learn(encoder, iter([{field: block[field] for field in problem.fields}]))
-    classes = {
+    classes: Classes = {
         label: tuple(problem.classes.get(label) or sorted(names_in_block(label, block)))
         for label in labels_of(problem)
     }

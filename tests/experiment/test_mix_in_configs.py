@@ -74,7 +74,7 @@ def test_the_vocabulary_is_learned_once_and_again_only_after_a_change(config, ca
     assert learns() == learns("mix.sources.big.weight=9") == (False, False, False)
     (config.parent / "small.txt").write_text("heron\n")
     assert learns() == (True, True, True)
-    for file in cache.glob("vocabularies/*/0/*"):
+    for file in cache.glob("vocabularies/*/*/encoder-0/*"):
         file.write_bytes(file.read_bytes()[:-9])
     assert learns() == (True, False, True)
     assert cli("cache").stdout.count("vocabulary") == 2

@@ -27,6 +27,8 @@ class Flawed:
 class Problem(Flawed, rc.Problem):
     splits = ("train",)
 
+    tracks = property(lambda self: {"text_mask": rc.Track("text")})
+
     def parts(self, split):
         return [0, 1, 2]
 
@@ -39,7 +41,9 @@ class Problem(Flawed, rc.Problem):
         if self.fault == "order":
             vars(self)["turn"] = part = (vars(self).get("turn", -1) + 1) % 3
         texts = {"bytes": [b"owl"], "string": "owl", "again": [str(next(ticks))], "empty": []}
-        yield {"text": texts.get(self.fault, [f"owl {part}"])}
+        column = texts.get(self.fault, [f"owl {part}"])
+        spans = [(0, 99 if self.fault == "span" else 1)]
+        yield {"text": column, "text_mask": [spans] * len(column)}
 
 
 @attrs.frozen
@@ -161,6 +165,7 @@ FAULTS = [
         "every split yields blocks of strings",
         "only strings for 'text', not bytes",
     ),
+    ("problem", "span", "its tracks and own encoding fit its rows", "lie within"),
     ("problem", "string", "every split yields blocks of strings", "must yield a list of strings"),
     ("problem", "empty", "every split yields blocks of strings", "Leave it out of `splits`"),
     ("problem", "again", "a second read gives the same rows", "Start afresh"),
