@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ragged
+from registry_core.arrays import Ragged, Texts
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer, quote
 from registry_core.kinds.alignment import Aligner, Span
 from registry_core.kinds.frame import Frame
@@ -159,9 +159,7 @@ class Encoder(Component, Shown, abc.ABC):
         `plain` has for each text the spans of characters, such as messages, in which only the
         `reserved` ones are.
         """
-        reserved = set(self.reserved_ids())
-        special = {token: n for token, n in self.special_tokens().items() if n not in reserved}
-        found = list(map(find_outside, texts, itertools.repeat(special), plain))
+        special, found = self.special_tokens(), list(map(self.find_markup, texts, plain))
         bounds = [[0, *itertools.chain(*f), len(t)] for t, f in zip(texts, found, strict=True)]
         between = [
             text[start:end]
@@ -180,6 +178,14 @@ class Encoder(Component, Shown, abc.ABC):
                 row += ids
                 spans += ((end + a, end + b) for a, b in zip(starts, ends, strict=True))
         return _with_spans(Ragged.from_rows(rows), [spans])
+
+    def find_markup(self, text: str, plain: Sequence[Span] = ()) -> list[Span]:
+        """Where `text` spells a special token that is not reserved, outside the spans `plain`."""
+        reserved = set(self.reserved_ids())
+        tokens = [token for token, n in self.special_tokens().items() if n not in reserved]
+        pattern = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
+        found = (match.span() for match in re.finditer(pattern or "(?!)", text))
+        return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
 
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
@@ -285,7 +291,7 @@ class Encoder(Component, Shown, abc.ABC):
         return padded
 
     def decode_batch(self, rows: Iterable[Any]) -> list[str]:
-        """Each row's text up to its EOS, without pad, BOS and reserved ids: what a scorer sees.
+        """Each row's text up to its EOS, without pad, BOS, frame and reserved ids, for scoring.
 
         A start token that is EOS is dropped if all the rows start with it. A BOS that is also a
         piece of text is dropped only at the start, and such a pad only at the end.
@@ -296,7 +302,8 @@ class Encoder(Component, Shown, abc.ABC):
         if start == eos and any(ids and ids[0] != eos for ids in listed):
             start = None
         markers = {each for each in (pad, bos) if each is not None and not self.is_ordinary(each)}
-        markers |= reserved
+        frame = self.target_frame or Frame()
+        markers |= reserved | {*frame.before, *frame.after} - {eos}
         openers, unusual = {start, bos}, markers | {eos}
         texts = []
         for ids in listed:
@@ -315,11 +322,14 @@ class Encoder(Component, Shown, abc.ABC):
         return texts
 
 
-def find_outside(text: str, tokens: Iterable[str], plain: Sequence[Span]) -> list[Span]:
-    """Where `text` spells one of `tokens` without touching a span of `plain`."""
-    pattern = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
-    found = (match.span() for match in re.finditer(pattern or "(?!)", text))
-    return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
+def without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
+    """The texts less a reserved EOS that ends one, since every stored example gets its own."""
+    if encoder.specials.eos not in encoder.reserved_ids():
+        return texts
+    eos = encoder.named_tokens["eos_token"]
+    if eos.encode() not in texts.buffer:
+        return texts
+    return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
 
 
 def _with_spans(ids: Ragged, rows: Iterable[Iterable[Span]]) -> tuple[Ragged, Ragged, Ragged]:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import attrs
+import numpy as np
+import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders import _model_file
@@ -54,11 +56,18 @@ class PieceModel(rc.Encoder):
         """A piece that starts a word is spelt as text; one that does not has ## in front."""
         return [self._token(number) for number in range(len(self._processor))]
 
+    def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
+        previous, following = np.zeros((2, self.vocab_size), np.bool_)
+        pieces = self._processor.id_to_piece(list(range(len(self._processor))))
+        previous[: len(pieces)] = [not piece.startswith((_WORD_START, "\n")) for piece in pieces]
+        previous[list(self.special_tokens().values())] = False
+        return previous, following
+
+    def special_tokens(self) -> dict[str, int]:
+        return self._special_tokens | self._reserved_ids
+
     def markup(self) -> list[str]:
-        is_control = self._processor.is_control(list(range(len(self._processor))))
-        controls = itertools.compress(itertools.count(), is_control)
-        spelt = [*map(self._processor.id_to_piece, controls), *self._extra_tokens()]
-        return [token for token in spelt if token not in self._reserved_ids]
+        return [token for token in self._controls if token not in self._reserved_ids]
 
     def reserved_ids(self) -> list[int]:
         return list(self._reserved_ids.values())
@@ -121,6 +130,19 @@ class PieceModel(rc.Encoder):
         if piece.startswith(_WORD_START):
             return piece[1:] or piece
         return f"##{piece}"
+
+    @functools.cached_property
+    def _controls(self) -> dict[str, int]:
+        is_control = self._processor.is_control(list(range(len(self._processor))))
+        numbers = itertools.compress(itertools.count(), is_control)
+        return {self._processor.id_to_piece(n): n for n in numbers} | self._extra_tokens()
+
+    @functools.cached_property
+    def _special_tokens(self) -> dict[str, int]:
+        """The model may hold its EOS and a mask as pieces that it finds in any text."""
+        names = ["<mask>", "[MASK]", self._processor.id_to_piece(self.specials.eos or 0)]
+        found = {name: number for name in names if (number := self._find(name)) is not None}
+        return found | self._controls
 
     @functools.cached_property
     def _reserved_ids(self) -> dict[str, int]:

@@ -28,6 +28,7 @@ class T5(PieceModel):
     """
 
     vocab_size = _PIECES + _SENTINELS
+    frame = rc.Frame((None, 1), (None, 1, None, 1))
 
     def __attrs_post_init__(self) -> None:
         self._check_bos_id()

@@ -160,3 +160,23 @@ def test_new_words_that_go_as_running_text_keep_their_ids(name, change, tmp_path
 
     assert encoder._encoder._running_text
     assert encoder.encode_batch(texts).tolist() == list(map(encoder.encode, texts))
+
+
+@pytest.mark.parametrize(
+    ("token", "spelling"), [("e\u0301x", "éx"), ("éx", "e\u0301x"), (";x", "\u037ex")]
+)
+def test_an_added_token_with_another_normal_form_keeps_the_spaces_before_it(
+    token, spelling, tmp_path
+):
+    definition = definition_of(SMOL) | {
+        "pre_tokenizer": byte_level(),
+        "normalizer": {"type": "NFC"},
+    }
+    definition["added_tokens"].append(added_token(49_152, token, False) | {"normalized": True})
+    (tmp_path / "tokenizer.json").write_text(json.dumps(definition))
+    encoder, text = rc.encoder("huggingface", tokenizer=tmp_path), f"the owl    {spelling} a"
+
+    rows = encoder.encode_batch([text] * 10_000).tolist()
+
+    assert 49_152 in rows[-1]
+    assert rows[-1] == encoder.encode(text)

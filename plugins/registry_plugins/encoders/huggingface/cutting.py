@@ -52,6 +52,8 @@ def keeps_spaces(definition: Definition) -> bool | None:
         or any(step.get("type") not in _LOCAL_SPLITTERS for step in splitters)
         or any(step.get("prepend_scheme") == "first" for step in splitters[1:])
         or any(_LONE_SPACE.search(token["content"]) for token in added)
+        # A normaliser may turn a character of such a token into a space.
+        or any(_is_normalized(t, definition) and not t["content"].isascii() for t in added)
     ):
         return None
     if splitters[0]["type"] in _DROPPING_SPACES:
@@ -60,17 +62,28 @@ def keeps_spaces(definition: Definition) -> bool | None:
     return True if _splits_before_spaces(splitters[0]) and not takes_next_space else None
 
 
-def is_byte_level(definition: Definition) -> bool:
-    """Whether its tokens spell ASCII text as it stands, with no space added or dropped."""
+def spells_bytes(definition: Definition) -> bool:
+    """Whether its tokens spell the bytes of a text in NFC, with no space added."""
     splitters = steps(definition.get("pre_tokenizer"))
     return (
         _first_splitter(definition) in ("ByteLevel", "Split")
+        and splitters[-1]["type"] == "ByteLevel"
         and all(step["type"] == "NFC" for step in steps(definition.get("normalizer")))
         and not any(step.get("add_prefix_space") for step in splitters)
-        and not any(
-            t["lstrip"] or re.search(r"\s", t["content"]) for t in matched_tokens(definition)
-        )
     )
+
+
+def is_byte_level(definition: Definition) -> bool:
+    """Whether it spells bytes, and no added token takes in a space or has other spellings."""
+    return spells_bytes(definition) and not any(
+        token["lstrip"] or re.search(r"\s", token["content"]) or _is_normalized(token, definition)
+        for token in matched_tokens(definition)
+    )
+
+
+def _is_normalized(token: dict[str, Any], definition: Definition) -> bool:
+    """Whether the added token is sought in its normalised form, which may have other bytes."""
+    return bool(token["normalized"] and definition.get("normalizer"))
 
 
 def finer_split(definition: Definition) -> Callable[[rc.Texts], rc.Spans]:

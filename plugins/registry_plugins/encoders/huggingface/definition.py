@@ -12,7 +12,7 @@ import registry_core as rc
 Definition = dict[str, Any]
 
 # A noncharacter and a random string, so that no text holds it.
-_UNMATCHABLE = "\uffff4f1c9a7e20b6d835"
+UNMATCHABLE = "\uffff4f1c9a7e20b6d835"
 # The bytes that UTF-8 uses, and the characters that stand for them in a byte-level vocabulary.
 _BYTES = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
@@ -20,7 +20,7 @@ _BYTE_CHARACTERS = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b)
 
 
 def parse(text: str, origin: str = "The tokenizer") -> Definition:
-    """The definition, without the settings that would cut, pad or vary its ids."""
+    """The definition, without the dropout that would vary its ids."""
     import msgspec
 
     try:
@@ -40,7 +40,7 @@ def parse(text: str, origin: str = "The tokenizer") -> Definition:
     model = _parsed(model, but=("vocab", "merges"))
     if model.get("dropout"):
         model["dropout"] = None
-    return _parsed(whole, but=("model",)) | {"model": model, "truncation": None, "padding": None}
+    return _parsed(whole, but=("model",)) | {"model": model}
 
 
 def _parsed(table: Mapping[str, Any], but: Collection[str]) -> dict[str, Any]:
@@ -73,6 +73,16 @@ def has_list_of_pieces(definition: Definition) -> bool:
     return bytes(memoryview(definition["model"]["vocab"])[:1]) == b"["
 
 
+def has_token(definition: Definition, token: str) -> bool:
+    vocabulary = decoded(definition["model"]["vocab"])
+    return token in dict(vocabulary)
+
+
+def added_token(content: str, number: int, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": number, "content": content, **flags, "special": special}
+
+
 def may_drop_text(definition: Definition, has_token: Callable[[str], bool]) -> bool:
     """A BPE model with no unknown token skips what it cannot spell."""
     model = definition["model"]
@@ -92,8 +102,8 @@ def with_unknown(definition: Definition, vocabulary: dict[str, int], number: int
     import msgspec
 
     # With the added tokens, or the library would number them anew after the longer vocabulary.
-    vocab = msgspec.Raw(msgspec.json.encode(vocabulary | {_UNMATCHABLE: number}))
-    changes = {"vocab": vocab, "unk_token": _UNMATCHABLE, "fuse_unk": False}
+    vocab = msgspec.Raw(msgspec.json.encode(vocabulary | {UNMATCHABLE: number}))
+    changes = {"vocab": vocab, "unk_token": UNMATCHABLE, "fuse_unk": False}
     return definition | {"model": definition["model"] | changes}
 
 
@@ -102,10 +112,8 @@ def matching(definition: Definition, tokens: Mapping[str, int]) -> Definition:
     if not tokens:
         return definition
     added = {token["content"]: token for token in definition.get("added_tokens") or ()}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     for token, number in tokens.items():
-        entry = added.get(token, {"id": number, "content": token, **flags})
-        added[token] = entry | {"special": False}
+        added[token] = added.get(token, added_token(token, number, False)) | {"special": False}
     return definition | {"added_tokens": list(added.values())}
 
 
@@ -115,7 +123,7 @@ def hiding(definition: Definition, tokens: set[str]) -> Definition:
     model = tokenizer["model"]
 
     def renamed(token: str) -> str:
-        return _UNMATCHABLE + token if token in tokens else token
+        return UNMATCHABLE + token if token in tokens else token
 
     for added in tokenizer.get("added_tokens", []):
         added["content"] = renamed(added["content"])

@@ -104,3 +104,13 @@ def compiled(definition: str, origin: str = "The tokenizer") -> Tokenizer:
         except Exception as error:
             raise rc.DataError(f"{origin} is refused by the tokenizers library: {error}") from error
     return tokenizer
+
+
+def framed(definition: str, texts: list[str]) -> tuple[list[int], list[int]]:
+    """The ids and token types of one text or a pair, with the post-processor on."""
+    inner = rc.import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
+    if hasattr(inner, "compile"):
+        row = inner.compile().encode(texts if len(texts) == 2 else texts[0])
+    else:
+        row = inner.encode(*texts)
+    return row.ids, row.type_ids

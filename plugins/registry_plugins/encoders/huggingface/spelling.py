@@ -1,29 +1,46 @@
-"""Spell a tokenizer's tokens as the words and parts of words that they stand for."""
+"""Tell the words and parts of words that a tokenizer's tokens stand for."""
 
 from typing import Any
+
+import numpy as np
+import numpy.typing as npt
 
 from registry_plugins.encoders.huggingface.library import Tokenizer
 
 _WORD_STARTS = ("Ġ", "▁")
+_BREAKS = ("Ċ", "ĉ", "č", "\n", "\t", "<0x0A>", "<0x09>")
+
+_Flags = npt.NDArray[np.bool_]
+
+
+def word_marks(tokenizer: Tokenizer, model: dict[str, Any], size: int) -> tuple[_Flags, _Flags]:
+    """For each id: whether it joins the token before it in one word, and the token after it."""
+    tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
+    previous, following = np.zeros((2, size), np.bool_)
+    if suffix := model.get("end_of_word_suffix"):
+        following[:] = [not token.endswith(suffix) for token in tokens]
+    elif prefix := model.get("continuing_subword_prefix"):
+        previous[:] = [token.startswith(prefix) and token != prefix for token in tokens]
+    elif any(token.startswith(_WORD_STARTS) for token in tokens):
+        previous[:] = [not token.startswith(_WORD_STARTS + _BREAKS) for token in tokens]
+    added = [number for number in tokenizer.added_tokens if number != model.get("unk_id")]
+    previous[added] = following[added] = False
+    return previous, following
 
 
 def readable_tokens(tokenizer: Tokenizer, model: dict[str, Any], size: int) -> list[str]:
     tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
-    added = set(tokenizer.added_tokens)
-    suffix = model.get("end_of_word_suffix")
+    previous, following = word_marks(tokenizer, model, size)
     # WordPiece has its ## already, and a list of words needs nothing.
-    marks_starts = not model.get("continuing_subword_prefix") and any(
-        token.startswith(_WORD_STARTS) for token in tokens
-    )
+    if model.get("continuing_subword_prefix") or not (previous | following).any():
+        return tokens
 
     def readable(number: int, token: str) -> str:
-        if number in added or not (suffix or marks_starts):
-            return token
         text = tokenizer.decode([number], True).strip()
-        if not text or "\ufffd" in text:  # White space, or a part of a character.
+        # White space and parts of a character have no other spelling.
+        if number in tokenizer.added_tokens or not text or "\ufffd" in text:
             return token
-        if suffix:
-            return text.removesuffix(suffix) if token.endswith(suffix) else f"{text}@@"
-        return text.removeprefix("▁") if token.startswith(_WORD_STARTS) else f"##{text}"
+        text = text.removeprefix("▁").removesuffix(model.get("end_of_word_suffix") or "")
+        return f"##{text}" if previous[number] else f"{text}@@" if following[number] else text
 
     return [readable(number, token) for number, token in enumerate(tokens)]

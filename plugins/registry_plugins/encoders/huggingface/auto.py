@@ -1,0 +1,164 @@
+"""Get the tokenizer that transformers' AutoTokenizer would make of a model's files.
+
+That is usually the tokenizer.json, which needs no transformers. Where there is none, or the
+configs ask for something else, AutoTokenizer itself is asked.
+"""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+import registry_core as rc
+from registry_plugins.encoders._reserved import Reserved
+from registry_plugins.encoders.huggingface import definition, files, model
+from registry_plugins.encoders.huggingface.definition import Definition, steps
+from registry_plugins.encoders.huggingface.files import Files
+
+_TRANSLATORS = ("mbart", "m2m_100", "nllb-moe", "plbart")  # Their oldest have no tokenizer config.
+
+
+def resolved(found: Files, languages: Mapping[str, str | None]) -> Files:
+    kind = found.model_config.get("model_type")
+    is_translator = any(languages.values()) or "src_lang" in found.config or kind in _TRANSLATORS
+    if found.tokenizer and not is_translator and _agrees(found.tokenizer, found):
+        return attrs.evolve(found, tokenizer=found.tokenizer | _rebuilt(found.tokenizer, found))
+    tokenizer = _ask(found, {name: tag for name, tag in languages.items() if tag})
+    frames = _frames(tokenizer, languages, found.origin)
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder)
+        saved = attrs.evolve(files.read(Path(folder), None), origin=found.origin, frames=frames)
+        if not tokenizer.is_fast:
+            vocabulary = definition.parse(json.dumps(_vocabulary_of(tokenizer)))
+            saved = attrs.evolve(
+                saved, tokenizer=vocabulary, python_files=files.contents(Path(folder))
+            )
+    return attrs.evolve(saved, model_config=found.model_config)
+
+
+def _agrees(tokenizer: Definition, found: Files) -> bool:
+    """Whether the tokenizer.json has the tokens and settings that its config asks for."""
+    added = {token["content"] for token in tokenizer.get("added_tokens") or ()}
+    wanted = {token["content"] for token in found.config.get("added_tokens_decoder", {}).values()}
+    named = {token for name, token in found.named_tokens.items() if name != "unk_token"}
+    if wanted - added or not all(definition.has_token(tokenizer, each) for each in named - added):
+        return False
+    parts = steps(tokenizer.get("normalizer")) + steps(tokenizer.get("pre_tokenizer"))
+    settings = {
+        "add_prefix_space": any(
+            part["type"] == "Prepend"
+            or part.get("add_prefix_space", part.get("prepend_scheme", "never") != "never")
+            for part in parts
+        ),
+        "do_lower_case": any(
+            part["type"] == "Lowercase" or part.get("lowercase") for part in parts
+        ),
+    }
+    return all(found.config.get(name) in (None, value) for name, value in settings.items())
+
+
+def _rebuilt(tokenizer: Definition, found: Files) -> Definition:
+    """The steps that transformers puts in place of the file's for common chat and T5 models.
+
+    They differ only around white space. Asking it would add seconds to every command.
+    """
+    name = str(found.config.get("tokenizer_class")).removesuffix("Fast")
+    kind = found.model_config.get("model_type", "llama")
+    normalizers, splitters = (steps(tokenizer.get(k)) for k in ("normalizer", "pre_tokenizer"))
+    types = [step["type"] for step in normalizers + splitters]
+    if name == "GPT2Tokenizer" and kind in ("llama", "gpt2", "starcoder2"):
+        return {"pre_tokenizer": splitters[1]} if types == ["Digits", "ByteLevel"] else {}
+    if name == "LlamaTokenizer" and kind == "llama" and types == ["Prepend", "Replace"]:
+        scheme = "always" if found.config.get("legacy") else "first"
+        spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False}
+        return {"normalizer": None, "pre_tokenizer": spaces}
+    is_unigram = name in ("T5Tokenizer", "XLMRobertaTokenizer") and types[:1] == ["Precompiled"]
+    if is_unigram and [step["type"] for step in splitters] == ["Metaspace"]:
+        both = {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, *splitters]}
+        return {"normalizer": normalizers[0], "pre_tokenizer": both}
+    return {}
+
+
+def _ask(found: Files, languages: Mapping[str, str]) -> Any:
+    transformers = rc.import_extra("transformers", "transformers")
+    is_named = "tokenizer_class" in found.config or "model_type" in found.model_config
+    cls = transformers.AutoTokenizer if is_named else transformers.PreTrainedTokenizerFast
+    options = {"revision": found.revision, "local_files_only": rc.offline(), **languages}
+    try:
+        tokenizer = cls.from_pretrained(found.place, trust_remote_code=False, **options)
+    except Exception as error:  # It raises errors of any kind.
+        hint = " Check the options src_lang and tgt_lang." if languages else ""
+        raise rc.DataError(f"transformers cannot read {found.origin}: {error!r}.{hint}") from error
+    # With no vocabulary file, it makes a tokenizer of the special tokens and perhaps a space.
+    if len(set(tokenizer.get_vocab().values()) - set(tokenizer.added_tokens_decoder)) <= 1:
+        raise rc.DataError(f"{found.origin} has a model's config, but no vocabulary.")
+    return tokenizer
+
+
+def _frames(
+    tokenizer: Any, languages: Mapping[str, str | None], origin: str
+) -> tuple[rc.Frame, rc.Frame]:
+    has_tags = hasattr(tokenizer, "set_tgt_lang_special_tokens")
+    tags = [*map(str, getattr(tokenizer, "lang_code_to_id", tokenizer.extra_special_tokens))]
+    if any(languages.values()) and not has_tags:
+        raise rc.ConfigError(f"{origin} has no language tags. Remove src_lang and tgt_lang.")
+    for option, tag in languages.items() if has_tags else ():
+        if not tag or not {tag, f"__{tag}__"} & {*tags, *tokenizer.get_added_vocab()}:
+            raise rc.ConfigError(
+                f"{origin} needs one of its language tags as the option {option}, not "
+                f"{rc.quote(tag)}. {rc.suggest(tag or '', [each.strip('_') for each in tags])}"
+            )
+    probe = " ".join(sorted(tokenizer.get_vocab())[::97][:200]) + " a"
+    text = tokenizer(probe, add_special_tokens=False, verbose=False)["input_ids"]
+    if tokenizer(text_target=probe, add_special_tokens=False, verbose=False)["input_ids"] != text:
+        raise rc.DataError(
+            f"{origin} cuts sources and targets into different pieces, which one encoder cannot do."
+        )
+
+    def frame(*arguments: str) -> rc.Frame:
+        def encode(texts: int) -> tuple[list[int], list[int]]:
+            encoded = tokenizer(**dict.fromkeys(arguments[:texts], probe), verbose=False)
+            return encoded["input_ids"], encoded.get("token_type_ids", [])
+
+        return model.frame_of(encode, text, tokenizer.truncation_side == "left")
+
+    return frame("text", "text_pair"), frame("text_target", "text_pair_target")
+
+
+def _vocabulary_of(tokenizer: Any) -> Definition:
+    """A tokenizer.json that only tells the ids of tokens, for a tokenizer written in Python."""
+    tags = getattr(tokenizer, "lang_code_to_id", {}).values()
+    special = {
+        tokenizer.convert_ids_to_tokens(n): n for n in sorted({*tokenizer.all_special_ids, *tags})
+    }
+    added = [definition.added_token(token, n, special=True) for token, n in special.items()]
+    vocab = dict(sorted((tokenizer.get_vocab() | special).items()))
+    words = {"type": "WordLevel", "vocab": vocab, "unk_token": str(tokenizer.unk_token)}
+    return {"added_tokens": added, "model": words}
+
+
+class PythonTokenizer:
+    """Runs a tokenizer that transformers has in Python alone, such as M2M100's and ByT5's."""
+
+    def __init__(self, contents: tuple[tuple[str, bytes], ...], reserved: Mapping[str, int]):
+        self._reserved = Reserved(reserved)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, data in contents:
+                Path(folder, name).write_bytes(data)
+            self._tokenizer = _ask(files.read(Path(folder), None), {})
+
+    def encode(self, text: str) -> list[int]:
+        return self._reserved.encode(text, self._encode)
+
+    def encode_batch(self, texts: rc.Texts) -> rc.Ragged:
+        return rc.Ragged.from_rows(map(self.encode, texts))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+
+    def _encode(self, text: str) -> list[int]:
+        pieces = self._tokenizer.tokenize(text, split_special_tokens=True)
+        return list(self._tokenizer.convert_tokens_to_ids(pieces))

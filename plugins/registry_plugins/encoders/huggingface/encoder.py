@@ -1,0 +1,190 @@
+"""What the encoders `huggingface` and `bpe` share: a tokenizer.json that the library runs."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+import registry_core as rc
+from registry_plugins.encoders._reserved import checked, ids_of
+from registry_plugins.encoders.huggingface import auto, definition, model, offsets, spelling
+from registry_plugins.encoders.huggingface.encoding import TextEncoder
+from registry_plugins.encoders.huggingface.library import Tokenizer, compiled
+from registry_plugins.encoders.huggingface.offsets import Offsets
+
+
+def _all_or_checked(reserved: Iterable[str] | bool | None) -> tuple[str, ...] | bool | None:
+    return reserved if isinstance(reserved, bool) else checked(reserved)
+
+
+@attrs.frozen(kw_only=True)
+class TokenizerEncoder(rc.Encoder):
+    reserved: tuple[str, ...] | bool | None = attrs.field(default=None, converter=_all_or_checked)
+    allow_loss: bool = False
+    _stored: model.Model | None = attrs.field(default=None, repr=False)
+
+    @functools.cached_property
+    def vocab_size(self) -> int:
+        if definition.has_list_of_pieces(self._definition):
+            largest = self._library.get_vocab_size(False) - 1
+        else:
+            largest = max(definition.decoded(self._definition["model"]["vocab"]).values())
+        return max([largest, *self._library.added_tokens]) + 1
+
+    @property
+    def specials(self) -> rc.Specials:
+        return self._model.specials
+
+    @property
+    def decoder_start(self) -> int | None:
+        return self._model.decoder_start
+
+    @property
+    def frame(self) -> rc.Frame | None:
+        return self._usage.frame
+
+    @property
+    def target_frame(self) -> rc.Frame | None:
+        return self._usage.target_frame
+
+    @property
+    def mask_id(self) -> int | None:
+        token = self.named_tokens.get("mask_token")
+        return self._library.token_to_id(token) if token else super().mask_id
+
+    @property
+    def chat_templates(self) -> Mapping[str, str]:
+        return self._usage.chat_templates
+
+    @property
+    def named_tokens(self) -> Mapping[str, str]:
+        eos = None if self.specials.eos is None else self._library.id_to_token(self.specials.eos)
+        return self._usage.named_tokens | ({"eos_token": eos} if eos else {})
+
+    def encode(self, text: str) -> list[int]:
+        return self._encoder.encode(text)
+
+    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
+        return self._encoder.encode_batch(rc.Texts.of(texts).refuse_surrogates())
+
+    def encode_offsets(self, texts: Sequence[str]) -> Offsets:
+        if self._byte_lengths is None:
+            return super().encode_offsets(texts)
+        texts = rc.Texts.of(texts)
+        ids = self.encode_batch(texts)
+        return offsets.from_byte_lengths(texts, ids, self._byte_lengths, super().encode_offsets)
+
+    def encode_rendered(
+        self, texts: Sequence[str], plain: Sequence[Sequence[tuple[int, int]]]
+    ) -> Offsets:
+        found = self._matching_all.encode_offsets(texts)
+        if not len(rows := np.flatnonzero(list(map(len, plain)))):
+            return found
+        # These rows go whole to a tokenizer that knows the special tokens by other names, since
+        # some tokenizers would add a space to each part of a text that was cut.
+        some = [texts[row] for row in rows.tolist()]
+        places = [self.find_markup(texts[row], plain[row]) for row in rows.tolist()]
+        encode = self._matching_renamed.encode_offsets
+        renamed = offsets.with_insertions(some, places, definition.UNMATCHABLE, encode)
+        return offsets.replacing(found, rows, renamed)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        if isinstance(self._encoder, auto.PythonTokenizer):
+            return self._encoder.decode(self.check_ids(ids))
+        return self._library.decode(self.check_ids(ids), False)
+
+    def tokens(self) -> list[str]:
+        """Whole words are spelt as text, and other pieces with ## before them or @@ after."""
+        return spelling.readable_tokens(self._library, self._definition["model"], self.vocab_size)
+
+    def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
+        return spelling.word_marks(self._library, self._definition["model"], self.vocab_size)
+
+    def special_tokens(self) -> dict[str, int]:
+        return self._special_tokens | self._reserved
+
+    def markup(self) -> list[str]:
+        return [token for token in self._special_tokens if token not in self._reserved]
+
+    def reserved_ids(self) -> list[int]:
+        return list(self._reserved.values())
+
+    def is_ordinary(self, number: int) -> bool:
+        return number not in self._special_tokens.values() and number != self.specials.unk
+
+    def save(self, folder: Path) -> None:
+        model.save(self._model, folder, reserved=self.reserved, allow_loss=self.allow_loss)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored, options = model.load(Path(folder))
+        return cls(stored=stored, **options)
+
+    @property
+    def _model(self) -> model.Model:
+        assert self._stored
+        return self._stored
+
+    @functools.cached_property
+    def _usage(self) -> model.Usage:
+        return model.Usage.from_json(self._model.usage)
+
+    @functools.cached_property
+    def _library(self) -> Tokenizer:
+        return compiled(self._model.definition)
+
+    @functools.cached_property
+    def _definition(self) -> definition.Definition:
+        return definition.parse(self._model.definition)
+
+    @functools.cached_property
+    def _special_tokens(self) -> dict[str, int]:
+        """Those that no text becomes unless they are reserved. The unknown token is not one."""
+        ids = {number for number, token in self._library.added_tokens.items() if token.special}
+        named = map(self._library.token_to_id, self._usage.named_tokens.values())
+        ids.update(number for number in (*self.specials, *named) if number is not None)
+        spelt = {self._library.id_to_token(n) or "": n for n in sorted(ids - {self.specials.unk})}
+        # One character, such as the "!" that CLIP pads with, has no other spelling.
+        return {token: number for token, number in spelt.items() if len(token) > 1}
+
+    @functools.cached_property
+    def _reserved(self) -> dict[str, int]:
+        return self._all_special if self.reserved is True else self._listed
+
+    @property
+    def _all_special(self) -> dict[str, int]:
+        added = self._library.added_tokens.items()
+        return {token.content: n for n, token in added if token.special} | self._special_tokens
+
+    @property
+    def _listed(self) -> dict[str, int]:
+        listed = self.reserved if isinstance(self.reserved, tuple) else ()
+        return ids_of(listed, self._library.token_to_id, "the tokenizer")
+
+    @functools.cached_property
+    def _encoder(self) -> TextEncoder | auto.PythonTokenizer:
+        if self._model.python_files:
+            return auto.PythonTokenizer(self._model.python_files, self._reserved)
+        hidden = {token: self._special_tokens[token] for token in self.markup()}
+        matching = definition.matching(self._definition, self._reserved)
+        return TextEncoder(matching, self._library, hidden, self.vocab_size, self.allow_loss)
+
+    @functools.cached_property
+    def _byte_lengths(self) -> npt.NDArray[np.int64] | None:
+        return offsets.byte_lengths(self._definition, self._library, self.vocab_size)
+
+    @functools.cached_property
+    def _matching_all(self) -> "TokenizerEncoder":
+        reserved = [*self._all_special, *self._reserved]
+        return TokenizerEncoder(stored=self._model, reserved=reserved, allow_loss=self.allow_loss)
+
+    @functools.cached_property
+    def _matching_renamed(self) -> "TokenizerEncoder":
+        renamed = definition.hiding(self._definition, set(self.markup()))
+        stored = self._model._replace(definition=definition.text_of(renamed))
+        reserved = [*(definition.UNMATCHABLE + token for token in self.markup()), *self._reserved]
+        return TokenizerEncoder(stored=stored, reserved=reserved, allow_loss=self.allow_loss)
