@@ -26,8 +26,8 @@ class _Folding(dict[int, str]):
     """For `str.translate`: lower case with no accents, one character for each."""
 
     def __missing__(self, code: int) -> str:
-        base, *marks = unicodedata.normalize("NFKD", chr(code).lower())
-        self[code] = base if all(map(unicodedata.combining, marks)) else chr(code)
+        parts = unicodedata.normalize("NFKD", chr(code).lower())
+        self[code] = parts[0] if all(map(unicodedata.combining, parts[1:])) else chr(code)
         return self[code]
 
 
