@@ -32,6 +32,9 @@ def settings_for(name, folder, request):
         (folder / "rows.txt").write_text("".join(f"owl {n}\n" for n in range(50)))
         file = folder / ("rows.txt" if name == "text" else "rows.tsv")
         return [f"train={file}", "valid_fraction=0.2"]
+    if name == "tagged":
+        (folder / "a.conll").write_text("".join(f"owl{n} B-BIRD\nhunts O\n\n" for n in range(50)))
+        return [f"train={folder / 'a.conll'}", "valid_fraction=0.2"]
     if name == "huggingface":
         return [
             f"tokenizer={write_word_tokenizer(folder / 'tokenizer.json', ['the', 'owl', 'moss'])}"

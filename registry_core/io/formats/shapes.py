@@ -224,12 +224,13 @@ def _no_header(
         for row, line in zip(each.rows, each.lines, strict=True)
         if not _missing(columns, _heads(row))
     )
+    is_delimiter_unsure = width == 1 or sum(each.is_even for each in splits) > 1
+    wants_path = any(each.name in PATH_VALUES for each in columns)
     hints = {
+        'With `unit` set to "file", the values folder and file come from the path.': wants_path,
         "If that line is no header, give numbers from 0 in the option `columns`.": not is_header,
-        "To say what separates the cells, set `delimiter`.": width == 1
-        or sum(each.is_even for each in splits) > 1,
+        "To say what separates the cells, set `delimiter`.": is_delimiter_unsure,
         f"If line {(line := next(lower, 0))} is the header, remove the lines above it.": line > 0,
-        'With `unit` set to "file", this value is read from the path.': column.name in PATH_VALUES,
         "Pairs are read by the problem parallel.": width == 2 and len(columns) == 1,
     }
     absence = column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import attrs
+
 import registry_core as rc
 
 ClassNames = tuple[str, ...] | dict[str, str]
@@ -40,9 +42,12 @@ def not_a_class(label: str, cell: object, classes: ClassNames) -> str:
     )
 
 
-def fault(block: rc.Block, row: int, cause: str) -> rc.DataError:
-    origins = rc.origins_of(block)
-    return rc.DataError(f"{origins.place(row)}: {cause}" if origins else cause)
+def fault(block: rc.Block, row: int, cause: str, lines_on: int = 0) -> rc.DataError:
+    """An error that names the row's file and line, or one `lines_on` further."""
+    if not (origins := rc.origins_of(block)):
+        return rc.DataError(cause)
+    moved = attrs.evolve(origins, lines=origins.lines + lines_on)
+    return rc.DataError(f"{moved.place(row)}: {cause}")
 
 
 def classes_of_features(features: Iterable[tuple[str, Any]]) -> dict[str, list[str]]:
