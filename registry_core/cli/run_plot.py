@@ -7,7 +7,7 @@ from typing import Any
 from registry_core.cli.plot import new_figure
 from registry_core.cli.run_tables import brief
 from registry_core.errors import ConfigError
-from registry_core.experiment.table import Row, RunTable, is_number, order
+from registry_core.experiment.table import RunRow, RunTable, column, is_number, order
 
 _MOST_PANELS = 6
 _MOST_TICKS = 12
@@ -18,9 +18,10 @@ _MARKERS = "osD^vP"
 def draw_runs(table: RunTable, x: str | None, results: Sequence[str]) -> Any:
     """A matplotlib figure with a panel for each of `results`, by default the first few."""
     numeric = [k for k in table.results if any(is_number(r.results.get(k)) for r in table.rows)]
+    numeric = [key for key in numeric if key.endswith(".mean") or not table.is_averaged]
     if not numeric:
         raise ConfigError("There is nothing to plot: no run has a result that is a number.")
-    results = [table.column(key, numeric) for key in results] or numeric[:_MOST_PANELS]
+    results = [column(key, numeric) for key in results] or numeric[:_MOST_PANELS]
     rows = [row for row in table.rows if any(is_number(row.results.get(k)) for k in results)]
     values = {key: _values(rows, key) for key in ("run", *table.settings)}
     varying = [key for key in table.settings if len(values[key]) > 1]
@@ -28,8 +29,8 @@ def draw_runs(table: RunTable, x: str | None, results: Sequence[str]) -> Any:
     best = max(
         varying, key=lambda k: (all(map(is_number, values[k])), len(values[k])), default="run"
     )
-    x = table.column(x, list(values)) if x else best
-    lines: dict[str, list[Row]] = {}
+    x = column(x, list(values)) if x else best
+    lines: dict[str, list[RunRow]] = {}
     for row in rows:
         rest = (key for key in varying if x not in (key, "run") and row.settings[key] is not None)
         label = ", ".join(f"{key} = {brief(row.settings[key])}" for key in rest)
@@ -37,11 +38,12 @@ def draw_runs(table: RunTable, x: str | None, results: Sequence[str]) -> Any:
 
     figure, panels = new_figure(len(results))
     for axes, result in zip(panels, results, strict=True):
-        _draw_panel(axes, lines, x, values[x], result)
+        deviation = f"{result.removesuffix('.mean')}.deviation" if table.is_averaged else None
+        _draw_panel(axes, lines, x, values[x], result, deviation)
     if 1 < len(lines) <= _MOST_LINES:
         side_by_side = max(1, min(len(lines), 60 * min(len(panels), 3) // max(map(len, lines)) - 1))
         figure.legend(
-            panels[0].lines,
+            [line for line, _, _ in panels[0].containers],
             [_literal(label or "not set") for label in lines],
             loc="outside lower center",
             ncols=side_by_side,
@@ -52,25 +54,30 @@ def draw_runs(table: RunTable, x: str | None, results: Sequence[str]) -> Any:
 
 
 def _draw_panel(
-    axes: Any, lines: dict[str, list[Row]], x: str, values: list[Any], result: str
+    axes: Any,
+    lines: dict[str, list[RunRow]],
+    x: str,
+    values: list[Any],
+    result: str,
+    deviation: str | None,
 ) -> None:
     is_scale = all(map(is_number, values))
     places = values if is_scale else list(range(len(values)))
     for number, rows in enumerate(lines.values()):
-        points = sorted(
-            (places[values.index(row.cells()[x])], row.results[result])
-            for row in rows
-            if is_number(row.results.get(result))
-        )
-        axes.plot(
-            [place for place, _ in points],
-            [height for _, height in points],
+        drawn = [row.cells() for row in rows if is_number(row.results.get(result))]
+        drawn.sort(key=lambda cells: order(cells[x]))
+        axes.errorbar(
+            [places[values.index(cells[x])] for cells in drawn],
+            [cells[result] for cells in drawn],
+            [cells[deviation] or 0 for cells in drawn] if deviation else None,
+            capsize=4,
+            elinewidth=0.8,
             marker=_MARKERS[number % len(_MARKERS)],
             # Hollow, so that runs with equal results do not hide one another.
             markerfacecolor="none",
             linestyle="-" if is_scale else "none",
         )
-    heights = [height for line in axes.lines for height in line.get_ydata()]
+    heights = [height for line, _, _ in axes.containers for height in line.get_ydata()]
     if 0 < 30 * min(heights) < max(heights):  # Else one bad run would flatten all the others.
         axes.set_yscale("log")
     if is_scale and values[0] > 0 and values[-1] >= 4 * values[0] and _is_geometric(values):
@@ -82,10 +89,13 @@ def _draw_panel(
         axes.set_xticks([], minor=True)
     if not is_scale:
         axes.set_xlim(-0.5, len(values) - 0.5)
-    axes.set(xlabel=_literal(brief(x)), ylabel=_literal(brief(result)))
+    label = (
+        f"{brief(result.removesuffix('.mean'))}, mean ± deviation" if deviation else brief(result)
+    )
+    axes.set(xlabel=_literal(brief(x)), ylabel=_literal(label))
 
 
-def _values(rows: Sequence[Row], key: str) -> list[Any]:
+def _values(rows: Sequence[RunRow], key: str) -> list[Any]:
     return sorted({order(row.cells()[key]): row.cells()[key] for row in rows}.values(), key=order)
 
 

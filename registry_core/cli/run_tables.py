@@ -17,24 +17,23 @@ _WIDEST = 60
 
 
 def echo_runs(table: RunTable) -> None:
-    rows: list[Any] = [[row.cells().get(key) for key in table.columns] for row in table.rows]
-    echo_table([[brief(value) for value in row] for row in (table.columns, *rows)])
-    for place, row in enumerate(row for row in table.rows if row.error):
-        echo("\n" * (not place) + f"{row.run}: {readable(row.error)}")
+    echo_table([list(map(brief, row)) for row in _cells(table, table.columns)])
+    if failed := [row for row in table.rows if row.error]:
+        echo()
+    for row in failed:
+        echo(readable(row.error if table.is_averaged else f"{row.runs[0]}: {row.error}"))
 
 
 def echo_runs_as_json(table: RunTable) -> None:
-    echo_json([attrs.asdict(row) for row in table.rows])
+    rows = map(attrs.asdict, table.rows)
+    echo_json([row if table.is_averaged else {"run": row.pop("runs")[0], **row} for row in rows])
 
 
 def echo_runs_as_csv(table: RunTable) -> None:
-    columns, text = [*table.columns, "error"], io.StringIO()
-    rows: list[Any] = [
-        [(row.cells() | {"error": row.error}).get(k) for k in columns] for row in table.rows
-    ]
+    text = io.StringIO()
     # All text is quoted, so that a spreadsheet which splits at ; finds no new cell within it.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([_for_spreadsheet(value) for value in row] for row in (columns, *rows))
+    writer.writerows(map(_for_spreadsheet, row) for row in _cells(table, [*table.columns, "error"]))
     click.echo(text.getvalue().encode(), nl=False)  # UTF-8, whatever the terminal.
 
 
@@ -44,6 +43,10 @@ def brief(value: Any) -> str:
         return f"{value:.0f}" if 1e6 <= abs(value) < 1e12 else f"{value:.6g}"
     text = printable(_spelt(value))
     return text if len(text) <= _WIDEST else f"...{text[3 - _WIDEST :]}"
+
+
+def _cells(table: RunTable, columns: list[str]) -> list[list[Any]]:
+    return [columns, *(list(map(row.cells().get, columns)) for row in table.rows)]
 
 
 def _spelt(value: Any) -> str:

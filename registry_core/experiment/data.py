@@ -65,6 +65,10 @@ class Data:
             self._datasets = {name: found[name] for name in self._tables}
         return self._datasets
 
+    def use(self, folders: Mapping[str, Path]) -> None:
+        """Take the datasets that another process has prepared from these tables."""
+        self._datasets = {n: self.loaded.get(n) or load(folder) for n, folder in folders.items()}
+
     def described(self) -> tuple[Tables, dict[str, Tables]]:
         """The tables with every default, and the same for each source."""
         sources = {name: self._described_source(name) for name in self._tables}

@@ -1,5 +1,6 @@
 """One run of a sweep, and the program of the process that does such runs."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -21,7 +22,7 @@ from registry_core.experiment.results import FINISHED, record_failure, status_of
 from registry_core.io.cache import locked
 from registry_core.io.outputs import OUTPUT
 from registry_core.preparing.pool import end_with_parent
-from registry_core.registry.code import is_installed, is_shipped
+from registry_core.registry.code import is_shipped
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.registration import register
 
@@ -36,6 +37,7 @@ class Job(NamedTuple):
     tables: Tables  # Not the resolved ones, which hold no credentials.
     base: Path
     out: Path
+    datasets: dict[str, Path]  # The folder of each that the sweep prepared.
     plugins: list[str]
     folder: Path
     import_path: list[str]
@@ -45,22 +47,21 @@ class Job(NamedTuple):
     is_locked: bool = False  # Whether the sweep holds the run's lock for it.
 
 
-def imported_libraries(runner_files: Collection[Path]) -> list[str]:
-    """The modules that a run will need too, and that can be imported before a fork.
+def imported_libraries(before: Collection[str], own_files: Collection[Path]) -> list[str]:
+    """What has been imported since `before`, and may be imported ahead of a fork.
 
     A fork cannot use a GPU that its parent has touched. If this process has imported them without
-    opening one, so can another. The runner's own modules are run afresh for each job.
+    opening one, so can another. The user's own modules are run afresh for each job.
     """
     links = Path("/proc/self/fd").glob("*")
     has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
-    own, names = set(map(str, runner_files)), []
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        is_library = file not in own and not has_gpu and is_installed(Path(file))
-        is_standard = name.partition(".")[0] in sys.stdlib_module_names
-        if "__main__" not in name and (is_library or is_standard or is_shipped(name)):
-            names.append(name)
-    return names
+    own = set(map(str, own_files))
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if name not in before and (is_shipped(name) or not has_gpu)
+        if getattr(module, "__dict__", {}).get("__file__") not in own
+    ]
 
 
 def serve(sweep: int, codes: int) -> None:
@@ -73,7 +74,7 @@ def serve(sweep: int, codes: int) -> None:
     sys.path += [each for each in job.import_path if each not in sys.path]
     if FORKS:
         os.set_inheritable(codes, False)
-        _warm_up(job.libraries)
+        _warm_up(job)
         starter = os.getpid()
         while child := os.fork():
             os.write(codes, b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
@@ -85,17 +86,21 @@ def serve(sweep: int, codes: int) -> None:
         for name in sys.modules.keys() & {"numpy.random", "torch"}:
             sys.modules[name].seed()
     signal.signal(signal.SIGINT, on_interrupt)
+    gc.enable()
     _do(job)
 
 
-def _warm_up(libraries: list[str]) -> None:
-    gc.disable()
-    for name in libraries:
+def _warm_up(job: Job) -> None:
+    """Do once what every run would do alike."""
+    loaded: set[str] = set()
+    # Taking these apart would be most of a short run's time. The run's own modules end as usual.
+    atexit.register(lambda: [sys.modules.pop(name, None) for name in loaded])
+    for name in ("filelock", *job.libraries):
         with contextlib.suppress(Exception):  # A run that needs it will say why it fails.
             importlib.import_module(name)
     all_kinds()  # It reads the entry points.
+    loaded.update(sys.modules.keys() - {"__main__", "builtins", "sys"})
     gc.freeze()
-    gc.enable()
 
 
 def _do(job: Job) -> None:
@@ -112,7 +117,9 @@ def _do(job: Job) -> None:
                     register(plugin)
                 # With the folder named, code that was edited meanwhile is refused.
                 tables = with_changes(job.tables, {"run.out": str(job.out)})
-                Experiment(Config.of(tables, job.base)).run()
+                config = Config.of(tables, job.base)
+                config.data.use(job.datasets)
+                Experiment(config).run()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:

@@ -23,6 +23,8 @@ Ended = Generator[tuple[Job, int], None, None]  # Each job as it ends, with its 
 
 GRACE_SECONDS = 5
 _POLL_SECONDS = 0.005
+# Looking for garbage among what the imports make only costs time.
+_PROGRAM = "import gc; gc.disable(); from registry_core.experiment.job import serve; serve({}, {})"
 
 
 class Starter:
@@ -40,9 +42,8 @@ class Starter:
         if self._process is None or self._process.poll() is not None:
             self.stop(0)
             self._codes, reply = os.pipe()
-            program = f"from {Job.__module__} import serve; serve({os.getpid()}, {reply})"
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program],
+                [sys.executable, "-P", "-c", _PROGRAM.format(os.getpid(), reply)],
                 stdin=subprocess.PIPE,
                 pass_fds=[reply] if FORKS else [],
                 cwd=job.folder,

@@ -23,6 +23,7 @@ from registry_core.experiment.results import FAILED, FINISHED, STATUS, record_fa
 from registry_core.experiment.run_folder import claim
 from registry_core.io.cache import cache_folder
 from registry_core.io.outputs import RESOLVED
+from registry_core.registry.code import source_files
 from registry_core.registry.discovery import registered_modules
 from registry_core.store.dataset import Dataset
 from registry_core.urls import without_credentials
@@ -43,7 +44,7 @@ class Sweep:
                 f"{MOST_COMBINATIONS:,}. Sweep fewer keys or values."
             )
         fixed, once = {name: table for name, table in tables.items() if name != "sweep"}, Once()
-        self._base = base
+        self._base, self._modules = base, set(sys.modules)
         self._configs: list[tuple[str, Config]] = []
         for values in itertools.product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
@@ -103,16 +104,21 @@ class Sweep:
 
     def _unfinished_jobs(self, is_logged: bool) -> list[Job]:
         plugins = [file for m in registered_modules() if (file := getattr(m, "__file__", None))]
-        runners = {file for c in self._ready.values() if c.target for file in c.target.files}
+        own = {file for each in self._ready.values() if each.target for file in each.target.files}
+        libraries = imported_libraries(self._modules, {*own, *source_files(map(Path, plugins))})
         passed_on = os.environ.keys() & {"REGISTRY_CORE_OFFLINE", "REGISTRY_CORE_DISABLE"}
         environment = {name: os.environ[name] for name in passed_on}
         environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
-        shared = plugins, Path.cwd(), sys.path, imported_libraries(runners), environment, is_logged
+        shared = plugins, Path.cwd(), sys.path, libraries, environment, is_logged
         return [
-            Job(config.tables, self._base, out, *shared)
+            Job(config.tables, self._base, out, _folders(config), *shared)
             for out, config in self._ready.items()
             if status_of(out)[0] != FINISHED
         ]
+
+
+def _folders(config: Config) -> dict[str, Path]:
+    return {name: dataset.path for name, dataset in config.data.prepare().items()}
 
 
 def _refuse_shared_folders(configs: list[Config]) -> None:

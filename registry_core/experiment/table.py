@@ -1,7 +1,10 @@
 """Compare runs: the settings in which they differ, their status and their results."""
 
+import collections
 import json
+import math
 import re
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +12,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
+from registry_core.experiment.files import DATA_TABLES
 from registry_core.experiment.resolved_file import read_resolved, settings_in
-from registry_core.experiment.results import as_json, read_json, status_of
+from registry_core.experiment.results import FINISHED, as_json, read_json, status_of
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
@@ -18,41 +22,45 @@ from registry_core.urls import without_credentials
 
 
 @attrs.frozen
-class Row:
-    """One run. `settings` and `results` have dotted keys."""
+class RunRow:
+    """One run, or several that were taken together. `settings` and `results` have dotted keys."""
 
-    run: str
+    runs: list[str]
     status: str
     settings: dict[str, Any]
     results: dict[str, Any]
     error: str = ""
 
     def cells(self) -> dict[str, Any]:
-        return {"run": self.run, **self.settings, "status": self.status, **self.results}
+        own = {"run": self.runs[0], "runs": len(self.runs), "status": self.status}
+        return own | self.settings | self.results | {"error": self.error}
 
 
 class RunTable(NamedTuple):
-    rows: list[Row]
+    rows: list[RunRow]
     settings: list[str]
     results: list[str]
+    is_averaged: bool
 
     @property
     def columns(self) -> list[str]:
-        return ["run", *self.settings, "status", *self.results]
-
-    def column(self, key: str, known: Sequence[str]) -> str:
-        if key not in known:
-            raise ConfigError(
-                f"The table has no such column as {quote(key)}. {suggest(key, known)}"
-            )
-        return key
+        return ["runs" if self.is_averaged else "run", *self.settings, "status", *self.results]
 
     def sorted_by(self, key: str) -> "RunTable":
         """Smallest first, or largest for "-KEY". Runs that have no number come after the others."""
-        name = key if key in self.columns else self.column(key.removeprefix("-"), self.columns)
-        rows = sorted(self.rows, key=lambda row: order(row.cells().get(name)), reverse=name != key)
+        is_reversed = key.startswith("-") and key not in self.columns
+        name = column(key[is_reversed:], self.columns)
+        rows = sorted(self.rows, key=lambda row: order(row.cells().get(name)), reverse=is_reversed)
         rows.sort(key=lambda row: order(row.cells().get(name))[0])
         return self._replace(rows=rows)
+
+
+def column(key: str, known: Sequence[str]) -> str:
+    """The one of `known` that `key` names. Among averaged runs, a result stands for its mean."""
+    for name in (key, f"{key}.mean"):
+        if name in known:
+            return name
+    raise ConfigError(f"The table has no such column as {quote(key)}. {suggest(key, known)}")
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -66,34 +74,35 @@ def find_runs(folder: Path) -> list[Path]:
     return found
 
 
-def tabulate(folders: Iterable[Path]) -> RunTable:
+def tabulate(folders: Iterable[Path], over: Sequence[str] = ()) -> RunTable:
+    """A row for each run, or one for all that differ only in the settings `over`."""
     read = [_read(folder) for folder in folders]
-    differing = _differing([row.settings for row, _ in read if row.settings])
-    settings = [key for key in differing if not key.startswith("resolved.")]
     # A default of the runner is known only once it has started, so its absence says nothing.
     rows = [attrs.evolve(row, settings=defaults | row.settings) for row, defaults in read]
-    for key in dict.fromkeys(key for _, defaults in read for key in defaults):
-        settings += [key] * (key not in settings and _varies(key, (row.settings for row in rows)))
-    alike: dict[str, list[dict[str, Any]]] = {}
-    for row in rows:
-        alike.setdefault(_spelt([row.settings.get(k) for k in settings]), []).append(row.settings)
+    known = list(dict.fromkeys(key for row in rows for key in row.settings))
+    ignored = [column(key, known) for key in over]
+    if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
+        ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
+    differing = _differing([row.settings for row, _ in read if row.settings])
+    differing += [key for key in known if key not in differing and _varies(key, rows)]
+    differing = [key for key in differing if key not in ignored]
+    settings = [key for key in differing if not key.startswith("resolved.")]
     # Digests of code and data are shown only where nothing else tells two runs apart.
-    settings += [
-        key
-        for key in differing
-        if key.startswith("resolved.") and any(_varies(key, each) for each in alike.values())
-    ]
-    taken = {"run", "status", "error", *settings}
+    alike = _grouped(rows, settings)
+    settings += [key for key in differing if any(_varies(key, group) for group in alike)]
+    rows = list(map(_averaged, _grouped(rows, settings))) if over else rows
+    taken = {"run", "runs", "status", "error", *settings}
     rows = [
         attrs.evolve(
             row,
             settings=without_credentials({key: row.settings.get(key) for key in settings}),
-            results={"results." * (k in taken) + k: v for k, v in row.results.items()},
+            results={(f"results.{k}" if k in taken else k): v for k, v in row.results.items()},
         )
         for row in rows
     ]
-    rows.sort(key=lambda row: ([order(value) for value in row.settings.values()], row.run))
-    return RunTable(rows, settings, list(dict.fromkeys(key for row in rows for key in row.results)))
+    rows.sort(key=lambda row: ([order(value) for value in row.settings.values()], row.runs))
+    results = list(dict.fromkeys(key for row in rows for key in row.results))
+    return RunTable(rows, settings, results, bool(over))
 
 
 def is_number(value: object) -> bool:
@@ -105,17 +114,43 @@ def order(value: Any) -> tuple[int, Any]:
     return (0, value) if is_number(value) else (1 + (value is None), str(value))
 
 
-def _read(folder: Path) -> tuple[Row, dict[str, Any]]:
+def _read(folder: Path) -> tuple[RunRow, dict[str, Any]]:
     """A run with all its settings, and apart from them the values that `params_as` gave it."""
-    name = folder.resolve().name
+    name = [folder.resolve().name]
     try:
         settings = _flat(as_json(settings_in(read_resolved(folder))))
     except (OSError, ValueError, TypeError) as error:
-        return Row(name, "unreadable", {}, {}, str(error)), {}
+        return RunRow(name, "unreadable", {}, {}, str(error)), {}
     # A list, such as the loss at every step, does not fit in a cell.
     results = {k: v for k, v in _flat(read_json(folder / RESULTS)).items() if type(v) is not list}
-    status, cause = status_of(folder)
-    return Row(name, status, settings, results, cause), _flat(read_json(folder / PARAMS), "params.")
+    (status, cause), defaults = status_of(folder), _flat(read_json(folder / PARAMS), "params.")
+    return RunRow(name, status, settings, results, cause), defaults
+
+
+def _grouped(rows: Sequence[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:
+    groups: dict[str, list[RunRow]] = {}
+    for row in rows:
+        is_read = bool(row.settings)
+        groups.setdefault(_spelt([is_read, *map(row.settings.get, keys)]), []).append(row)
+    return list(groups.values())
+
+
+def _averaged(rows: Sequence[RunRow]) -> RunRow:
+    """The mean, the sample's standard deviation and the count of each number of finished runs."""
+    numbers: dict[str, list[float]] = {}
+    for key, value in (pair for r in rows if r.status == FINISHED for pair in r.results.items()):
+        if is_number(value) or value in ("nan", "inf", "-inf"):
+            numbers.setdefault(key, []).append(float(value))
+    results: dict[str, Any] = {}
+    for key, values in numbers.items():
+        mean = sum(values) / len(values)
+        spread = statistics.stdev(values) if len(values) > 1 and math.isfinite(mean) else None
+        results |= {f"{key}.mean": mean, f"{key}.deviation": spread, f"{key}.count": len(values)}
+    counts = collections.Counter(row.status for row in rows).most_common()
+    status = counts[0][0] if len(counts) == 1 else ", ".join(f"{n} {name}" for name, n in counts)
+    failed = [f"{row.runs[0]}: {row.error}" for row in rows if row.error]
+    names = [row.runs[0] for row in rows]
+    return RunRow(names, status, rows[0].settings, as_json(results), "\n".join(failed))
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -131,16 +166,17 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
     """The keys that differ, less the options that some runs lack for having another plugin."""
+
+    def plugins(run: Mapping[str, Any], key: str) -> str:
+        names = (f"{key[:place]}.name" for place, letter in enumerate(key) if letter == ".")
+        return _spelt([run.get(name) for name in names if name != key])
+
     keys = []
     for key in dict.fromkeys(key for run in runs for key in run):
-        having = [run for run in runs if key in run]
-        names = [f"{key[:place]}.name" for place, letter in enumerate(key) if letter == "."]
-        plugins = {_spelt([run.get(name) for name in names if name != key]) for run in having}
-        lacking = (run for run in runs if key not in run)
-        if _varies(key, having) or any(
-            _spelt([run.get(name) for name in names if name != key]) in plugins or _takes(run, key)
-            for run in lacking
-        ):
+        lacking = [run for run in runs if key not in run]
+        having = {plugins(run, key) for run in runs if key in run} if lacking else set()
+        is_unset = any(plugins(run, key) in having or _takes(run, key) for run in lacking)
+        if is_unset or len({_spelt(run[key]) for run in runs if key in run}) > 1:
             keys.append(key)
     return keys
 
@@ -155,8 +191,8 @@ def _takes(run: Mapping[str, Any], key: str) -> bool:
         return False
 
 
-def _varies(key: str, runs: Iterable[Mapping[str, Any]]) -> bool:
-    return len({_spelt(run[key]) for run in runs if key in run}) > 1
+def _varies(key: str, rows: Iterable[RunRow]) -> bool:
+    return len({_spelt(row.settings[key]) for row in rows if key in row.settings}) > 1
 
 
 def _spelt(value: object) -> str:

@@ -355,6 +355,8 @@ def test_runs_share_no_state_and_one_that_is_killed_ends_alone(config, cli):
     (config.parent / "job.py").write_text(
         "import atexit, json, os, random, numpy.random\n"
         "def main(run):\n"
+        "    global unclosed\n"
+        "    (unclosed := (run.out / 'log').open('w')).write('kept')\n"
         "    if run.params['n'] == 2:\n"
         "        os.kill(os.getpid(), 9)\n"
         "    atexit.register((run.out / 'exited').touch)\n"
@@ -369,3 +371,60 @@ def test_runs_share_no_state_and_one_that_is_killed_ends_alone(config, cli):
     assert first["results"].pop("calls") == last["results"].pop("calls") == 1
     assert set(first["results"].values()).isdisjoint(last["results"].values())
     assert len(list(config.parent.glob("runs/*/exited"))) == 2
+    assert sorted(file.read_text() for file in config.parent.glob("runs/*/log")) == [
+        "",
+        *["kept"] * 2,
+    ]
+
+
+def test_over_gives_the_mean_deviation_and_count_of_runs_that_differ_in_a_key(runs, cli, tmp_path):
+    returns = "{'loss': run.params['rate'] * run.params['seed'] or float('nan'), 'note': 'x'}"
+    for rate, seeds in {1: (1, 2, 6), 2: (5,), 3: (0, 1)}.items():
+        for seed in seeds:
+            runs({"rate": rate, "seed": seed}, returns)
+    with pytest.raises(TypeError):
+        runs({"rate": 1, "seed": None}, returns)
+    folder, over = tmp_path / "runs", "--over=params.seed"
+
+    rows = table(cli, folder, over, "--sort=-loss")
+
+    assert [(row["settings"], len(row["runs"])) for row in rows] == [
+        ({"params.rate": 2}, 1),
+        ({"params.rate": 1}, 4),
+        ({"params.rate": 3}, 2),
+    ]
+    assert [list(row["results"].values()) for row in rows] == [
+        [10, None, 1],
+        [3, pytest.approx(np.std([1, 2, 6], ddof=1)), 3],
+        ["nan", None, 2],  # A seed that diverged is not left out of the mean.
+    ]
+    assert rows[1]["status"] == "3 finished, 1 failed" and "TypeError" in rows[1]["error"]
+    header, first, *_ = csv.reader(io.StringIO(cli("runs", folder, over, "--csv").stdout))
+    assert header[:6] == [
+        "runs",
+        "params.rate",
+        "status",
+        "loss.mean",
+        "loss.deviation",
+        "loss.count",
+    ]
+    assert (first[0], float(first[3])) == ("4", 3)
+    assert cli("runs", folder, over).stdout.split()[:6] == header[:6]
+    assert "'params.seed'" in cli("runs", folder, "--over=params.sed").stderr
+    pytest.importorskip("matplotlib")
+    (axes,) = draw_runs(tabulate(find_runs(folder), ["params.seed"]), None, ["loss"]).axes
+    (bar,) = axes.collections[0].get_segments()[:1]
+    assert list(axes.lines[0].get_ydata()) == [3, 10]
+    assert bar[:, 1] == pytest.approx([3 - 7**0.5, 3 + 7**0.5])
+
+
+def test_over_does_not_average_runs_of_different_code(runs, cli, tmp_path):
+    for seed, loss in [(0, 1), (1, 1), (2, 9)]:
+        runs({"seed": seed}, f"{{'loss': {loss}}}")
+
+    rows = table(cli, tmp_path / "runs", "--over=params.seed", "--sort=loss")
+
+    assert [(r["results"]["loss.mean"], r["results"]["loss.count"]) for r in rows] == [
+        (1, 2),
+        (9, 1),
+    ]

@@ -15,6 +15,7 @@ from registry_core.io.paths import expand_path
 
 @click.command("runs")
 @click.argument("folder", metavar="DIR", type=PATH)
+@repeated("--over", "KEY", "Average the runs that differ only in this setting, such as a seed.")
 @option("--sort", "KEY", "Sort by this column; -KEY puts the largest first.")
 @flag("--json as_json", "Print JSON.")
 @flag("--csv as_csv", "Print CSV.")
@@ -24,6 +25,7 @@ from registry_core.io.paths import expand_path
 @repeated("-y --y", "KEY", "A result to plot.")
 def command(
     folder: Path,
+    over: tuple[str, ...],
     sort: str | None,
     as_json: bool,
     as_csv: bool,
@@ -43,7 +45,7 @@ def command(
         raise ConfigError("Give --json or --csv, not both.")
     if (x or y) and not plot:
         raise ConfigError("-x and -y choose what is drawn, so they need --plot FILE.")
-    table = tabulate(find_runs(expand_path(folder)))
+    table = tabulate(find_runs(expand_path(folder)), over)
     shown = table.sorted_by(sort) if sort else table
     if plot:
         save_figure(lambda: draw_runs(table, x, y), expand_path(plot), force)
