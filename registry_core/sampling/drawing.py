@@ -121,7 +121,7 @@ def _first_places(ids: Ids, size: int) -> Ids:
         # Written from the back, each id is left with its first place. No other entry is read.
         places, table = _PLACES[: len(ids)], _scratch.first_places
         table[ids[::-1]] = places[::-1]
-        return (table[ids] == places).nonzero()[0]
+        return np.equal(table[ids], places).nonzero()[0]
     return np.sort(np.unique(ids, return_index=True)[1])
 
 

@@ -43,9 +43,8 @@ class LearnedUnigram(BaseSampler):
 
     def _expected_in(self, draws: float, ids: Ids) -> Floats:
         with self._lock:
-            return self._urn.counts.take(ids, mode="wrap").astype(np.float64) * (
-                draws / self._urn.total
-            )
+            counts = self._urn.counts.take(ids, mode="wrap").astype(np.float64)
+            return counts / (self._urn.total / draws)
 
     def update(self, ids: npt.NDArray[Any]) -> None:
         ids = self.check_ids(ids).ravel()
