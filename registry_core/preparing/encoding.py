@@ -16,6 +16,7 @@ from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
+from registry_core.preparing.own_tokens import with_own_tokens
 from registry_core.rows.blocks import (
     Block,
     collecting_tallies,
@@ -88,7 +89,11 @@ class BlockEncoder:
         try:
             with blaming(culprit, f"in {place}"):
                 if tracks:
-                    ids, starts, ends = encoder.encode_offsets(texts)
+                    tokens = encoder.encode_offsets(texts)
+                    for name in filter(self._labels.get, tracks):
+                        spans = riders_of(block)[name]
+                        tokens = with_own_tokens(encoder, texts, tokens, tracks[name], spans)
+                    ids, starts, ends = tokens
                     pieces = [ids]
                 else:
                     pieces = list(map(encoder.encode_batch, texts.blocks(_MOST_BYTES)))

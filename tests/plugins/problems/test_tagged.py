@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import pretrained
 import registry_core as rc
 from hub import parquet, serve_hub
 
@@ -116,3 +117,44 @@ def test_a_sentence_knows_its_first_line(save):
     blocks = [block for part in problem.parts("train") for block in problem.read(part)]
 
     assert [line for block in blocks for line in rc.origins_of(block).lines] == [3, 10]
+
+
+def encoder_named(name):
+    return pretrained.ours(name) if "/" in name else name
+
+
+def stored_tags(data, split):
+    return [[data.classes["tags"][n] for n in row["tags"] if n != -100] for row in data[split]]
+
+
+@pytest.mark.parametrize("encoder", ["byte", "word", "subword", pretrained.BERT, pretrained.GPT2])
+def test_each_word_has_its_tag_on_its_first_token(encoder):
+    # The encoder subword would make one token of a run of marks and spaces.
+    words = ["Owls", ".", ",", "!", "unhurried", "苔", ":", "(", "go"]
+    rows = [{"tokens": words, "tags": [f"T{n}" for n in range(len(words))]}] * 20
+
+    data = rc.prepare(rc.problem("tagged", train=rows), encoder_named(encoder), workers=1)
+
+    row = data["train"][0]
+    assert stored_tags(data, "train")[0] == rows[0]["tags"]
+    firsts = [place for place, tag in enumerate(row["tags"]) if tag != -100]
+    pieces = [row["text"][a:b] for a, b in zip(firsts, [*firsts[1:], -1], strict=True)]
+    spelt = [data.encoder.decode(piece).strip().lower() for piece in pieces]
+    assert [each for n, each in enumerate(spelt) if n != 5] == [
+        w.lower() for w in words if w != "苔"
+    ]
+
+
+@pytest.mark.parametrize("encoder", ["subword", pretrained.BERT, pretrained.GPT2])
+def test_the_real_tags_survive_a_round_trip(shared, encoder):
+    train, valid = (shared / "data/wnut17" / n for n in ("wnut17train.conll", "emerging.dev.conll"))
+
+    data = rc.prepare(
+        rc.problem("tagged", train=train, valid=valid), encoder_named(encoder), workers=1
+    )
+
+    assert (len(data["train"]), len(data["valid"]), len(data.classes["tags"])) == (3394, 1009, 13)
+    for split, path in {"train": train, "valid": valid}.items():
+        lines = filter(str.strip, path.read_text(encoding="utf-8").split("\n"))
+        stored = [tag for row in stored_tags(data, split) for tag in row]
+        assert stored == [line.split("\t")[1] for line in lines]

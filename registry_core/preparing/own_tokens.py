@@ -1,0 +1,49 @@
+"""Give each labelled span a token of its own, where an encoder would join or drop it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from registry_core.arrays import Ragged, Texts
+from registry_core.kinds.encoder import Encoder
+from registry_core.rows.tracks import Track
+
+Tokens = tuple[Ragged, Ragged, Ragged]  # Ids, and the characters at which each starts and ends.
+
+
+def with_own_tokens(
+    encoder: Encoder, texts: Texts, tokens: Tokens, track: Track, spans: Sequence[Sequence[Any]]
+) -> Tokens:
+    """`tokens`, where the rows that have a span with no token of its own are encoded again."""
+    marked = track.from_spans([[(*span[:2], 0) for span in row] for row in spans], *tokens[1:])
+    found = np.diff(np.flatnonzero(marked.values == 0).searchsorted(marked.offsets))
+    if not len(rows := np.flatnonzero(found < list(map(len, spans)))):
+        return tokens
+    again = [_in_pieces(encoder, texts[row], spans[row]) for row in rows.tolist()]
+    ids, starts, ends = (
+        old.replacing(rows, Ragged.from_rows(new))
+        for old, new in zip(tokens, zip(*again, strict=True), strict=True)
+    )
+    return ids, starts, ends
+
+
+def _in_pieces(encoder: Encoder, text: str, spans: Sequence[Any]) -> list[list[int]]:
+    """The text is cut at a space between spans that share a token. A dropped span is unknown."""
+    bounds = np.array(sorted(span[:2] for span in spans))
+    cuts = [0, len(text)]
+    while True:
+        ids, *edges = encoder.encode_offsets([text[a:b] for a, b in itertools.pairwise(cuts)])
+        starts, ends = (each.values + np.repeat(cuts[:-1], ids.lengths) for each in edges)
+        firsts = np.maximum.accumulate(ends).searchsorted(bounds[:, 0], "right")
+        has_token = np.append(starts, len(text))[firsts] < bounds[:, 1]
+        is_shared = has_token[:-1] & (firsts[:-1] == firsts[1:])
+        more = {end for end in bounds[:-1, 1][is_shared].tolist() if text[end : end + 1].isspace()}
+        if more <= set(cuts):
+            break
+        cuts = sorted({*cuts, *more})
+    unk = encoder.specials.unk
+    lost = ~has_token & (bounds[:, 0] < bounds[:, 1]) & (unk not in (None, encoder.specials.eos))
+    added = zip((ids.values, starts, ends), (unk or 0, *bounds[lost].T), strict=True)
+    return [np.insert(old, firsts[lost], new).tolist() for old, new in added]
