@@ -79,6 +79,24 @@ def test_a_name_that_train_lacks_is_an_error():
         rc.prepare(labelled(["owl", "elm"], ["owls"]))
 
 
+@pytest.mark.parametrize(("train", "none"), [([0, 1], -1), (["elm", "owl"], "-1")])
+def test_a_held_out_row_may_have_no_label(train, none):
+    data = rc.prepare(labelled(train, [none, train[1]]))
+
+    assert (labels(data, "valid"), len(data.classes["label"])) == ([-1, 1], 2)
+    assert next(data["valid"].batches(batch_size=2, shuffle=False))["label"].tolist() == [-1, 1]
+
+
+def test_a_number_is_a_place_among_the_classes_that_a_problem_knows():
+    class Known(Table):
+        classes = {"label": ("2", "1", "none")}  # noqa: RUF012
+
+    problem = Known({"train": [["a", 1], ["b", 2], ["c", -1]]}, values={"label": rc.Label})
+
+    assert labels(rc.prepare(problem), "train") == [1, 2, -1]
+    assert labels(rc.prepare(problem, classes={"label": ["none", "1"]}), "train") == [1, 0, -1]
+
+
 def test_an_encoder_from_another_dataset_brings_its_classes():
     first, fewer = rc.prepare(labelled(["owl", "elm", "ash"])), labelled(["owl"])
 

@@ -1,0 +1,264 @@
+"""Datasets that take in changed files, and know the file and line of each example."""
+
+import gzip
+import json
+import random
+import shutil
+
+import attrs
+import numpy as np
+import pytest
+
+import registry_core as rc
+from registry_core.preparing import build, workspace
+from support import snapshot, texts_of
+from toys import WORDS, Letters, Table
+
+ENCODED = []
+
+
+@attrs.frozen
+class Watched(Letters):
+    def encode(self, text):
+        ENCODED.append(text)
+        return super().encode(text)
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    """A few small files make a part, and one of some hundred lines is cut."""
+    monkeypatch.setattr("registry_core.io.parts.LEAST_PART_BYTES", 9000)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "text").mkdir()
+    for number in range(8):
+        (folder / f"{number}.txt").write_text(f"owl {number}\n\nmoss {number}\n")
+    return folder
+
+
+def prepare(folder, encoder="word", *transforms, **options):
+    problem = rc.problem("text", train=folder).then(*transforms)
+    return rc.prepare(problem, encoder, **{"out": folder.parent / "out", "workers": 1} | options)
+
+
+def contents(split):
+    return [(row["text"].tolist(), split.provenance(n)) for n, row in enumerate(split)]
+
+
+def sentences(rng):
+    count = rng.choice([1, 5, 20, 900])
+    return [" ".join(rng.choices(WORDS, k=rng.randint(0, 6))) for _ in range(count)] + ["owl"]
+
+
+def change_at_random(folder, rng):
+    files, new = sorted(folder.iterdir()), folder / f"{rng.randrange(1000)}.txt"
+    match rng.choice(["add", "add", "change", "remove", "rename"]):
+        case "remove" if len(files) > 2:
+            rng.choice(files).unlink()
+        case "rename":
+            rng.choice(files).replace(new)
+        case kind:
+            file = rng.choice(files) if kind == "change" else new
+            file.write_text("\n".join(sentences(rng)), encoding="utf-8")
+
+
+def interrupt_after(patch, calls):
+    """Stop a run at one of the steps by which files take their places."""
+    left = iter(range(calls, -99, -1))
+
+    def stopping(function):
+        def call(*arguments, **options):
+            if not next(left):
+                raise KeyboardInterrupt
+            return function(*arguments, **options)
+
+        return call
+
+    for owner, name in [
+        (workspace.Workspace, "_note"),
+        (workspace, "atomic_write"),
+        (workspace, "remove"),
+    ]:
+        patch.setattr(owner, name, stopping(getattr(owner, name)))
+
+
+CHAINS = [
+    [],
+    ["dedup"],
+    [{"name": "length", "min_words": 3}, {"name": "normalize", "lowercase": True}],
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_after_any_changes_and_kills_an_update_equals_a_cold_run(folder, monkeypatch, seed):
+    rng, chain = random.Random(seed), CHAINS[seed % 3]
+    (folder / "z.txt").write_text("\n".join([*sentences(rng), "the owl sees"]), encoding="utf-8")
+    first = prepare(folder, "word", *chain)
+    encoder, held = first.encoder, contents(first["train"])
+    for _ in range(5):
+        for _ in range(rng.randint(1, 3)):
+            change_at_random(folder, rng)
+        (folder / "z.txt").write_text("the owl sees")
+        cold = prepare(folder, encoder, *chain, out=folder.parent / "cold")["train"]
+        expected, digest = contents(cold), cold.digest
+        shutil.rmtree(folder.parent / "cold")
+
+        with monkeypatch.context() as patch:
+            interrupt_after(patch, rng.randrange(7))
+            try:
+                prepare(folder, "word", *chain, update=True)
+            except KeyboardInterrupt:
+                (left := rc.load(first.path)).verify()
+                assert contents(left["train"]) in (held, expected)
+        if rng.random() < 0.7:
+            data = prepare(folder, "word", *chain, update=True)
+            assert (contents(data["train"]), data["train"].digest) == (expected, digest)
+            listed = {file.path for file in data.manifest.files()}
+            assert set(snapshot(data.path)) - listed == {"manifest.json", ".registry-core/lock"}
+        held = contents(rc.load(first.path)["train"])
+
+
+@pytest.mark.parametrize("chain", CHAINS[:2])
+def test_only_the_group_of_a_new_file_is_encoded(folder, chain):
+    old = prepare(folder, Watched(), *chain)
+    (folder / "9.txt").write_text("heron\n")
+    with pytest.raises(rc.ConfigError, match=r"--update.*--force"):
+        prepare(folder, Watched(), *chain)
+    ENCODED.clear()
+
+    new = prepare(folder, Watched(), *chain, update=True)
+
+    assert "heron" in ENCODED and len([text for text in ENCODED if "owl" in text]) <= 2
+    assert len(set(old.manifest.files()) - set(new.manifest.files())) <= 6
+    assert new.manifest.splits["train"].parts[-1].files[-1] == "9.txt"
+    assert prepare(folder, Watched(), *chain).manifest == new.manifest
+
+
+def test_a_file_may_be_added_to_a_list_of_them(folder):
+    files = sorted(folder.iterdir())
+    options = {"out": folder.parent / "out", "workers": 1, "update": True}
+    rc.prepare(rc.problem("text", train=files[:6]), Watched(), **options)
+    ENCODED.clear()
+
+    data = rc.prepare(rc.problem("text", train=files), Watched(), **options)
+
+    assert len(data["train"]) == 16 and "owl 0" not in ENCODED
+
+
+def test_an_open_reader_gets_the_old_data_or_an_error(folder):
+    old = prepare(folder, "byte")
+    expected = texts_of(rc.load(old.path), "train")
+    (folder / "0.txt").write_text("elm 0\n\nfern 0\n")
+
+    prepare(folder, "byte", update=True)
+
+    assert old.encoder.decode_batch([old["train"][-1]["text"]]) == expected[-1:]
+    with pytest.raises(rc.DataError, match="replaced"):
+        old["train"][0]
+
+
+def test_a_renamed_file_keeps_the_dataset_and_gives_its_new_name(folder):
+    old = prepare(folder)
+    (folder / "7.txt").rename(folder / "8.txt")
+
+    new = prepare(folder)
+
+    assert new["train"].digest == old["train"].digest
+    assert new["train"].provenance(-1) == ("8.txt", 3)
+
+
+def test_a_label_that_is_new_is_an_error_and_the_classes_are_kept(folder):
+    def labelled(**rows):
+        for name, label in rows.items():
+            (folder / f"{name}.jsonl").write_text(json.dumps({"text": name, "kind": label}))
+        problem = rc.problem("text", train=folder / "*.jsonl", values={"kind": "label"})
+        return rc.prepare(problem, "byte", out=folder.parent / "out", update=True, workers=1)
+
+    labelled(a="bird", b="tree")
+    assert [row["kind"] for row in labelled(a="tree")["train"]] == [1, 1]
+    with pytest.raises(rc.DataError, match="'moss'"):
+        labelled(c="moss")
+
+
+def test_a_strangers_problem_is_encoded_again_with_its_vocabulary(corpus, tmp_path):
+    options = {"out": tmp_path / "out", "workers": 1, "update": True}
+    tokens = rc.prepare(corpus.problem(), "word", **options).encoder.tokens()
+    (corpus.folder / "train-0009.txt").write_text("heron owl\n")
+    corpus.reads()
+
+    data = rc.prepare(corpus.problem(), "word", **options)
+
+    assert data.encoder.tokens() == tokens and data["train"].totals().unknown == 1
+    assert not any(part.startswith("valid") for part, _ in corpus.reads())
+    assert data["train"].provenance(-1) == ("part 6", 1)
+    assert (
+        "heron"
+        in rc.prepare(
+            corpus.problem(), "word", out=data.path, force=True, workers=1
+        ).encoder.tokens()
+    )
+
+
+def test_an_update_needs_a_folder_and_the_same_settings(folder):
+    prepare(folder)
+
+    with pytest.raises(rc.ConfigError, match="--out"):
+        prepare(folder, out=None, update=True)
+    with pytest.raises(rc.ConfigError, match="dedup") as refusal:
+        prepare(folder, "word", "dedup", update=True)
+    assert "--update" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_text_at_an_examples_file_and_line_is_that_example(tmp_path, seed):
+    rng, lines = random.Random(seed), {}
+    for name in ["a.txt", "b/c.txt", "d.txt.gz", "e.jsonl", "f.txt"]:
+        lines[name] = rows = sentences(rng) * rng.choice([1, 3])
+        spelt = [row and json.dumps({"text": row}) for row in rows] if "json" in name else rows
+        data = rng.choice(["\n", "\r\n"]).join(spelt).encode()
+        (file := tmp_path / "text" / name).parent.mkdir(exist_ok=True, parents=True)
+        file.write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+
+    data = rc.load(prepare(tmp_path / "text", "byte", *CHAINS[seed % 3]).path)
+
+    origins = map(data["train"].provenance, range(len(data["train"])))
+    assert [lines[file][line - 1] for file, line in origins] == texts_of(data, "train")
+    assert str(tmp_path) not in (data.path / "manifest.json").read_text()
+
+
+def test_rows_with_no_origins_keep_their_numbers_through_a_filter():
+    rows = [[text] for text in ("a", "a", "b", "a", "c")]
+
+    train = rc.prepare(Table({"train": rows}, part_size=3).then("dedup"), workers=1)["train"]
+
+    assert list(map(train.provenance, range(3))) == [("part 0", 1), ("part 0", 3), ("part 1", 2)]
+    with pytest.raises(IndexError):
+        train.provenance(3)
+
+
+def test_lengths_are_those_of_numpy():
+    lengths = np.random.default_rng(0).geometric(0.05, 700)
+
+    train = rc.prepare(
+        Table({"train": [["a" * (n - 1)] for n in lengths]}, part_size=99), workers=1
+    )["train"]
+
+    expected = np.percentile(lengths, [50, 99, 100], method="inverted_cdf")
+    assert train.length_percentiles() == tuple(expected)
+
+
+def test_workers_share_one_compressed_file_and_give_the_same_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(build, "_LEAST_BYTES_SHARED", 0)
+    streamed, stream = [], build.Workers.stream
+    monkeypatch.setattr(
+        build.Workers, "stream", lambda *given: streamed.append(1) or stream(*given)
+    )
+    rows = (json.dumps({"text": f"owl {n} " * 200 * (n % 9 > 0), "n": n}) for n in range(3000))
+    (file := tmp_path / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(rows).encode(), 1))
+    problem = rc.problem("text", train=file, values={"n": "int"})
+
+    one, two = (rc.prepare(problem, "byte", out=tmp_path / str(n), workers=n) for n in (1, 2))
+
+    assert streamed == [1] and snapshot(one.path) == snapshot(two.path)
