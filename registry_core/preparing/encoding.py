@@ -12,7 +12,7 @@ import numpy as np
 from registry_core.arrays import Ints, Ragged, Texts
 from registry_core.errors import DataError, PluginError, blaming, quote
 from registry_core.kernels.spans import count_words
-from registry_core.kinds.encoder import Encoder, required_eos
+from registry_core.kinds.encoder import Encoder, required_eos, without_final_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
@@ -62,28 +62,31 @@ class BlockEncoder:
 
     def __call__(self, split: str, place: str, block: Block) -> EncodedBlock:
         """`block` is checked, and its fields are `Texts`. `place` names its part in messages."""
-        columns: dict[str, Any] = {}
         with collecting_tallies() as tallies:
-            if self.problem.encodes_itself:
-                block, columns = self._whole_rows(block, place)
-            else:
-                marked = [_spelling(self._markup[field], block[field]) for field in self.encoders]
-                tally(MARKUP, len(functools.reduce(np.union1d, marked)))
-                for field in self.encoders:
-                    columns |= self._field(block, field, place)
+            encode = self._whole_rows if self.problem.encodes_itself else self._rows_with_eos
+            block, columns = encode(block, place)
         for name in self.problem.values:
-            numbers = self._labels.get(name)
-            columns[name] = (
-                numbers(block[name], place, split != "train") if numbers else block[name]
-            )
+            columns[name] = block[name]
+            if numbers := self._labels.get(name):
+                columns[name] = numbers(block[name], place, is_held_out=split != "train")
         counts = {f: _count(block[f], columns[f], each) for f, each in self.encoders.items()}
         origins = origins_of(block)
         assert origins is not None
         return EncodedBlock(columns, counts, origins, tallies)
 
-    def _field(self, block: Block, field: str, place: str) -> dict[str, Ragged]:
-        """The field's ids, each row with its EOS, and its tracks."""
-        encoder, texts = self.encoders[field], block[field]
+    def _rows_with_eos(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
+        """The block as it is encoded, and the ids and tracks of its fields."""
+        # Only the last field: a prompt that is joined to its reply keeps its own end.
+        last, columns = self.problem.fields[-1], {}
+        trimmed = with_columns(block, {last: without_final_eos(self.encoders[last], block[last])})
+        marked = [_spelling(self._markup[field], block[field]) for field in self.encoders]
+        tally(MARKUP, len(functools.reduce(np.union1d, marked)))
+        for field in self.encoders:
+            columns |= self._field(block, field, trimmed[field], place)
+        return trimmed, columns
+
+    def _field(self, block: Block, field: str, texts: Texts, place: str) -> dict[str, Ragged]:
+        encoder = self.encoders[field]
         culprit = self.titles[field]
         tracks = {name: each for name, each in self.problem.tracks.items() if each.field == field}
         try:
@@ -134,7 +137,7 @@ class BlockEncoder:
             ]
         return made
 
-    def _whole_rows(self, block: Block, place: str) -> tuple[Block, dict[str, Ragged]]:
+    def _whole_rows(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
         """The row of `block` behind each that the problem encodes, and their ids and tracks."""
         problem, culprit = self.problem, self.titles[""]
         given = with_columns(block, {name: riders_of(block)[name] for name in problem.riders})
