@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_LEAST_BYTES_SHARED = 2**22  # A smaller file is encoded before the workers have started.
+_LEAST_BYTES_SHARED = 2**22  # Less text is encoded before a worker has started.
 
 
 class Build:
@@ -65,6 +65,7 @@ class Build:
 
     def anew(self) -> Manifest:
         """Learn and encode everything."""
+        self._workers.warm_up(sum(self._inputs.sizes().values()) // _LEAST_BYTES_SHARED)
         taken = {file.subfolder for file in self._old.files()} if self._old else ()
         with self._workspace(apart=self._inputs.fingerprint in taken) as workspace:
             head, writer = self._start(workspace, self._inputs.splits, None, relearn=True)
@@ -98,13 +99,15 @@ class Build:
             splits = [*self._held, *self._inputs.splits]
             head, writer = self._start(workspace, splits, self._old, relearn=False)
             whole = {s: self._held[s] for s in unchanged if self._is_sound(self._held[s])}
-            held = (each for split in self._held.values() for each in _written(split))
-            by_key = {each.part.key: each for each in held if self._is_sound(each)}
+            held = [
+                w for split in self._held.values() for w in _written(split) if self._is_sound(w)
+            ]
+            by_key = {each.part.key: each for each in held}
             tasks = self._tasks(writer, [split for split in splits if split not in whole])
             kept = {
                 task.name: by_key[task.key] for task in tasks if task.key and task.key in by_key
             }
-            records = whole | self._encode(writer, tasks, kept)
+            records = whole | self._encode(writer, tasks, kept, held)
         return self._publish(workspace, head, writer, records, updated=True)
 
     def confirm(self, relearn: bool) -> Manifest:
@@ -209,17 +212,26 @@ class Build:
         return tasks
 
     def _encode(
-        self, writer: ShardWriter, tasks: Sequence[Task], kept: Mapping[str, Written]
+        self,
+        writer: ShardWriter,
+        tasks: Sequence[Task],
+        kept: Mapping[str, Written],
+        held: Sequence[Written] = (),
     ) -> dict[str, SplitRecord]:
-        """Write the shard of each task but those `kept`, which are given by its name."""
+        """Write the shard of each task but those `kept`, which are given by its name.
+
+        One that comes out as one of those `held` is left where it is, and need not travel again.
+        """
         todo, done = [task for task in tasks if task.name not in kept], dict(kept)
         before = len(tasks) - sum(not writer.workspace.claims(task.name) for task in todo)
         said = f", of which {before:,} are done" if before else ""
         log.info("Encoding %s part%s%s", f"{len(tasks):,}", "s" * (len(tasks) != 1), said)
+        by_contents = {each.contents(): each for each in held}
         with writer.workspace.flushing() as flush:
             for task, written in zip(todo, self._run(writer.write, todo, "Encoding"), strict=True):
-                done[task.name] = written
-                flush(written.files())
+                same = by_contents.get(written.contents(), written)
+                done[task.name] = Written(same.shard, attrs.evolve(same.part, key=task.key))
+                flush(same.files())
         records = {}
         for split in dict.fromkeys(task.split for task in tasks):
             own = [done[task.name] for task in tasks if task.split == split]

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -45,9 +46,10 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _start_worker(parent: int) -> None:
-    gc.freeze()  # Without psutil, loky collects garbage every second. Spare it the modules.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
+    importlib.import_module("registry_core.preparing.shards")  # While the parent is still busy.
+    gc.freeze()  # Without psutil, loky collects garbage every second. Spare it the modules.
 
 
 def end_with_parent(parent: int) -> None:

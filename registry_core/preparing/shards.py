@@ -58,6 +58,18 @@ class Written:
     def files(self) -> list[File]:
         return [*self.shard.files(), self.part.origins]
 
+    def contents(self) -> tuple[object, ...]:
+        """Equal where the examples and all that is recorded of them are."""
+        counts = [column.counts for column in self.shard.columns.values()]
+        hashes = [file.sha256 for file in self.files()]
+        return (
+            *hashes,
+            *counts,
+            *self.shard.tallies.items(),
+            self.part.files,
+            self.part.lines_passed,
+        )
+
 
 @attrs.frozen
 class Task:
@@ -103,7 +115,7 @@ class ShardWriter:
             sources[part.origins] = paths["origins"]
             in_order = [sources[file] for file in written.files()]
             if expected := task.expected:
-                if [f.sha256 for f in written.files()] != [f.sha256 for f in expected.files()]:
+                if written.contents() != expected.contents():
                     raise MismatchError(f"{task} has other ids")
                 written = attrs.evolve(expected, context=self.context)
             self.workspace.deliver(

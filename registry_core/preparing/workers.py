@@ -57,7 +57,7 @@ class Workers(contextlib.ExitStack):
         self._start(min(self._count, len(items)))
         with contextlib.ExitStack() as stack:
             results: Iterable[T] = map(function, items)
-            if self._pool and items:
+            if self._pool and len(items) > (0 if self._given else 1):
                 job = functools.partial(_call_on_item, function, items)
                 file = stack.enter_context(self._shared.job_file(job))
                 results = _in_order(self._pool, file.run, range(len(items)))
@@ -69,6 +69,10 @@ class Workers(contextlib.ExitStack):
         assert self._pool
         with self._shared.job_file(function) as file:
             yield from _in_order(self._pool, file.run, items, ahead=_AHEAD * self._pool_size)
+
+    def warm_up(self, most: int) -> None:
+        """Have up to `most` processes start now, while this one has other work."""
+        self._start(min(self._count, most))
 
     def _start(self, size: int) -> None:
         if not self._given and size > max(1, self._pool_size):

@@ -1,7 +1,8 @@
 """Tell whether a dataset's files are the ones that its manifest lists."""
 
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,7 +22,8 @@ def require_inside(path: Path, folder: Path) -> None:
 def find_faults(folder: Path, files: Iterable[File], *, read: bool) -> dict[File, str]:
     """What is wrong with each faulty file. Without `read`, only what its size and place show."""
     files = list(files)
-    faults = {file: fault for file in files if (fault := _plain_fault(folder, file))}
+    is_outside = functools.cache(lambda path: leads_outside(path, folder))
+    faults = {f: fault for f in files if (fault := _plain_fault(folder / f.path, f, is_outside))}
     if read:
         whole = [file for file in files if file not in faults]
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
@@ -44,9 +46,8 @@ def require_sound(folder: Path, files: Iterable[File], *, read: bool) -> None:
         )
 
 
-def _plain_fault(folder: Path, file: File) -> str:
-    path = folder / file.path
-    if leads_outside(path, folder):
+def _plain_fault(path: Path, file: File, is_outside: Callable[[Path], bool]) -> str:
+    if is_outside(path if path.is_symlink() else path.parent):
         return "is a link that points outside the dataset"
     if not path.is_file():
         return "is missing"

@@ -4,6 +4,8 @@ A manifest may come from a stranger, so reading one checks its every type and pa
 only adds keys, so older ones are read by the same classes, through their defaults.
 """
 
+import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -312,7 +314,10 @@ class Manifest:
 
 
 def to_json(record: Any) -> bytes:
-    return json.dumps(record, indent=1, default=attrs.asdict).encode() + b"\n"
+    text = json.dumps(record, default=functools.partial(attrs.asdict, recurse=False)).encode()
+    with contextlib.suppress(msgspec.DecodeError):  # A file's name may not be UTF-8.
+        text = msgspec.json.format(text, indent=1)  # json's own indenting is far slower.
+    return text + b"\n"
 
 
 def from_json(data: bytes, cls: type[T]) -> T:

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import random
 import shutil
+import sys
 
 import attrs
 import numpy as np
@@ -184,7 +186,8 @@ def test_a_label_that_is_new_is_an_error_and_the_classes_are_kept(folder):
 
 def test_a_strangers_problem_is_encoded_again_with_its_vocabulary(corpus, tmp_path):
     options = {"out": tmp_path / "out", "workers": 1, "update": True}
-    tokens = rc.prepare(corpus.problem(), "word", **options).encoder.tokens()
+    old = rc.prepare(corpus.problem(), "word", **options)
+    tokens = old.encoder.tokens()
     (corpus.folder / "train-0009.txt").write_text("heron owl\n")
     corpus.reads()
 
@@ -193,6 +196,7 @@ def test_a_strangers_problem_is_encoded_again_with_its_vocabulary(corpus, tmp_pa
     assert data.encoder.tokens() == tokens and data["train"].totals().unknown == 1
     assert not any(part.startswith("valid") for part, _ in corpus.reads())
     assert data["train"].provenance(-1) == ("part 6", 1)
+    assert set(old.manifest.files()) < set(data.manifest.files())
     assert (
         "heron"
         in rc.prepare(
@@ -226,6 +230,13 @@ def test_the_text_at_an_examples_file_and_line_is_that_example(tmp_path, seed):
     origins = map(data["train"].provenance, range(len(data["train"])))
     assert [lines[file][line - 1] for file, line in origins] == texts_of(data, "train")
     assert str(tmp_path) not in (data.path / "manifest.json").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_files_name_need_not_be_utf8(folder):
+    (folder / os.fsdecode(b"z\xe9.txt")).write_text("elm")
+
+    assert rc.load(prepare(folder).path)["train"].provenance(-1) == ("z\udce9.txt", 1)
 
 
 def test_rows_with_no_origins_keep_their_numbers_through_a_filter():

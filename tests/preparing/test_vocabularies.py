@@ -113,11 +113,20 @@ def test_an_encoder_that_holds_another_is_stored_with_it():
     assert data.encoder.decode_batch([data["train"][0]["target"]]) == ["THE OWL"]
 
 
-def test_text_that_is_mostly_markup_is_refused_until_reserved_says_what_it_is(cli):
+def test_a_text_that_ends_in_a_reserved_eos_is_stored_with_one():
+    rows = Table({"train": [["A fox.<EOS>"], ["A fox.<EOS> \n"], ["A fox."]]})
+
+    train = rc.prepare(rows, rc.encoder("subword", reserved=["<EOS>"]))["train"]
+
+    assert train[0]["text"].tolist() == train[1]["text"].tolist() == train[2]["text"].tolist()
+
+
+def test_text_that_is_mostly_markup_is_refused_until_reserved_says_what_it_is(cli, caplog):
     def stories(marked):
         return Table({"train": [["A fox.<EOS>"]] * marked + [["A hen <"], ["EOS> sang."]] * 3})
 
     few = rc.prepare(stories(2), "subword")
+    assert any(r.levelname == "WARNING" and "reserved" in r.message for r in caplog.records)
     with pytest.raises(
         rc.DataError, match=r"3 of the 9 examples spell .* as '<EOS>', .*`reserved`"
     ):
