@@ -18,8 +18,8 @@ from harness import cpu_seconds, report, run
 from inputs import text
 
 import registry_core as rc
-from registry_core.io import records
 from registry_core.preparing import shards
+from registry_core.rows import blocks
 from registry_core.rows.origins import Origins
 
 
@@ -58,7 +58,7 @@ def origins(name, problem, encoder, out):
 
         return call
 
-    steps = [(records, "with_origins"), (Origins, "take"), (Origins, "concatenate")]
+    steps = [(blocks, "with_origins"), (Origins, "take"), (Origins, "concatenate")]
     with contextlib.ExitStack() as stack:
         for owner, step in [*steps, (shards, "write_origins")]:
             stack.enter_context(mock.patch.object(owner, step, timed(getattr(owner, step))))
