@@ -36,6 +36,9 @@ from .kinds.embedding_format import EmbeddingFormat
 from .kinds.encoder import Encoder, Specials
 from .kinds.exporter import Exporter
 from .kinds.frame import Frame
+from .kinds.layout import Layout, StreamLayout
+from .kinds.objective import Noise, Objective
+from .kinds.planning import Plan, Units
 from .kinds.problem import Problem
 from .kinds.sampler import Sampler
 from .kinds.shipped import (
@@ -83,9 +86,13 @@ __all__ = [
     "Frame",
     "Kind",
     "Label",
+    "Layout",
     "Mixture",
+    "Noise",
     "NotFoundError",
     "NumberedWords",
+    "Objective",
+    "Plan",
     "PluginError",
     "Problem",
     "Ragged",
@@ -95,11 +102,13 @@ __all__ = [
     "Spans",
     "Specials",
     "Split",
+    "StreamLayout",
     "Survey",
     "SurveyResults",
     "Texts",
     "Track",
     "Transform",
+    "Units",
     "WordCache",
     "__version__",
     "atomic_write",

@@ -1,65 +1,96 @@
 """Turn rows of ids into the arrays that a batch has for one field. Every layout does it here."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.batching.plan import Batch
 from registry_core.batching.table import Flags
+
+Batch = dict[str, Any]
 
 
 class Grid(NamedTuple):
-    """Rows of ids. What stands past a row's length means nothing."""
+    """Rows of ids and of their tracks, by a batch's keys. What is past a row's length is junk."""
 
-    ids: Ints
+    arrays: dict[str, Any]
     lengths: Ints
+    previous: Ints | None = None  # The input for each row's first id.
     example_starts: Flags | None = None  # If a row may hold several examples.
-    context: Flags | None = None  # Tokens that the model sees and that are not scored.
-    continues: bool = False  # Whether `ids` has a column more, with the id before each row.
+    openers: Ints | None = None  # At `example_starts`, the input for the example's first id.
 
     def rows(self, chosen: slice) -> "Grid":
-        ids, lengths, starts, context, continues = self
-        starts = None if starts is None else starts[chosen]
-        context = None if context is None else context[chosen]
-        return Grid(ids[chosen], lengths[chosen], starts, context, continues)
+        arrays = {key: array[chosen] for key, array in self.arrays.items()}
+        others = [None if each is None else each[chosen] for each in self[2:]]
+        return Grid(arrays, self.lengths[chosen], *others)  # type: ignore[arg-type]
 
 
-def collate(field: str, grid: Grid, fill: int, start: int | None, segments: bool) -> Batch:
-    """The field's ids and mask; its shifted input if there is a `start`; and its segments."""
-    ids = (grid.ids[:, 1:] if grid.continues else grid.ids).astype(np.int64)
-    arrays: Batch = {field: ids}
-    if start is not None:
-        arrays[f"{field}_input"] = inputs = np.empty_like(ids)
-        inputs.ravel()[1:] = ids.ravel()[:-1]
-        inputs[:, 0] = grid.ids[:, 0] if grid.continues else start
-        if grid.example_starts is not None:
-            inputs[grid.example_starts] = start
-    width = ids.shape[1]
-    if grid.lengths.min(initial=width) == width:
-        mask = np.ones(ids.shape, np.bool_)
-    else:
-        mask = np.arange(width, dtype=np.int32) < grid.lengths.astype(np.int32)[:, None]
-        filler = ~mask
-        for array in arrays.values():
-            array[filler] = fill
-    arrays[f"{field}_mask"] = mask
-    if segments:
-        arrays[f"{field}_segments"], arrays[f"{field}_positions"] = _segments(grid, mask)
-    if grid.context is not None:
-        mask &= ~grid.context
-    return arrays
+class Collator(NamedTuple):
+    field: str
+    fills: dict[str, int | bool]  # For each array of a grid. An array takes the type of its fill.
+    shifts: bool
+    has_segments: bool
+    isolates: bool  # Whether each example is a segment, and not each row.
+    has_zero_types: bool
+
+    def keys(self) -> list[str]:
+        endings = {
+            "_mask": f"{self.field}_mask" not in self.fills,
+            "_total": True,
+            "_input": self.shifts,
+            "_segments": self.has_segments,
+            "_positions": self.has_segments,
+            "_types": self.has_zero_types,
+        }
+        return [*self.fills, *(self.field + end for end, is_there in endings.items() if is_there)]
+
+    def collate(self, grid: Grid) -> Batch:
+        field, fills = self.field, self.fills
+        arrays = {key: array.astype(type(fills[key])) for key, array in grid.arrays.items()}
+        ids = arrays[field]
+        if self.shifts:
+            arrays[f"{field}_input"] = inputs = shifted(ids, grid.previous)
+            if grid.openers is not None:
+                inputs[grid.example_starts] = grid.openers[grid.example_starts]
+        width = ids.shape[1]
+        if grid.lengths.min(initial=width) == width:
+            holds_token = np.ones(ids.shape, np.bool_)
+        else:
+            holds_token = np.arange(width, dtype=np.int32) < grid.lengths.astype(np.int32)[:, None]
+            filler = ~holds_token
+            for key, array in arrays.items():
+                array[filler] = fills.get(key, fills[field])
+        arrays.setdefault(f"{field}_mask", holds_token)
+        if self.has_segments:
+            found = _segments(grid, holds_token) if self.isolates else _one_segment(holds_token)
+            arrays[f"{field}_segments"], arrays[f"{field}_positions"] = found
+        if self.has_zero_types:
+            arrays[f"{field}_types"] = np.zeros(ids.shape, np.int64)
+        return arrays
+
+
+def shifted(ids: Ints, previous: Ints | int | None) -> Ints:
+    """The id before each place."""
+    inputs = np.empty(ids.shape, ids.dtype)
+    inputs.ravel()[1:] = ids.ravel()[:-1]
+    if previous is not None:
+        inputs[:, 0] = previous
+    return inputs
+
+
+def _one_segment(holds_token: Flags) -> tuple[Ints, Ints]:
+    segments = holds_token.astype(np.int64)
+    return segments, segments * np.arange(segments.shape[1])
 
 
 def _segments(grid: Grid, holds_token: Flags) -> tuple[Ints, Ints]:
     """Each place's example, counted from 1 in its row, and its position in that example."""
+    assert grid.example_starts is not None
     shape, size = holds_token.shape, holds_token.size
     row_starts = np.arange(0, size, shape[1])
     # The flat grid is cut into pieces: the examples of each row, and then its filler.
-    is_cut = np.zeros(size + 1, np.bool_)
-    if grid.example_starts is not None:
-        is_cut[:-1] = grid.example_starts.ravel()
-    is_cut[row_starts] = is_cut[row_starts + grid.lengths] = is_cut[size] = True
+    is_cut = np.append(grid.example_starts, True)
+    is_cut[row_starts] = is_cut[row_starts + grid.lengths] = True
     cuts = np.flatnonzero(is_cut)
     starts, sizes = cuts[:-1], cuts[1:] - cuts[:-1]
     numbers = np.arange(1, len(cuts)) - cuts.searchsorted(row_starts)[starts // shape[1]]

@@ -1,4 +1,4 @@
-"""Deal a plan's batches to the ranks, a step at a time."""
+"""Deal an order's batches to the ranks, a step at a time."""
 
 import heapq
 import itertools
@@ -9,10 +9,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.batching.plan import Batch, Plan, PlannedBatch, Position
+from registry_core.batching.collation import Batch
+from registry_core.batching.order import Order, PlannedBatch, Position
 from registry_core.errors import ConfigError, check_integer
 
 T = TypeVar("T")
+Ranks = tuple[int, int]  # This process's rank, and the world size.
 
 MAX_WORLD_SIZE = 2**17
 # Reading for many steps at once spreads the cost of visiting each shard.
@@ -27,36 +29,32 @@ class Progress(NamedTuple):
     group_start: Position
     steps_in_group: int = 0  # Zero between groups.
 
+    @classmethod
+    def at(cls, position: Position) -> "Progress":
+        return cls(position, position)
+
 
 class Dealer:
     """It keeps no position, so that an iterator and a loader's workers can all use one."""
 
-    def __init__(self, plan: Plan, accumulate: int, rank: int | None, world_size: int | None):
-        self.plan, self.accumulate = plan, accumulate
-        self._given = _checked_ranks(rank, world_size)
-        plan.batches_per_step(self.world_size)  # A plan may refuse a world size.
-
-    @property
-    def rank(self) -> int:
-        return (self._given or _torch_ranks())[0]
-
-    @property
-    def world_size(self) -> int:
-        return (self._given or _torch_ranks())[1]
-
-    def fix_ranks(self) -> None:
-        """Stop following torch.distributed, of which a spawned worker is no member."""
-        self._given = self._given or _torch_ranks()
+    def __init__(self, order: Order, ranks: Ranks) -> None:
+        self._order, (self._rank, self._world_size) = order, ranks
+        self.batches_per_step = self._world_size
+        if order.settings.continues:  # The ranks divide the rows of one batch.
+            self.batches_per_step, rows = 1, order.settings.layout.units_per_batch or 1
+            if rows % self._world_size:
+                raise ConfigError(
+                    f"The global_batch_size, {rows}, does not divide among {ranks[1]} ranks."
+                )
 
     def count_steps(self, batches: int) -> int:
-        return -(-batches // self.plan.batches_per_step(self.world_size))
+        return -(-batches // self.batches_per_step)
 
     def serve(
         self, start: Progress, end_epoch: int | None, first: int = 0, stride: int = 1
     ) -> Iterator[tuple[Batch, Progress]]:
         """This rank's batch of every `stride`-th step, with the progress after it."""
-        self.fix_ranks()
-        reader = self.plan.reader
+        reader = self._order.reader
         keys = [f"{field}_total" for field in reader.fields]
         steps = self._steps(start.group_start, end_epoch)
         steps = itertools.islice(steps, start.steps_in_group + first, None, stride)
@@ -74,13 +72,12 @@ class Dealer:
         self, position: Position, end_epoch: int | None
     ) -> Iterator[tuple[Ints, Sequence[int], Progress]]:
         """This rank's rows in each step, the totals of the step's group, and the progress."""
-        rank, world_size = self.rank, self.world_size
-        per_step = self.plan.batches_per_step(world_size)
+        rank, world_size, per_step = self._rank, self._world_size, self.batches_per_step
         while end_epoch is None or position.epoch < end_epoch:
-            shares = self.plan.rest_of_epoch(position)
+            shares = self._order.rest_of_epoch(position)
             if world_size > 1:
                 shares = (_share(step, rank, world_size) for step in _in_groups(shares, per_step))
-            for group in _in_groups(shares, self.accumulate):
+            for group in _in_groups(shares, self._order.settings.accumulate):
                 rows, totals, after = group[-1]
                 if len(group) > 1:
                     totals = _sum_totals(group)
@@ -119,7 +116,7 @@ def _divide(batches: list[Ints], rank: int, world_size: int) -> Ints:
     return np.array_split(batches[number], parts[number])[rank - sum(parts[:number])]
 
 
-def _checked_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+def checked_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
     if rank is None and world_size is None:
         return None
     if world_size is not None:
@@ -134,7 +131,7 @@ def _checked_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] 
     return int(rank), int(world_size)
 
 
-def _torch_ranks() -> tuple[int, int]:
+def torch_ranks() -> Ranks:
     # If the program has not imported it, no process group can exist.
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():

@@ -1,86 +1,112 @@
-"""The plan for one split: every epoch holds each row once."""
+"""The order of one split: every epoch holds each unit once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.batching.examples import Examples, Sizes
-from registry_core.batching.grouping import Grouping, kept_widths
-from registry_core.batching.packing import Packing
-from registry_core.batching.plan import Plan, PlannedBatch, Position
-from registry_core.batching.readers import make_reader
-from registry_core.batching.schedule import Schedule, checked_batch_size
+from registry_core.batching.examples import Examples
+from registry_core.batching.framing import Form
+from registry_core.batching.order import Order, PlannedBatch, Position, State
 from registry_core.batching.settings import BatchSettings
+from registry_core.batching.shares import Drawn, drawn
 from registry_core.batching.table import Table
-from registry_core.errors import ConfigError, check_integer
-from registry_core.kernels.hashing import permutation
+from registry_core.errors import ConfigError, PluginError, check_integer
+from registry_core.kinds.planning import Plan, Units
 
 
-class Epochs(Plan):
-    num_batches: int
-
-    def __init__(self, table: Table, settings: BatchSettings) -> None:
-        if settings.tokens is not None:
-            raise ConfigError("tokens applies only to a mixture. For one split, use `epochs`.")
-        self.reader = reader = make_reader({repr(table.name): table}, settings, mixed=False)
-        self.identity = {"version": 1, "data": table.digest} | settings.deciding_the_order()
-        self._settings, self._source = settings, reader.sources[0]
-        self._sizes: Sizes | None = None
-        self._grouping: Grouping | Packing | _EqualRows
-        if isinstance(self._source, Examples):
-            self._sizes = self._source.measure_all()
-            self._grouping = (Packing if settings.is_packed else Grouping)(self._sizes, settings)
-            ids = int(kept_widths(self._sizes, settings).sum()) * len(reader.fields)
+class Epochs(Order):
+    def __init__(self, table: Table, settings: BatchSettings, form: Form | None) -> None:
+        super().__init__({table.name: table}, settings, False, form)
+        self._digest, source = table.digest, self.reader.planned[0]
+        self._kept: Ints | None = None  # Where examples are skipped, the others.
+        if not isinstance(source, Examples):
+            self._units = Units(np.broadcast_to(source.longest, len(source)), ())
+        elif (sizes := source.measure_all()).widths.max() <= (settings.limit or math.inf):
+            self._units = Units(sizes.widths, (), fields=sizes.scored)
         else:
-            self._grouping, ids = _EqualRows(len(self._source), settings), self._source.survey().ids
-        self.num_batches = self._grouping.num_batches
-        reader.ids_per_batch = checked_batch_size(ids / self.num_batches)
+            bits = int(sizes.widths.max()).bit_length() + len(source).bit_length()
+            self._kept = np.flatnonzero(sizes.widths <= (settings.limit or 0))
+            widths, scored = sizes.take(self._kept)
+            self._units = Units(widths, (), fields=scored, numbers=self._kept, key_bits=bits)
+        units, ids, *_ = source.volume
+        batches = math.ceil(settings.layout.count_batches(units, ids))
+        self.reader.expect_batches_of(ids * len(source.fields) / max(1, batches))
+        self._num_batches = 0
+        self._planned: dict[int, Plan] = {}
 
-    def batches_per_step(self, world_size: int) -> int:
-        rows = self._settings.global_batch_size
-        if rows is None:
-            return world_size
-        if rows % world_size:
-            raise ConfigError(
-                f"global_batch_size, {rows}, does not divide among {world_size} ranks."
-            )
-        return 1
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_planned": {}}
+
+    @property
+    def num_batches(self) -> int:
+        return self._num_batches or len(self._plan(0))
+
+    def first(self) -> Position:
+        return Position(0, 0)
 
     def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
-        epoch, schedule = position.epoch, self._grouping.schedule(position.epoch)
-        batches = schedule.batches(position.cursor, self.reader.ids_per_batch, self._scored)
+        epoch, plan = position.epoch, self._plan(position.epoch)
+        batches = self._batches(
+            plan.take(slice(position.cursor, None)),
+            lambda units: self.reader.numbers(0, self._stored(units), epoch),
+        )
+        count, following = len(plan), Position(epoch + 1, 0)
         for cursor, (rows, totals) in enumerate(batches, position.cursor + 1):
-            after = Position(epoch, cursor) if cursor < self.num_batches else Position(epoch + 1, 0)
-            yield PlannedBatch(rows, totals, after)
+            yield PlannedBatch(
+                rows, totals, Position(epoch, cursor) if cursor < count else following
+            )
 
-    def save(self, position: Position) -> dict[str, Any]:
-        return {"epoch": position.epoch, "cursor": position.cursor}
+    def after(self, position: Position, batches: int) -> Position:
+        epoch, cursor = position.epoch, position.cursor + batches
+        return Position(epoch, cursor) if cursor < self.num_batches else Position(epoch + 1, 0)
 
-    def restore(self, state: Mapping[str, Any]) -> Position:
-        check_integer("The state's epoch", state["epoch"], 0)
+    def forecast(self, tokens: int | None) -> dict[str, Drawn]:
+        volume = self.reader.planned[0].volume
+        tokens = tokens or (self.settings.epochs or 1) * volume.predicted
+        return drawn(list(self.tables), [tokens], [volume])
+
+    def served(self, position: Position) -> Ints:
+        """The units of the epoch's batches before `position`."""
+        return self._stored(self._plan(position.epoch).take(slice(position.cursor)).units().values)
+
+    def _stored(self, units: Ints) -> Ints:
+        return units if self._kept is None else self._kept[units]
+
+    def _plan(self, epoch: int) -> Plan:
+        if epoch not in self._planned:
+            self._planned, settings = {}, self.settings
+            units = attrs.evolve(
+                self._units, seeds=(settings.seed, epoch), shuffle=settings.shuffle
+            )
+            plan = settings.layout.plan(units)
+            if not len(plan) or len(plan) != (self._num_batches or len(plan)):
+                raise PluginError(
+                    f"The layout {settings.name!r} made {len(plan):,} batches of epoch {epoch}. "
+                    "Every epoch must have some, and equally many."
+                )
+            if plan.contents is not None:
+                most = int(plan.contents.lengths.max())
+                self.reader.most_per_row = max(self.reader.most_per_row, most)
+            self._planned[epoch], self._num_batches = plan, len(plan)
+        return self._planned[epoch]
+
+    def _save(self, position: Position) -> dict[str, Any]:
+        epoch, cursor, _ = position
+        return {"version": 1, "data": self._digest, "epoch": epoch, "cursor": cursor}
+
+    def _restore(self, state: State) -> Position:
+        if state["data"] != self._digest:
+            raise ConfigError(
+                "The state cannot be resumed: it was saved with other data. To go on with more "
+                "files, keep the old dataset, and mix in the new ones as a source of their own."
+            )
+        check_integer("The state's epoch", state.get("epoch"), 0)
         check_integer("The state's cursor", state["cursor"], 0)
-        if state["cursor"] >= self.num_batches:
+        epoch, cursor = int(state["epoch"]), int(state["cursor"])
+        if cursor and cursor >= (self._num_batches or len(self._plan(epoch))):
             raise ConfigError("The state's cursor is past the end of an epoch.")
-        return Position(int(state["epoch"]), int(state["cursor"]))
-
-    def _scored(self, rows: Ints) -> Sequence[Ints]:
-        if self._sizes is None:
-            return self._source.measure(rows).scored
-        return self._sizes.scored_in(rows)
-
-
-class _EqualRows:
-    """Windows need no grouping. Those of streams keep their order, since they continue."""
-
-    def __init__(self, count: int, settings: BatchSettings) -> None:
-        self._count, self._seed = count, settings.seed
-        self._shuffle = settings.shuffle and settings.layout == "windows"
-        self._batch_size = settings.batch_size or settings.global_batch_size or 1
-        self.num_batches = -(-count // self._batch_size)
-
-    def schedule(self, epoch: int) -> Schedule:
-        count = self._count
-        rows = permutation(count, self._seed, epoch, 2) if self._shuffle else np.arange(count)
-        return Schedule.in_order(rows, self._batch_size)
+        return Position(epoch, cursor)

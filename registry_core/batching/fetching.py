@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
+
+if TYPE_CHECKING:
+    from registry_core.batching.table import Column, Located
 
 
 class Selection(NamedTuple):
@@ -31,15 +34,71 @@ class Fetched(NamedTuple):
         """`width` ids from the start of each row. Past a row's end they mean nothing."""
         return runs(self.ids, width)[self.starts[rows]].view(self.ids.dtype).reshape(-1, width)
 
-    def copy_to(self, out: Ints, places: Ints) -> None:
-        """Write each row into the flat array `out` at its place."""
-        # Rows of one length are copied in one call.
-        order = np.argsort(narrowed(self.lengths), kind="stable")
-        lengths, starts, places = self.lengths[order], self.starts[order], places[order]
-        bounds = np.flatnonzero(np.diff(lengths, prepend=0, append=0)).tolist()
-        for first, stop in itertools.pairwise(bounds):
-            width, here = int(lengths[first]), slice(first, stop)
-            runs(out, width)[places[here]] = runs(self.ids, width)[starts[here]]
+    def previous(self) -> Ints:
+        """The id before each row."""
+        return self.ids[self.starts - 1]
+
+
+def copy_rows(sources: Sequence[Fetched], outs: Sequence[Ints], places: Ints) -> None:
+    """Write the rows of each source, which have the same lengths, at their places in its `out`."""
+    # Rows of one length are copied in one call.
+    order = np.argsort(narrowed(sources[0].lengths), kind="stable")
+    lengths, places = sources[0].lengths[order], places[order]
+    bounds = np.flatnonzero(np.diff(lengths, prepend=0, append=0)).tolist()
+    groups = [(int(lengths[a]), slice(a, b)) for a, b in itertools.pairwise(bounds)]
+    for source, out in zip(sources, outs, strict=True):
+        starts = source.starts[order]
+        for width, here in groups:
+            runs(out, width)[places[here]] = runs(source.ids, width)[starts[here]]
+
+
+def surrounded(
+    column: "Column",
+    rows: "Located",
+    skips: Ints | int,
+    counts: Ints,
+    before: Sequence[int],
+    after: Sequence[int | None],
+) -> Selection:
+    """`counts` ids of each row after its first `skips`, between others. None leaves a stored id."""
+    selection = column.select(rows, skips - len(before), counts + (len(before) + len(after)))
+
+    def copy_to(out: Ints) -> None:
+        selection.copy_to(out)
+        for place, opening in enumerate(before):
+            out[place:][selection.starts] = opening
+        ends = selection.starts + counts
+        for place, closing in enumerate(after, len(before)):
+            if closing is not None:
+                out[place:][ends] = closing
+
+    return selection._replace(copy_to=copy_to)
+
+
+def end_to_end(first: Selection, second: Selection) -> Selection:
+    """Each row of `first`, followed by that of `second`."""
+    lengths = first.lengths + second.lengths
+    offsets = offsets_of(lengths)
+
+    def copy_to(out: Ints) -> None:
+        for each, places in ((first, offsets[:-1]), (second, offsets[:-1] + first.lengths)):
+            copy_rows([fetch_together([each], [])], [out], places)
+
+    return Selection(offsets[:-1], lengths, int(offsets[-1]), copy_to, first.dtype)
+
+
+def repeated(values: Sequence[int], counts: Sequence[Ints | int], rows: int) -> Selection:
+    """Rows that hold each of the small `values` its count of times."""
+    table = np.empty((rows, len(values)), np.int64)
+    for place, count in enumerate(counts):
+        table[:, place] = count
+    lengths = np.zeros(rows, np.int64) + sum(counts)
+    offsets = offsets_of(lengths)
+
+    def copy_to(out: Ints) -> None:
+        out[:] = np.tile(np.array(values, np.uint8), rows).repeat(table.ravel())
+
+    return Selection(offsets[:-1], lengths, int(offsets[-1]), copy_to, np.dtype(np.uint8))
 
 
 def fetch_together(selections: Sequence[Selection], places: Sequence[Ints]) -> Fetched:

@@ -1,16 +1,34 @@
 """The iterator that every layout returns, and its state."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn, Self
+from __future__ import annotations
 
-from registry_core.batching.dealer import Dealer, Progress
-from registry_core.batching.plan import Batch
-from registry_core.errors import ConfigError
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+
+from registry_core.batching.collation import Batch
+from registry_core.batching.dealer import Dealer, Progress, Ranks, checked_ranks, torch_ranks
+from registry_core.batching.order import Order, Position, State, form_of
+from registry_core.batching.settings import BatchSettings, with_batch_changes
+from registry_core.batching.shares import Drawn
+from registry_core.batching.table import Table
+from registry_core.errors import ConfigError, check_integer
+
+if TYPE_CHECKING:
+    from registry_core.batching.calls import MakesBatches
 
 _IN_ORDER = (
     "Batches are not a dataset: they come whole and in order. Use registry_core.torch.loader in "
     "place of a DataLoader, and registry_core.transformers.Trainer in place of the stock Trainer."
 )
+
+
+class Traced(NamedTuple):
+    """Where an example comes from."""
+
+    source: str  # The name of the mixture's source, or of the split.
+    index: int  # type: ignore[assignment]
+    file: str
+    line: int
 
 
 class Batches(Iterator[Batch]):
@@ -20,14 +38,24 @@ class Batches(Iterator[Batch]):
     and `len` is the steps left.
     """
 
-    # Makes these batches anew, from the start, with other settings. The layout call sets it.
-    _remake: Callable[..., "Batches"]
-
-    def __init__(self, dealer: Dealer, epochs: int | None, state: Mapping[str, Any] | None) -> None:
-        self._dealer, self._plan, self._epochs = dealer, dealer.plan, epochs
-        self._upcoming: Iterator[tuple[Batch, Progress]] | None = None
-        first = self._plan.first()
-        self._progress = Progress(first, first)
+    def __init__(
+        self,
+        source: MakesBatches[Any],
+        /,
+        rank: int | None = None,
+        world_size: int | None = None,
+        state: State | None = None,
+        **options: Any,
+    ) -> None:
+        splits: list[Any] = list(source._splits().values())
+        self.settings = BatchSettings.of(options).bound_to(splits)
+        """The `layout`, the `objective` and the other arguments, checked."""
+        self._source, self._given_ranks = source, checked_ranks(rank, world_size)
+        self._default_ranks: Ranks | None = None
+        self._tables: list[Table] = [split._table for split in splits]
+        self._order = self._order_for(state)
+        self.server()  # A layout may refuse the world size.
+        self.progress = Progress.at(self._order.first())
         if state is not None:
             self.load_state_dict(state)
 
@@ -38,56 +66,145 @@ class Batches(Iterator[Batch]):
     @property
     def rank(self) -> int:
         """The number of this process among those that share the batches, from 0."""
-        return self._dealer.rank
+        return self._ranks[0]
 
     @property
     def world_size(self) -> int:
         """How many processes share the batches."""
-        return self._dealer.world_size
+        return self._ranks[1]
+
+    @property
+    def epochs(self) -> int | None:
+        """The epoch before which the batches end. A mixture's whole run is one epoch."""
+        return self.settings.epochs
+
+    @property
+    def accumulate(self) -> int:
+        """The steps that share their totals."""
+        return self.settings.accumulate
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether the first epoch never ends, as in a mixture with no `tokens`."""
+        return False
+
+    @property
+    def table(self) -> Table:
+        """For trainers: the `specials`, `frames`, `classes` and `tracks` of the first source."""
+        return self._tables[0]
 
     @property
     def steps_per_epoch(self) -> int | None:
         """The steps that every rank takes in a whole epoch. None for a mixture."""
-        batches = self._plan.num_batches
+        batches = self._order.num_batches
         return batches and self._dealer.count_steps(batches)
 
     @property
     def total_steps(self) -> int | None:
         """The steps in all the epochs, from the start. None for a mixture or endless epochs."""
         steps = self.steps_per_epoch
-        return self._epochs and steps and self._epochs * steps
+        return self.epochs and steps and self.epochs * steps
 
     @property
     def steps_left(self) -> int | None:
         """The steps still to come. None for a mixture or endless epochs."""
-        if self._epochs is None or self._plan.num_batches is None:
+        if self.epochs is None or self._order.num_batches is None:
             return None
-        return self._steps_until(self._epochs)
+        return self.steps_until(self.epochs)
 
     @property
     def num_too_long(self) -> int:
-        """How many examples are skipped or truncated in each epoch."""
-        return self._plan.reader.num_too_long
+        """How many examples are skipped, truncated or split in each epoch."""
+        return sum(source.num_too_long for source in self._order.reader.planned)
 
     @property
     def update_due(self) -> bool:
         """Whether the last batch taken ended its group of `accumulate` steps."""
         return self._progress.steps_in_group == 0
 
+    @property
+    def progress(self) -> Progress:
+        """The cursor: where the last batch taken ended. Setting it moves the batches there."""
+        return self._progress
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+        self._upcoming: Iterator[tuple[Batch, Progress]] | None = None
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch taken. It is the same on every rank."""
-        return self._plan.state_at(self._progress.position)
+        return self._order.state_at(self._progress.position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the position that `state_dict` gave."""
-        position = self._plan.position_in(state)
-        self._move_to(Progress(position, position))
+        is_same = form_of(self._tables, self.settings, state) == self._order.form
+        order = self._order if is_same else self._order_for(state)
+        self._order, self.progress = order, Progress.at(order.position_in(state))
+
+    def seek(self, step: int) -> None:
+        """Go to where the run is after `step` steps, without reading the batches before."""
+        check_integer("step", step, 0, 2**53)
+        order, per_step = self._order, self._dealer.batches_per_step
+        epoch, step = divmod(step, steps) if (steps := self.steps_per_epoch) else (0, step)
+        in_group = step % self.accumulate
+        group_start = order.after(self.start_of(epoch).position, (step - in_group) * per_step)
+        self.progress = Progress(
+            order.after(group_start, in_group * per_step), group_start, in_group
+        )
+
+    def forecast(self, tokens: int | None = None) -> dict[str, Drawn]:
+        """Each source's `tokens`, `share`, `passes` and `lost` in the run, or in so many tokens."""
+        return self._order.forecast(tokens)
+
+    def trace(self, batch: Mapping[str, Any]) -> list[list[Traced]]:
+        """For each row of `batch`, its examples, each with `source`, `index`, `file` and `line`."""
+        arrays = (key for key in ("index", "origin", "window") if key in batch)
+        lists = {key: batch[key].tolist() for key in arrays if hasattr(batch[key], "tolist")}
+        names, traced = list(self._order.tables), []
+        for row in range(len(lists["index"])):
+            origin = lists["origin"][row] if len(names) > 1 else 0
+            examples = self._order.reader.examples_in(lists, row, origin)
+            find = self._tables[origin].provenance
+            traced.append([Traced(names[origin], index, *find(index)) for index in examples])
+        return traced
+
+    def replace(self, **changes: Any) -> Self:
+        """New batches of the same data, at their start, with these arguments changed."""
+        ranks = dict(zip(("rank", "world_size"), self._given_ranks or (), strict=False))
+        options: dict[str, Any] = ranks | with_batch_changes(self.settings.non_defaults(), changes)
+        other = type(self)(self._source, **options)
+        other._default_ranks = self._default_ranks
+        return other
+
+    def default_ranks(self, rank: int, world_size: int) -> None:
+        """Take these ranks in place of torch.distributed's, unless the call gave some."""
+        self._default_ranks, self._upcoming = checked_ranks(rank, world_size), None
+
+    def start_of(self, epoch: int) -> Progress:
+        """The cursor before the first batch of `epoch`."""
+        return Progress.at(Position(epoch, 0) if epoch else self._order.first())
+
+    def steps_until(self, end_epoch: int) -> int:
+        """The steps from the cursor to the start of `end_epoch`, in a split."""
+        batches, position = self._order.num_batches or 0, self._progress.position
+        if position.epoch >= end_epoch:
+            return 0
+        later = (end_epoch - position.epoch - 1) * self._dealer.count_steps(batches)
+        return self._dealer.count_steps(batches - position.cursor) + later
+
+    def server(self) -> Callable[..., Iterator[tuple[Batch, Progress]]]:
+        """For a loader's workers: `serve(progress, end_epoch, first=0, stride=1)`, which pickles.
+
+        It yields the batch of every `stride`-th step, each with the cursor after it.
+        """
+        return self._dealer.serve
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Batch:
-        upcoming = self._upcoming or self._dealer.serve(self._progress, self._epochs)
+        upcoming = self._upcoming or self._dealer.serve(self._progress, self.epochs)
         # After an error or Ctrl-C, the next call starts again from the same position.
         self._upcoming = None
         batch, self._progress = next(upcoming)
@@ -110,18 +227,13 @@ class Batches(Iterator[Batch]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_upcoming": None}
 
-    def _steps_until(self, end_epoch: int) -> int:
-        batches, position = self._plan.num_batches or 0, self._progress.position
-        if position.epoch >= end_epoch:
-            return 0
-        later = (end_epoch - position.epoch - 1) * self._dealer.count_steps(batches)
-        return self._dealer.count_steps(batches - position.cursor) + later
+    @property
+    def _ranks(self) -> Ranks:
+        return self._given_ranks or self._default_ranks or torch_ranks()
 
-    def _place_in_pass(self) -> tuple[int, int]:
-        """A loader's passes that are done, each of `epochs`, and the steps left in the next."""
-        epochs = self._epochs or 1
-        passes = self._progress.position.epoch // epochs
-        return passes, self._steps_until((passes + 1) * epochs)
+    @property
+    def _dealer(self) -> Dealer:
+        return Dealer(self._order, self._ranks)
 
-    def _move_to(self, progress: Progress) -> None:
-        self._progress, self._upcoming = progress, None
+    def _order_for(self, state: State | None) -> Order:
+        return self._source._order(self.settings, form_of(self._tables, self.settings, state))

@@ -1,26 +1,34 @@
 """Draw batches from several splits by weight."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from registry_core.batching.dealer import Dealer
+from registry_core.batching.calls import Batchable, MakesBatches
+from registry_core.batching.examples import Volume
+from registry_core.batching.framing import Form
 from registry_core.batching.iterator import Batches
-from registry_core.batching.layouts import Batchable, Layouts, State
-from registry_core.batching.readers import MAX_SOURCES
+from registry_core.batching.reader import MAX_SOURCES
 from registry_core.batching.rounds import Rounds
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.shares import Drawn, Weights, drawn, make_stages
+from registry_core.batching.shares import Drawn, Weights, drawn, make_stages, tokens_by_source
 from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer, quote
 
 
 class MixedBatches(Batches):
-    _plan: Rounds
+    _order: Rounds
+
+    @property
+    def epochs(self) -> int:
+        return 1
+
+    @property
+    def is_endless(self) -> bool:
+        return self.settings.tokens is None
 
     def drawn(self) -> dict[str, Drawn]:
         """Each source's `tokens`, `share` and `passes` in the batches of all ranks so far."""
-        return self._plan.drawn_until(self._progress.position)
+        return self._order.drawn_until(self._progress.position)
 
     def __repr__(self) -> str:
         sources = [
@@ -30,8 +38,10 @@ class MixedBatches(Batches):
         return f"<Batches of a mixture, so far: {', '.join(sources)}>"
 
 
-class Mixture(Layouts[MixedBatches]):
+class Mixture(MakesBatches[MixedBatches]):
     """What `mix` returns. It has the `batches`, `windows` and `packed` of a split."""
+
+    _batches_class = MixedBatches
 
     def __init__(
         self,
@@ -45,9 +55,9 @@ class Mixture(Layouts[MixedBatches]):
         """The splits that are mixed, by name."""
         self.fields = tuple(next(iter(self._tables.values())).columns)
         """The names of the encoded columns, which all the sources share."""
-        self._sizes = {n: t.columns[self.fields[-1]].num_tokens for n, t in self._tables.items()}
+        self._sizes = {name: table.scored_tokens for name, table in self._tables.items()}
         if empty := [name for name, size in self._sizes.items() if not size]:
-            raise ConfigError(f"The source {quote(empty[0])} has no examples.")
+            raise ConfigError(f"The source {quote(empty[0])} has no examples to score.")
         self._stages = make_stages(self._sizes, weights, temperature, stages)
 
     @property
@@ -55,30 +65,30 @@ class Mixture(Layouts[MixedBatches]):
         """Each source's share of the predicted tokens, in the first stage if there are several."""
         return dict(zip(self.sources, self._stages[0].shares, strict=True))
 
-    def forecast(self, tokens: int) -> dict[str, Drawn]:
-        """Each source's `tokens`, `share` and `passes` in a run of this many tokens."""
-        check_integer("tokens", tokens, 1, 2**53)
-        totals, done = np.zeros(len(self.sources)), 0
-        for stage in self._stages:
-            end = min(stage.end or tokens, tokens)
-            totals += np.array(stage.shares) * (end - done)
-            done = end
-        return drawn(list(self.sources), totals.tolist(), list(self._sizes.values()))
+    def forecast(self, tokens: int, **options: Any) -> dict[str, Drawn]:
+        """Each source's `tokens`, `share`, `passes` and `lost` in a run of this many tokens.
+
+        Give the `options` of `batches` too: where examples are cut or skipped, passes are shorter.
+        """
+        if options:
+            return self.batches(**options).forecast(tokens)
+        volumes = [Volume(0, 0, size) for size in self._sizes.values()]
+        return drawn(list(self.sources), tokens_by_source(self._stages, tokens), volumes)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name} ({size:,} tokens)" for name, size in self._sizes.items())
         stages = [
             " : ".join(f"{share:.1%}" for share in stage.shares)
-            + (f" until {stage.end:,} tokens" if stage.end else "")
+            + (f" until {stage.end:,} tokens" if stage is not self._stages[-1] else "")
             for stage in self._stages
         ]
         return f"<Mixture of {sizes}, as {', then '.join(stages)}>"
 
-    def _make_batches(
-        self, settings: BatchSettings, rank: int | None, world_size: int | None, state: State | None
-    ) -> MixedBatches:
-        plan = Rounds(self._tables, self._stages, settings)
-        return MixedBatches(Dealer(plan, settings.accumulate, rank, world_size), 1, state)
+    def _splits(self) -> Mapping[str, Batchable]:
+        return self.sources
+
+    def _order(self, settings: BatchSettings, form: Form | None) -> Rounds:
+        return Rounds(self._tables, self._stages, settings, form)
 
 
 def mix(
@@ -107,14 +117,19 @@ def _checked_tables(sources: Mapping[str, Batchable]) -> dict[str, Table]:
                 f"not {quote(name)}: {quote(split)}."
             )
     tables = {name: split._table for name, split in sources.items()}
-    (first, expected), *others = ((name, _traits(table)) for name, table in tables.items())
+    require_alike({name: _traits(table) for name, table in tables.items()})
+    return tables
+
+
+def require_alike(sources: Mapping[str, Mapping[str, object]]) -> None:
+    """Refuse sources that differ in a trait. Before they are prepared, only some are known."""
+    (first, expected), *others = sources.items()
     for name, traits in others:
         for trait, advice in _MUST_AGREE.items():
-            if traits[trait] != expected[trait]:
+            if traits.get(trait) != expected.get(trait):
                 raise ConfigError(
                     f"The sources {quote(first)} and {quote(name)} have different {trait}. {advice}"
                 )
-    return tables
 
 
 _ONE_ENCODER = "Prepare them with the same encoder; rc.fit learns one from several problems."
@@ -123,6 +138,7 @@ _MUST_AGREE = {
     "vocabularies": _ONE_ENCODER,
     "start tokens": _ONE_ENCODER,
     "values": "Prepare them with the same values.",
+    "tracks": "Only a loss mask may be missing from some.",
     "classes": "Prepare one with --encoder-from the other, which gives it the same classes.",
 }
 
@@ -133,5 +149,6 @@ def _traits(table: Table) -> dict[str, object]:
         "vocabularies": (dict(table.vocabularies), dict(table.specials)),
         "start tokens": table.start,
         "values": set(table.values),
+        "tracks": {name for name in table.tracks if name.removesuffix("_mask") not in table.masks},
         "classes": dict(table.classes),
     }

@@ -1,146 +1,212 @@
 """The arguments that shape batches, checked once for Python and for config files."""
 
-from typing import Any, Literal
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import attrs
 
-from registry_core.batching.iterator import Batches
-from registry_core.errors import ConfigError, check_integer
+from registry_core.errors import ConfigError, NotFoundError, check_integer, suggest
+from registry_core.kinds.layout import Layout, StreamLayout
+from registry_core.kinds.objective import Objective
+from registry_core.registry.components import entry_of, make, plain, read_description
+from registry_core.registry.kinds import class_of
+from registry_core.registry.options import option_values, options_of
 from registry_core.registry.values import convert
 
-TooLong = Literal["error", "skip", "truncate"]
-Layout = Literal["batches", "windows", "packed", "streams"]
+Options = Mapping[str, Any]
 
-_LIMITS = {
-    "max_tokens": 2**31,
-    "batch_size": 2**31,
-    "global_batch_size": 2**24,
-    "length": 2**24,
-    "max_length": 2**31,
-    "stride": 2**24,
-    "accumulate": 2**12,
-    "epochs": 2**40,
-    "tokens": 2**53,
-}
-_NEEDED = {
-    "batches": (),
-    "windows": ("length", "batch_size"),
-    "packed": ("length", "batch_size"),
-    "streams": ("length", "global_batch_size"),
-}
-# The settings that only some layouts take.
-_TAKEN_BY = {
-    "max_tokens": ("batches",),
-    "by_length": ("batches",),
-    "stride": ("windows",),
-    "global_batch_size": ("streams",),
-    "length": ("windows", "packed", "streams"),
-    **dict.fromkeys(("too_long", "max_length", "keep_eos", "join"), ("batches", "packed")),
-    **dict.fromkeys(("batch_size", "seed", "segments", "tokens"), ("batches", "windows", "packed")),
-}
-# The first release's states hold these. Any other setting is in a state only if it is set.
-_IN_EVERY_STATE = ("max_tokens", "batch_size", "length", "seed", "shuffle", "too_long")
-_FREE_ON_RESUME = ("shift", "segments", "epochs", "accumulate", "tokens")
-
-
-def applies_to(setting: str, layout: str) -> bool:
-    return layout in _TAKEN_BY.get(setting, (layout,))
+_LIMITS = {"max_length": 2**31, "accumulate": 2**12, "epochs": 2**40, "tokens": 2**53}
+_FOR_EXAMPLES = ("max_length", "too_long", "keep_eos", "join", "bare")
+_ALWAYS_SPELT = ("shift", "seed", "shuffle", "too_long")
+_FREE_ON_RESUME = ("shift", "bare", "segments", "epochs", "accumulate", "tokens")
+# Setting one of these keys drops the inherited ones that it would contradict.
+_RIVALS = {"max_tokens": ("batch_size", "length", "layout"), "batch_size": ("max_tokens",)}
 
 
 @attrs.frozen(kw_only=True)
 class BatchSettings:
-    """Every argument of every layout. `layout` names the call: by default, windows if `length`."""
+    """A layout with its own options, and the settings that the core applies to any layout."""
 
-    max_tokens: int | None = None
-    batch_size: int | None = None
-    length: int | None = None
+    layout: Layout
+    objective: Objective | None = None
     shift: bool = False
     seed: int = 0
     shuffle: bool = True
     epochs: int | None = 1
-    too_long: TooLong = "error"
-    max_length: int | None = None
-    keep_eos: bool = False
-    by_length: bool = True
-    join: bool = False
-    segments: bool = False
-    stride: int | None = None
-    global_batch_size: int | None = None
-    accumulate: int = 1
     tokens: int | None = None
-    layout: Layout = attrs.field()
+    accumulate: int = 1
+    segments: bool = False
+    max_length: int | None = None
+    too_long: Literal["error", "skip", "truncate", "split"] = "error"
+    keep_eos: bool = False
+    join: bool = False
+    bare: bool = False
+    _given_layout: Layout | None = None  # The layout before it was bound, which has its name.
 
-    @layout.default
-    def _usual_layout(self) -> Layout:
-        return "batches" if self.length is None else "windows"
+    @classmethod
+    def of(cls, table: Options, prefix: str = "") -> Self:
+        """From the arguments of `batches`, or a table. Messages put `prefix` before keys."""
+        try:
+            return cls._of(table, prefix)
+        except ConfigError as error:
+            opening = str(error).split(maxsplit=1)[0].rstrip(",")
+            if prefix and opening in (*table, *_SHARED, "max_tokens"):
+                raise ConfigError(f"{prefix}{error}") from None
+            raise
+
+    @classmethod
+    def _of(cls, table: Options, prefix: str) -> Self:
+        table = {**table, "epochs": None} if table.get("epochs") == math.inf else table
+        description, taken = _layout_in(table), _taken_by(_layout_in(table))
+        own = {key: value for key, value in table.items() if key not in _SHARED}
+        own = {key: value for key, value in own.items() if value is not None or key in taken}
+        shared = {
+            key: convert(value, _SHARED[key].type, key)
+            for key, value in table.items()
+            if key in _SHARED and key not in ("layout", "objective")
+        }
+        for key in (*own, *(key for key in shared if shared[key] != _SHARED[key].default)):
+            if key not in taken:
+                raise ConfigError(
+                    f"{key} does not apply to the layout {_name_of(description)!r}. "
+                    f"{suggest(key, taken)}"
+                )
+        layout = make("layout", description, own, prefix)
+        if (objective := table.get("objective")) is not None:
+            objective = make("objective", objective, {}, f"{prefix}objective.")
+        return cls(layout=layout, objective=objective, **shared)
 
     def __attrs_post_init__(self) -> None:
-        # Each message starts with a setting's name, so that a config can put its table before it.
-        for field in attrs.fields(BatchSettings):
-            value = convert(getattr(self, field.name), field.type, field.name)
-            object.__setattr__(self, field.name, value)
-            if field.name in _LIMITS and value is not None:
-                check_integer(field.name, value, 1, _LIMITS[field.name])
+        for name, most in _LIMITS.items():
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1, most)
         check_integer("seed", self.seed, 0, 2**256)
-        self._check_layout()
-        self._check_combinations()
-
-    @property
-    def limit(self) -> int | None:
-        """The most ids that an example may have before `too_long` applies to it."""
-        return self.max_length or self.max_tokens or (self.length if self.is_packed else None)
-
-    @property
-    def is_packed(self) -> bool:
-        return self.layout == "packed"
-
-    @property
-    def has_segments(self) -> bool:
-        return self.segments or self.is_packed or self.join or self.stride is not None
-
-    def batches_of(self, source: object, **place: Any) -> Batches:
-        """Call the layout on a split or a mixture. `place` is `rank`, `world_size` and `state`."""
-        arguments = self.non_defaults()
-        arguments.pop("layout", None)
-        batches: Batches = getattr(source, self.layout)(**arguments, **place)
-        return batches
-
-    def non_defaults(self) -> dict[str, Any]:
-        """The settings that differ from their defaults. `BatchSettings(**them)` equals this."""
-        defaults = {field.name: field.default for field in attrs.fields(BatchSettings)}
-        defaults["layout"] = self._usual_layout()
-        return {key: value for key, value in attrs.asdict(self).items() if value != defaults[key]}
-
-    def deciding_the_order(self) -> dict[str, Any]:
-        """The settings that a saved position depends on."""
-        settings = {key: getattr(self, key) for key in _IN_EVERY_STATE} | self.non_defaults()
-        return {key: value for key, value in settings.items() if key not in _FREE_ON_RESUME}
-
-    def _check_layout(self) -> None:
-        for name in self.non_defaults():
-            if not applies_to(name, self.layout):
-                raise ConfigError(
-                    f"{name} does not apply to the layout {self.layout!r}, only to "
-                    f"{' and '.join(map(repr, _TAKEN_BY[name]))}."
-                )
-        for name in _NEEDED[self.layout]:
-            if getattr(self, name) is None:
-                raise ConfigError(f"{name} is needed for the layout {self.layout!r}.")
-        if self.layout == "batches" and (self.max_tokens is None) == (self.batch_size is None):
-            raise ConfigError("max_tokens or batch_size is needed, and only one of them.")
-
-    def _check_combinations(self) -> None:
         if self.too_long != "error" and self.limit is None:
             raise ConfigError("too_long has no limit to apply to. Set max_length, or leave it out.")
         if self.keep_eos and self.too_long != "truncate":
             raise ConfigError('keep_eos applies only with too_long="truncate".')
-        if self.segments and self.layout == "batches" and not self.join:
-            raise ConfigError("segments does not apply to batches, whose rows hold one example.")
-        for name, bound in (
-            ("max_length", "max_tokens"),
-            ("max_length", "length"),
-            ("stride", "length"),
-        ):
-            value, most = getattr(self, name), getattr(self, bound)
-            if value and most and value > most:
-                raise ConfigError(f"{name} must be at most {bound}, {most:,}, not {value:,}.")
+        if self.segments and not (self.layout.row_length or self.join):
+            raise ConfigError("segments does not apply to rows that hold one example.")
+        if self.max_length and (bound := self.layout.limit) and self.max_length > bound[1]:
+            raise ConfigError(
+                f"max_length must be at most {bound[0]}, {bound[1]:,}, not {self.max_length:,}."
+            )
+        if self.objective and (self.packs or self.continues):
+            raise ConfigError(
+                f"objective does not apply to the layout {self.name!r}. Use padded rows or windows."
+            )
+
+    def bound_to(self, splits: Sequence[Any]) -> Self:
+        return attrs.evolve(self, layout=self.layout.bind(splits), given_layout=self.layout)
+
+    @property
+    def name(self) -> str:
+        return _name_of(self._given_layout or self.layout)
+
+    @property
+    def limit(self) -> int | None:
+        """The most ids that an example may have before `too_long` applies to it."""
+        return self.max_length or (self.layout.limit[1] if self.layout.limit else None)
+
+    @property
+    def packs(self) -> bool:
+        """Whether whole examples are put into rows of one length."""
+        return bool(self.layout.row_length) and not isinstance(self.layout, StreamLayout)
+
+    @property
+    def continues(self) -> bool:
+        return isinstance(self.layout, StreamLayout) and self.layout.continues
+
+    def require_possible(self, fields: Sequence[str], mixed: bool, prefix: str = "") -> None:
+        """Refuse what cannot work on a split or a mixture with these fields."""
+        name, found = self.name, f"and the data has {list(fields)}"
+        several = len(fields) > 1 and not self.join
+        join = "" if isinstance(self.layout, StreamLayout) else f" Set {prefix}join for a pair."
+        if self.join and len(fields) != 2:
+            raise ConfigError(f"{prefix}join takes two fields, a source and a target, {found}.")
+        if several and self.layout.row_length:
+            raise ConfigError(
+                f"{prefix}length: the layout {name!r} takes one field, {found}.{join}"
+            )
+        if several and self.objective:
+            raise ConfigError(f"{prefix}objective takes one field, {found}.{join}")
+        if len(fields) > 1 and self.too_long == "split":
+            raise ConfigError(f'{prefix}too_long="split" takes one field, {found}. Use "truncate".')
+        if self.tokens and not mixed:
+            raise ConfigError(f"{prefix}tokens applies only to a mixture. Use {prefix}epochs.")
+        if mixed and self.epochs not in (1, None):
+            raise ConfigError(f"{prefix}epochs does not apply to a mixture. Set its tokens.")
+        if mixed and self.continues:
+            raise ConfigError(
+                f"{prefix}layout {name} needs one split, in which a row can continue. Use windows."
+            )
+
+    def non_defaults(self) -> dict[str, Any]:
+        """The settings that differ from their defaults. `BatchSettings.of(them)` equals this."""
+        entry = entry_of(layout := self._given_layout or self.layout)
+        defaults = options_of(entry.factory if entry else type(layout)) | _SHARED
+        values = option_values(layout) | option_values(self)
+        table = {key: value for key, value in values.items() if value != defaults[key].default}
+        del table["layout"]
+        if entry is None or entry.name != _layout_in(table):
+            table["layout"] = entry.name if entry else layout
+        return table
+
+    def table(self) -> dict[str, Any]:
+        """As a config spells them. Most appear only when set, so new defaults rename no run."""
+        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
+        return dict(plain(table), epochs=self.epochs or math.inf)
+
+    def deciding_the_order(self) -> dict[str, Any]:
+        """The settings that a saved position depends on."""
+        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
+        if "layout" in table:
+            table["layout"] = self.name
+        if self.objective:
+            table["objective"] = {"name": _name_of(self.objective), **option_values(self.objective)}
+        return {key: plain(value) for key, value in table.items() if key not in _FREE_ON_RESUME}
+
+
+_SHARED = options_of(BatchSettings)
+
+
+def with_batch_changes(base: Options, changes: Options) -> dict[str, Any]:
+    """The table `base` with `changes`, less its settings that they leave without a use."""
+    dropped = [rival for key in changes if changes[key] for rival in _RIVALS.get(key, ())]
+    kept = {key: value for key, value in base.items() if key not in dropped}
+    layout = _layout_in(kept | dict(changes))
+    try:
+        if layout != _layout_in(base):
+            kept = {key: value for key, value in kept.items() if key in _taken_by(layout)}
+    except NotFoundError:
+        pass  # A config may register the layout later.
+    if _has_limit(base) and not _has_limit(kept | dict(changes)):
+        kept = {key: value for key, value in kept.items() if key not in ("too_long", "keep_eos")}
+    return kept | dict(changes)
+
+
+def _layout_in(table: Options) -> Any:
+    """The layout that a table names, or that its short form means."""
+    layout = table.get("layout") or ("windows" if table.get("length") else "padded")
+    return "padded" if layout == "batches" else layout
+
+
+def _has_limit(table: Options) -> bool:
+    return any(table.get(key) for key in ("max_tokens", "max_length", "length"))
+
+
+def _taken_by(layout: Any) -> list[str]:
+    """The settings that apply with a layout, or with its description."""
+    is_made = isinstance(layout, Layout)
+    factory: Any = type(layout) if is_made else read_description("layout", layout, "")[0].factory
+    unused: tuple[str, ...] = ()
+    if issubclass(cls := class_of(factory), StreamLayout):
+        unused = (*_FOR_EXAMPLES, "seed") if cls.continues else _FOR_EXAMPLES
+    return [*options_of(factory), *(key for key in _SHARED if key not in unused)]
+
+
+def _name_of(plugin: Any) -> str:
+    if isinstance(plugin, Layout | Objective):
+        return entry.name if (entry := entry_of(plugin)) else type(plugin).__name__
+    return str(plugin["name"] if isinstance(plugin, Mapping) else plugin)

@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from registry_core.batching.examples import Volume
 from registry_core.errors import ConfigError, check_integer, quote, suggest
 from registry_core.registry.values import convert
 
@@ -11,7 +14,7 @@ Weights = Mapping[str, float]
 
 
 class Stage(NamedTuple):
-    end: int | None  # In tokens from the start of the run. The last stage has none.
+    end: int  # In tokens from the start of the run. The last stage goes on past its end.
     shares: tuple[float, ...]  # In the order of the sources. They add up to 1.
 
 
@@ -21,6 +24,7 @@ class Drawn(NamedTuple):
     tokens: int
     share: float  # Of the tokens of all sources.
     passes: float  # How many times the source is gone through.
+    lost: float = 0  # The share of its tokens that `too_long` cuts off or skips in each pass.
 
 
 def make_stages(
@@ -48,15 +52,28 @@ def make_stages(
         check_integer("A stage's tokens", tokens, 1, 2**53)
         end += int(tokens)
         made.append(Stage(end, _shares(by_size if each is None else each, list(sizes))))
-    return (*made[:-1], made[-1]._replace(end=None))
+    return tuple(made)
 
 
-def drawn(names: Sequence[str], tokens: Sequence[float], sizes: Sequence[int]) -> dict[str, Drawn]:
+def drawn(
+    names: Sequence[str], tokens: Sequence[float], volumes: Sequence[Volume]
+) -> dict[str, Drawn]:
     total = sum(tokens) or 1
     return {
-        name: Drawn(round(count), count / total, count / size)
-        for name, count, size in zip(names, tokens, sizes, strict=True)
+        name: Drawn(round(count), count / total, count / max(1, volume.predicted), volume.lost)
+        for name, count, volume in zip(names, tokens, volumes, strict=True)
     }
+
+
+def tokens_by_source(stages: Sequence[Stage], tokens: int) -> list[float]:
+    """What each source gives in a run of `tokens`."""
+    check_integer("tokens", tokens, 1, 2**53)
+    totals, done = np.zeros(len(stages[0].shares)), 0
+    for stage in stages:
+        end = tokens if stage is stages[-1] else min(stage.end, tokens)
+        totals += np.array(stage.shares) * (end - done)
+        done = end
+    return list(totals.tolist())
 
 
 def _shares(given: Weights, names: list[str]) -> tuple[float, ...]:

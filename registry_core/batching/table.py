@@ -1,5 +1,6 @@
 """What batching needs to know about a split, so that it need not know how one is stored."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +10,7 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, Offsets
 from registry_core.batching.fetching import Selection
+from registry_core.errors import NotFoundError
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.kinds.frame import Frame
 
@@ -16,8 +18,18 @@ ValueReader = Callable[[Ints], npt.NDArray[Any] | list[str]]
 Flags = npt.NDArray[np.bool_]
 
 
+class Located(NamedTuple):
+    """Where some rows are. The last three say so for the files, with the rows in rising order."""
+
+    starts: Offsets  # In the stream of all the ids.
+    lengths: Offsets
+    order: Ints  # Where each stood among the rows asked for.
+    bounds: Ints  # Shard `s` holds those from `bounds[s]` to `bounds[s + 1]`.
+    places: Offsets  # Where each starts in its shard.
+
+
 class Column(Protocol):
-    """The ids of one field. Every row ends in EOS."""
+    """The ids of one field, or one of its tracks."""
 
     dtype: np.dtype[Any]
     num_rows: int
@@ -25,10 +37,13 @@ class Column(Protocol):
     longest: int
 
     def lengths(self) -> Iterator[Offsets]: ...
-    def lengths_of(self, rows: Ints) -> Offsets: ...
-    def select(self, rows: Ints, limit: int | None = None) -> Selection: ...
+    def ids(self, size: int) -> Iterator[Ints]: ...
+    def shards(self) -> Iterator[tuple[Ints, Ints]]: ...
+    def locate(self, rows: Ints) -> Located: ...
+    def select(self, rows: Located, skips: Ints | int, counts: Ints) -> Selection: ...
     def windows(self, starts: Ints, out: Ints, rows: Ints) -> None: ...
     def row_starts(self, starts: Ints, width: int) -> Flags: ...
+    def rows_at(self, places: Ints) -> tuple[Ints, Ints]: ...
 
 
 class TrackColumn(NamedTuple):
@@ -49,13 +64,45 @@ class Table:
     columns: Mapping[str, Column]  # In order: the last field is the one predicted.
     specials: Mapping[str, Specials]
     start: int  # The model's input for the first token of an example.
-    values: Mapping[str, ValueReader] = attrs.field(
-        factory=dict
-    )  # Each takes a flat array of rows.
+    values: Mapping[str, ValueReader]  # Each takes a flat array of rows.
     vocabularies: Mapping[str, str]  # Equal digests mean that ids have the same meaning.
-    classes: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
-    tracks: Mapping[str, TrackColumn] = attrs.field(factory=dict)  # `FIELD_mask` is a loss mask.
-    frames: Mapping[str, Frame | None] = attrs.field(factory=dict)
-    encoder: Callable[[str], Encoder] | None = None  # Loads that of a field.
-    whole_rows: bool = False  # They need not end in EOS, and get no frame or start token.
-    provenance: Callable[[int], tuple[str, int]] | None = None  # An example's file and line.
+    classes: Mapping[str, tuple[str, ...]]
+    tracks: Mapping[str, TrackColumn]  # `FIELD_mask` is a loss mask.
+    frames: Mapping[str, Frame | None]
+    encoder: Callable[[str], Encoder]  # Loads that of a field.
+    reserves: bool  # Whether an encoder turns some strings in the text into special ids.
+    whole_rows: bool  # They need not end in EOS, and get no frame or start token.
+    provenance: Callable[[int], tuple[str, int]]  # An example's file and line.
+
+    @property
+    def num_rows(self) -> int:
+        return next(iter(self.columns.values())).num_rows
+
+    @property
+    def masks(self) -> dict[str, TrackColumn]:
+        """The loss mask of each field that has one."""
+        return {t.field: t for name, t in self.tracks.items() if name == f"{t.field}_mask"}
+
+    @property
+    def scored_tokens(self) -> int:
+        """The stored tokens of the last field that count in a loss."""
+        *_, (field, column) = self.columns.items()
+        return self.masks[field].marked if field in self.masks else column.num_tokens
+
+    @property
+    def has_forms(self) -> bool:
+        """Whether `shift` or `bare` can change the length of a row."""
+        return self.whole_rows or self.reserves or any(self.frames.values())
+
+    def texts_with(self, field: str, token: int | None, at_end: bool) -> Flags | None:
+        """Which texts open, or end, with a special id. None if none does."""
+        if token is None or self.whole_rows or not self.reserves:
+            return None
+        with contextlib.suppress(NotFoundError):  # Without its plugin, the ids must tell.
+            if token not in self.encoder(field).reserved_ids():
+                return None
+        found = [
+            (ids[offsets[1:] - 2 if at_end else offsets[:-1]] == token) & (np.diff(offsets) > 1)
+            for ids, offsets in self.columns[field].shards()
+        ]
+        return np.concatenate(found) if any(map(np.any, found)) else None

@@ -8,7 +8,6 @@ import attrs
 
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.experiment.batches import batch_settings, require_possible
 from registry_core.experiment.components import ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.files import DATA_TABLES, SETTINGS
@@ -78,7 +77,7 @@ class Config:
         recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
         for plugin in run.plugins:
             once(register, plugin)
-        batches = batch_settings(tables["batches"]) if "batches" in tables else None
+        batches = BatchSettings.of(tables["batches"], "batches.") if "batches" in tables else None
         components = {
             kind: once(SamplerTable if kind == "sampler" else ComponentTable, kind, tables[kind])
             for kind in _other_kinds(tables)
@@ -88,12 +87,14 @@ class Config:
             raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
         if mix and mix.tokens and batches and batches.tokens:
             raise ConfigError("Set mix.tokens or batches.tokens, not both.")
+        if mix and (tokens := mix.tokens or (batches and batches.tokens)):
+            mix.require_room_for_stages(tokens)
         # Last, since a problem's default encoder may need a download.
         own = {name: tables[name] for name in DATA_TABLES if name in tables and name != "mix"}
         sources, released = mix and mix.data_tables(), recorded.released_datasets()
         data = once(Data, own, sources, run.data, run.splits, run.workers, released)
         if batches:
-            require_possible(batches, data.fields, is_mix=bool(mix))
+            batches.require_possible(data.fields, bool(mix), "batches.")
         has_train = all("train" in splits for splits in data.splits.values())
         if getattr(components.get("sampler"), "needs_counts", False) and not has_train:
             raise ConfigError("run.splits must include train, whose counts the sampler needs.")

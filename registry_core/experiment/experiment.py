@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from registry_core.batching.calls import MakesBatches
 from registry_core.batching.iterator import Batches
 from registry_core.batching.mixture import Mixture
-from registry_core.batching.settings import BatchSettings
+from registry_core.batching.settings import with_batch_changes
 from registry_core.errors import ConfigError, NotFoundError, quote, suggest
-from registry_core.experiment.batches import with_batch_changes
 from registry_core.experiment.components import SamplerTable
 from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, read_dict
@@ -24,7 +24,7 @@ from registry_core.experiment.run_folder import claim
 from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
-from registry_core.registry.components import build, check_options, make
+from registry_core.registry.components import build, make
 from registry_core.registry.config_text import with_plain_strings
 from registry_core.registry.events import emit
 from registry_core.registry.lookup import kind_named
@@ -118,7 +118,8 @@ class Experiment:
         `epochs` and `accumulate` are for train alone: any other split is gone through once.
         """
         config = self._config
-        if config.batches is None and not changes.keys() & {"max_tokens", "batch_size", "length"}:
+        sizes = {"max_tokens", "batch_size", "length", "layout"}
+        if config.batches is None and not changes.keys() & sizes:
             raise ConfigError("batches.max_tokens or batches.batch_size is needed in the config.")
         if source is not None and source not in config.data.sources:
             hint = suggest(source, config.data.sources)
@@ -127,15 +128,14 @@ class Experiment:
         tokens = table.pop("tokens", config.mix and config.mix.tokens)
         if split != "train":
             table |= {"epochs": 1, "accumulate": 1}
-        rows: object
-        if config.mix and split == "train" and source is None:
+        rows: MakesBatches[Any]
+        if self.mixture and split == "train" and source is None:
             rows, table["tokens"] = self.mixture, tokens
         else:
             source = source or self._only_source(f"For {split}, give source=NAME")
             rows = self.datasets[source][split]
-        place = {key: changes.pop(key) for key in ("rank", "world_size", "state") if key in changes}
-        options = check_options(BatchSettings, with_batch_changes(table, changes), "batches()")
-        return BatchSettings(**options).batches_of(rows, **place)
+        batches: Batches = rows.batches(**with_batch_changes(table, changes))
+        return batches
 
     def counts(self) -> np.ndarray[Any, Any]:
         """How often each id occurs in train. In a mixture, each source counts by its share."""

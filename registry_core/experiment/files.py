@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from registry_core.batching.settings import with_batch_changes
 from registry_core.errors import ConfigError, quote
-from registry_core.experiment.batches import with_batch_changes
 from registry_core.experiment.resolved_file import Tables, deciding, parse_config
 from registry_core.registry.components import plain
 from registry_core.registry.config_text import ConfigText

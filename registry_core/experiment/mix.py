@@ -52,6 +52,13 @@ class MixTable:
             raise ConfigError(f"[mix]: {error}") from None
         return mix
 
+    def require_room_for_stages(self, tokens: int) -> None:
+        if tokens < (total := sum(stage["tokens"] for stage in self.stages or ())):
+            raise ConfigError(
+                f"mix.tokens is {tokens:,}, and mix.stages add up to {total:,}, so the run would "
+                "end before they do. Raise the one, or shorten the others."
+            )
+
     def data_tables(self) -> dict[str, Tables]:
         """What decides each source's dataset, which its weight does not."""
         return {name: without_none(each | {"weight": None}) for name, each in self.sources.items()}

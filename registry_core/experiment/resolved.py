@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.errors import DataError
-from registry_core.experiment.batches import batches_table
 from registry_core.experiment.config import Config
 from registry_core.experiment.params import recordable
 from registry_core.experiment.resolved_file import CORE, Tables, without_none
@@ -23,7 +22,7 @@ def settings_of(config: Config) -> Tables:
         tables = {"mix": config.mix.described(sources), **tables}
     tables |= {kind: each.description() for kind, each in config.components.items()}
     if config.batches:
-        tables["batches"] = batches_table(config.batches)
+        tables["batches"] = config.batches.table()
     params = recordable(config.tables.get("params", {}))
     return tables | {"run": without_none(plain(config.run)), "params": params}
 

@@ -5,6 +5,8 @@ from typing import Any, cast
 from registry_core.kinds.embedding_format import EmbeddingFormat
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.exporter import Exporter
+from registry_core.kinds.layout import Layout
+from registry_core.kinds.objective import Objective
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
 from registry_core.kinds.transform import Transform
@@ -22,6 +24,8 @@ def register_kinds() -> dict[str, Kind]:
         Kind("problem", Problem, f"{_KIT}:ProblemContract", ("splits",)),
         Kind("transform", Transform, f"{_KIT}:TransformContract"),
         Kind("encoder", Encoder, f"{_KIT}:EncoderContract", ("vocab_size", "specials")),
+        Kind("layout", Layout, f"{_KIT}:LayoutContract"),
+        Kind("objective", Objective, f"{_KIT}:ObjectiveContract"),
         Kind("sampler", Sampler, f"{_KIT}:SamplerContract", ("size",)),
         Kind("exporter", Exporter, f"{_KIT}:ExporterContract"),
         Kind("embedding_format", EmbeddingFormat, f"{_KIT}:EmbeddingFormatContract"),

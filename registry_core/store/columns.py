@@ -2,27 +2,17 @@
 
 import bisect
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
 from registry_core.batching.fetching import Fetched, Selection, fetch_together, runs
-from registry_core.batching.table import Flags
+from registry_core.batching.table import Flags, Located
 from registry_core.errors import DataError
 from registry_core.store.manifest import Shard
 from registry_core.store.npy import Folder, MappedArray
 
 _CELL = 16
-
-
-class _Located(NamedTuple):
-    """Rows in rising order, with where each starts and ends in its shard."""
-
-    order: Ints  # Where each stood among the rows asked for.
-    bounds: Ints  # Shard `s` holds those from `bounds[s]` to `bounds[s + 1]`.
-    starts: Offsets
-    ends: Offsets
 
 
 class ShardedColumn:
@@ -102,60 +92,73 @@ class ShardedColumn:
                 out[targets[edge], max(-place, 0) :][: len(piece)] = piece
 
     def row_starts(self, starts: Ints, width: int) -> Flags:
-        """Which places in these windows hold the first id of a row."""
+        """Which places in these windows hold the first id of a row, or follow the last row."""
         out = np.zeros((len(starts), width), np.bool_)
-        for shard, windows, places in self._overlaps(starts, width):
-            offsets = self._offsets[shard].get()[:-1]
+        for shard, windows, places in self._overlaps(starts - 1, width + 1):
+            places += 1
+            offsets = self._offsets[shard].get()
             first = offsets.searchsorted(places)
             counts = offsets.searchsorted(places + width) - first
             found = Ragged.gather(offsets, first, counts).values
             out.ravel()[found + np.repeat(windows * width - places, counts)] = True
         return out
 
-    def lengths_of(self, rows: Ints) -> Offsets:
-        order, _, starts, ends = self._locate(rows)
-        lengths = np.empty_like(starts)
-        lengths[order] = ends - starts
-        return lengths
+    def rows_at(self, places: Ints) -> tuple[Ints, Ints]:
+        """The row at each place of the stream, and how far into it the place lies."""
+        shards = self.first_tokens[:-1].searchsorted(places, "right") - 1
+        rows, depths = np.empty((2, len(places)), np.int64)
+        for shard in np.unique(shards).tolist():
+            here, offsets = shards == shard, self._offsets[shard].get()
+            inside = places[here] - self.first_tokens[shard]
+            found = offsets.searchsorted(inside, "right") - 1
+            rows[here], depths[here] = self.first_rows[shard] + found, inside - offsets[found]
+        return rows, depths
 
     def fetch(self, rows: Ints) -> Fetched:
         """Copy any rows into memory."""
-        return fetch_together([self.select(rows)], [np.arange(len(rows))])
+        located = self.locate(rows)
+        return fetch_together([self.select(located, 0, located.lengths)], [])
 
-    def select(self, rows: Ints, limit: int | None = None) -> Selection:
-        """Plan to copy up to `limit` ids of any rows, visiting each file once."""
-        order, bounds, starts, ends = self._locate(rows)
-        if limit is not None:
-            ends = np.minimum(ends, starts + limit)
+    def locate(self, rows: Ints) -> Located:
+        order = np.argsort(rows)
+        rising = rows[order]
+        bounds = rising.searchsorted(self.first_rows)
+        counts = np.diff(bounds)
+        rising -= self.first_rows[:-1].repeat(counts)
+        places, ends, starts, lengths = np.empty((4, len(rows)), np.int64)
+        for shard in np.flatnonzero(counts).tolist():
+            here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
+            places[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
+        sizes = np.diff(self.first_tokens).repeat(counts)
+        if ((places < 0) | (ends <= places) | (ends > sizes)).any():
+            raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
+        starts[order], lengths[order] = (
+            places + self.first_tokens[:-1].repeat(counts),
+            ends - places,
+        )
+        return Located(starts, lengths, order, bounds, places)
+
+    def select(self, rows: Located, skips: Ints | int, counts: Ints) -> Selection:
+        """Plan to copy `counts` ids after the first `skips` of each row, visiting each file once.
+
+        They may reach out of the row at either end, where they mean nothing.
+        """
+        *_, order, bounds, starts = rows
+        starts = starts + (skips if isinstance(skips, int) else skips[order])
         # Copying whole cells, with some of a row's neighbours, beats copying id by id.
         first_cells = starts // _CELL
-        counts = (ends - 1) // _CELL - first_cells + 1
-        places = offsets_of(counts)
+        sizes = (starts + counts[order] - 1) // _CELL - first_cells + 1
+        places = offsets_of(sizes)
 
         def copy_to(out: Ints) -> None:
-            cells = np.repeat(first_cells - places[:-1], counts) + np.arange(places[-1])
+            cells = np.repeat(first_cells - places[:-1], sizes) + np.arange(places[-1])
             for shard in np.flatnonzero(np.diff(bounds)).tolist():
                 here = slice(places[bounds[shard]], places[bounds[shard + 1]])
                 _copy_cells(self._ids[shard].get(), cells[here], out.reshape(-1, _CELL)[here])
 
-        new_starts, lengths = np.empty((2, len(rows)), np.int64)
-        new_starts[order] = places[:-1] * _CELL + (starts - first_cells * _CELL)
-        lengths[order] = ends - starts
-        return Selection(new_starts, lengths, int(places[-1]) * _CELL, copy_to, self.dtype)
-
-    def _locate(self, rows: Ints) -> _Located:
-        order = np.argsort(rows)
-        rising = rows[order]
-        bounds = rising.searchsorted(self.first_rows)
-        rising -= np.repeat(self.first_rows[:-1], np.diff(bounds))
-        starts, ends = np.empty((2, len(rows)), np.int64)
-        for shard in np.flatnonzero(np.diff(bounds)).tolist():
-            here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
-            starts[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
-        sizes = np.repeat(np.diff(self.first_tokens), np.diff(bounds))
-        if ((starts < 0) | (ends <= starts) | (ends > sizes)).any():
-            raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
-        return _Located(order, bounds, starts, ends)
+        new_starts = np.empty(len(order), np.int64)
+        new_starts[order] = (places[:-1] - first_cells) * _CELL + starts
+        return Selection(new_starts, counts, int(places[-1]) * _CELL, copy_to, self.dtype)
 
     def _overlaps(self, starts: Ints, width: int) -> Iterator[tuple[int, Ints, Ints]]:
         """Each shard, the windows that reach into it, and their starts counted from its own."""
@@ -172,5 +175,5 @@ def _copy_cells(ids: Ints, cells: Ints, out: Ints) -> None:
     whole, rest = divmod(len(ids), _CELL)
     if whole:
         ids[: whole * _CELL].reshape(whole, _CELL).take(cells, axis=0, out=out, mode="clip")
-    if cells[-1] == whole:  # The file ends within this cell.
+    if cells.max(initial=-1) >= whole:  # The file ends within the cell `whole`.
         out[cells == whole, :rest] = ids[whole * _CELL :]

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Offsets, Ragged, cut_rows
-from registry_core.batching.layouts import Batchable
+from registry_core.arrays import Ints, Offsets, Ragged, cut_rows
+from registry_core.batching.calls import Batchable
 from registry_core.batching.table import Table, TrackColumn
 from registry_core.errors import ConfigError, DataError, NotFoundError, suggest
 from registry_core.io.checksums import digest_of
-from registry_core.kinds.encoder import Specials
+from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES
 from registry_core.store.columns import ShardedColumn
 from registry_core.store.contents import Contents
@@ -136,6 +136,14 @@ class Split(Schema, Batchable):
         """The file and line, from 1, of an example; or "part N" and its row there, if unknown."""
         return self._provenance(self._row(index))
 
+    def examples_at(self, places: Ints, field: str | None = None) -> tuple[Ints, Ints]:
+        """The example at each place of the ids laid end to end, and how far into it that is."""
+        return self._columns[self._field(field)].rows_at(places)
+
+    def encoder_of(self, field: str | None = None) -> Encoder:
+        """The fitted encoder of `field`. Its plugin must be installed."""
+        return self._contents.encoder(self._field(field))
+
     def blocks(self, max_tokens: int = _BLOCK_TOKENS) -> Iterator[dict[str, Any]]:
         """All the examples in order, about `max_tokens` ids at a time, as `take` gives them."""
         done = 0
@@ -203,6 +211,9 @@ class Split(Schema, Batchable):
             provenance=self._provenance,
             frames=dict.fromkeys(frames) if self.manifest.whole_rows else frames,
             encoder=self._contents.encoder,
+            reserves=any(
+                self.manifest.recipe.encoder_of(f).options.get("reserved") for f in self.fields
+            ),
         )
 
     def word_perplexity(self, total_nll: float, *, num_tokens: int) -> float:
@@ -215,11 +226,9 @@ class Split(Schema, Batchable):
         return self._whole_loss(total_nll, num_tokens) / math.log(2) / self._scored_text.bytes
 
     def _whole_loss(self, total_nll: float, num_tokens: int) -> float:
-        tokens, added = self.scored_tokens(), {0}
-        if frame := self._table.frames[self.fields[-1]]:
-            framing = len(frame.single) - 1 - (self.specials.eos in frame.after)
-            added |= {framing, framing - (frame.single[0] == self._table.start)}
-        if num_tokens not in {tokens + each * len(self) for each in added}:
+        tokens = self.scored_tokens()
+        framed = (self.batches(batch_size=1, shift=each).forecast() for each in (True, False))
+        if num_tokens != tokens and all(num_tokens != each[self.name].tokens for each in framed):
             skipped_one = num_tokens == tokens - len(self)
             cause = "one token of each example went unscored; " if skipped_one else ""
             raise ConfigError(

@@ -12,6 +12,8 @@ from registry_core.testing.contract import Contract
 from registry_core.testing.embedding_formats import EmbeddingFormatContract
 from registry_core.testing.encoders import EncoderContract
 from registry_core.testing.exporters import ExporterContract
+from registry_core.testing.layouts import LayoutContract
+from registry_core.testing.objectives import ObjectiveContract
 from registry_core.testing.problems import ProblemContract
 from registry_core.testing.samplers import SamplerContract
 from registry_core.testing.transforms import TransformContract
@@ -21,6 +23,8 @@ __all__ = [
     "EmbeddingFormatContract",
     "EncoderContract",
     "ExporterContract",
+    "LayoutContract",
+    "ObjectiveContract",
     "ProblemContract",
     "SamplerContract",
     "TransformContract",

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import registry_core as rc
 from batching.invented import plain
-from registry_core.batching.settings import BatchSettings
 
 LAYOUTS = [
     ("text", {"max_tokens": 90, "by_length": False}),
@@ -47,9 +46,9 @@ def test_every_token_is_scored_once_an_epoch_however_a_run_is_resumed(splits, la
     split, state, scored, examples = splits[layout[0]], None, [], []
 
     for world, accumulate, steps in [*legs[:3], (4, 2, None)]:
-        chosen = BatchSettings(**layout[1], epochs=2, accumulate=accumulate)
+        chosen = dict(**layout[1], epochs=2, accumulate=accumulate)
         ranks = [
-            chosen.batches_of(split, rank=r, world_size=world, state=state) for r in range(world)
+            split.batches(**chosen, rank=r, world_size=world, state=state) for r in range(world)
         ]
         group = []
         for step in itertools.islice(zip(*ranks, strict=True), steps):
@@ -67,7 +66,7 @@ def test_every_token_is_scored_once_an_epoch_however_a_run_is_resumed(splits, la
 
     assert sorted(scored) == sorted(2 * [i for row in split for i in row["text"].tolist()])
     assert split.word_perplexity(1.0, num_tokens=len(scored) // 2) > 1
-    if chosen.layout in ("batches", "packed"):
+    if "length" not in chosen or chosen.get("layout") == "packed":
         assert (
             sorted(examples[: len(split)])
             == sorted(examples[len(split) :])
@@ -77,13 +76,13 @@ def test_every_token_is_scored_once_an_epoch_however_a_run_is_resumed(splits, la
 
 @pytest.mark.parametrize(("name", "options"), LAYOUTS)
 def test_a_resumed_run_has_the_batches_of_an_unbroken_one(splits, name, options):
-    chosen = BatchSettings(**options, epochs=3, shift=True)
-    batches = chosen.batches_of(splits[name], rank=1, world_size=2)
+    chosen = dict(**options, epochs=3, shift=True)
+    batches = splits[name].batches(**chosen, rank=1, world_size=2)
     before = plain(itertools.islice(batches, batches.steps_per_epoch + 1))
 
-    after = chosen.batches_of(splits[name], rank=1, world_size=2, state=batches.state_dict())
+    after = splits[name].batches(**chosen, rank=1, world_size=2, state=batches.state_dict())
 
-    unbroken = plain(chosen.batches_of(splits[name], rank=1, world_size=2))
+    unbroken = plain(splits[name].batches(**chosen, rank=1, world_size=2))
     assert before + plain(after) == unbroken and len(unbroken) == batches.total_steps
 
 
@@ -120,7 +119,7 @@ def test_a_packed_row_holds_whole_examples_and_then_filler(splits, length, shuff
 
 @pytest.mark.parametrize("options", [LAYOUTS[0][1], LAYOUTS[2][1]])
 def test_each_epoch_puts_other_examples_together_in_equally_many_rows(splits, options):
-    batches = BatchSettings(**options, epochs=3).batches_of(splits["text"])
+    batches = splits["text"].batches(**options, epochs=3)
 
     epochs = [list(itertools.islice(batches, batches.steps_per_epoch)) for _ in range(3)]
 
@@ -205,7 +204,7 @@ def test_windows_with_a_stride_overlap_and_mark_their_examples(splits, length, s
     stream = np.concatenate([row["text"] for row in split])
     example = np.repeat(np.arange(len(split)), split.lengths())
 
-    batches = list(split.windows(length, 500, stride=stride, shuffle=False))
+    batches = list(split.windows(length, 500, stride=stride, shuffle=False, segments=True))
 
     assert np.concatenate([b["text"][b["text_mask"]] for b in batches]).tolist() == stream.tolist()
     for batch, row in itertools.product(batches, (0, -1)):
@@ -218,6 +217,13 @@ def test_windows_with_a_stride_overlap_and_mark_their_examples(splits, length, s
         ]
         positions = [n for _, run in itertools.groupby(example[here]) for n, _ in enumerate(run)]
         assert batch["text_positions"][row].tolist() == positions + filler
+
+
+def test_a_stride_alone_leaves_each_row_one_segment(splits):
+    for batch in splits["text"].windows(64, 4, stride=16):
+        holds_token = batch["text_segments"] == 1
+        assert batch["text_segments"].max() == 1 and holds_token[batch["text_mask"]].all()
+        assert (batch["text_positions"] == np.arange(64) * holds_token).all()
 
 
 @given(st.integers(1, 60), st.sampled_from([(1, 1), (6, 2), (6, 3), (12, 12)]))

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import registry_core as rc
 from batching.invented import plain
 from registry_core.batching.endless import rows_at
-from registry_core.batching.settings import BatchSettings
 
 NAMES = ["text", "long", "short"]
 LAYOUTS = [
@@ -45,49 +44,62 @@ def tokens_in(batches):
     return sum(counts, np.zeros(3))
 
 
-weights = st.lists(st.sampled_from([0, 0.01, 1, 3]), min_size=3, max_size=3).filter(any)
-legs = st.tuples(weights, st.integers(1, 5), st.integers(1, 3), st.integers(0, 120))
+weights = st.lists(st.sampled_from([None, 0, 0.01, 1, 3]), min_size=3, max_size=3).filter(any)
+legs = st.tuples(
+    weights, st.permutations(NAMES), st.integers(1, 5), st.integers(1, 3), st.integers(0, 60)
+)
 
 
 @settings(max_examples=40)
 @given(st.sampled_from(LAYOUTS), st.lists(legs, min_size=1, max_size=3), st.booleans())
-def test_nothing_is_lost_or_repeated_when_ranks_and_weights_change(splits, layout, legs, staged):
-    state, seen, tokens = None, [], 0
+def test_nothing_is_lost_or_repeated_when_ranks_weights_and_sources_change(
+    splits, layout, legs, staged
+):
+    state, seen, tokens = None, collections.Counter(), collections.Counter()
 
-    for weights, world, accumulate, steps in [*legs, ([1, 2, 1], 3, 2, None)]:
-        stages = [(3000, dict(zip(NAMES, weights, strict=True))), (5000, None)]
-        mixed = mixture(splits, stages=stages) if staged else mixture(splits, weights)
-        chosen = BatchSettings(**layout, tokens=20_000, accumulate=accumulate)
+    # The last leg is long enough for every source to serve what earlier legs left in their rounds.
+    for weights, names, world, accumulate, steps in [*legs, ([1, 1, 1], NAMES, 3, 2, None)]:
+        given = {
+            name: weight for name, weight in zip(names, weights, strict=True) if weight is not None
+        }
+        sources, names = {name: splits[name] for name in given}, list(given)
+        shares = (
+            {"stages": [(2000, given), (1000, None)]} if staged and steps else {"weights": given}
+        )
+        options = layout | {"tokens": 24_000 if steps is None else 5000, "accumulate": accumulate}
+        mixed = rc.mix(sources, **shares)
         ranks = [
-            chosen.batches_of(mixed, rank=r, world_size=world, state=state) for r in range(world)
+            mixed.batches(**options, rank=r, world_size=world, state=state) for r in range(world)
         ]
         group = []
         for step in itertools.islice(zip(*ranks, strict=True), steps):
-            seen, tokens, group = seen + drawn_in(step), tokens + tokens_in(step), [*group, *step]
+            seen.update((names[origin], index) for origin, index in drawn_in(step))
+            tokens.update(dict(zip(names, tokens_in(step), strict=False)))
+            assert staged or all(given[names[origin]] for origin, _ in drawn_in(step))
+            group += step
             if ranks[0].update_due:
                 assert {batch["text_total"] for batch in group} == {tokens_in(group).sum()}
                 group = []
         (state,) = {json.dumps(rank.state_dict()) for rank in ranks}
         state = json.loads(state)
-        assert (tokens == np.array([each.tokens for each in ranks[0].drawn().values()])).all()
+        assert all(tokens[name] == each.tokens for name, each in ranks[0].drawn().items())
 
-    assert 20_000 <= tokens.sum() < 20_400 and len(json.dumps(state)) < 700
-    counts = collections.Counter(seen)
-    for origin, name in enumerate(NAMES):
-        is_windows = chosen.layout == "windows"
+    assert 24_000 <= tokens.total() < 24_400 and len(json.dumps(state)) < 700
+    for name, cursor in zip(state["sources"], state["cursors"], strict=True):
+        is_windows = "length" in layout and "layout" not in layout
         size = -(-splits[name].totals().tokens // 16) if is_windows else len(splits[name])
-        own = [counts[origin, index] for index in range(size)]
-        assert max(own) - min(own) <= 1 and sum(own) == state["cursors"][origin]
+        own = [seen[name, index] for index in range(size)]
+        assert max(own) - min(own) <= 1 and sum(own) == cursor
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_the_sequence_of_batches_depends_on_neither_ranks_nor_resumes(splits, layout):
-    mixed, chosen = mixture(splits, [2, 1, 1]), BatchSettings(**layout, shift=True)
-    alone = plain(itertools.islice(chosen.batches_of(mixed), 600))
+    mixed, chosen = mixture(splits, [2, 1, 1]), dict(**layout, shift=True)
+    alone = plain(itertools.islice(mixed.batches(**chosen), 600))
 
-    ranks = [chosen.batches_of(mixed, rank=rank, world_size=3) for rank in range(3)]
+    ranks = [mixed.batches(**chosen, rank=rank, world_size=3) for rank in range(3)]
     found = plain(itertools.chain(*itertools.islice(zip(*ranks, strict=True), 101)))
-    found += plain(itertools.islice(chosen.batches_of(mixed, state=ranks[0].state_dict()), 297))
+    found += plain(itertools.islice(mixed.batches(**chosen, state=ranks[0].state_dict()), 297))
 
     assert ranks[0].state_dict()["round"] > 0 or "max_tokens" in layout
     assert [b | {"text_total": 0} for b in found] == [b | {"text_total": 0} for b in alone]
@@ -129,7 +141,7 @@ def test_a_row_holds_the_ids_that_its_origin_and_index_name(splits):
     "layout", [{"max_tokens": 800}, {"length": 400, "batch_size": 4, "layout": "packed"}]
 )
 def test_weights_are_shares_of_tokens_however_long_the_examples(splits, layout):
-    batches = BatchSettings(**layout, tokens=10**6).batches_of(mixture(splits, [0.7, 0.05, 0.25]))
+    batches = mixture(splits, [0.7, 0.05, 0.25]).batches(**layout, tokens=10**6)
 
     tokens = tokens_in(batches)
 
@@ -159,14 +171,75 @@ def test_stages_follow_each_other_and_the_last_goes_on(splits):
     assert [each.tokens for each in mixed.forecast(4000).values()] == [1000, 3000, 0]
 
 
-def test_new_weights_apply_from_the_next_round(splits):
-    batches = mixture(splits, [1, 0, 0]).windows(8, 1)
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_new_weights_stages_and_tokens_hold_from_the_next_batch(splits, layout):
+    batches = mixture(splits, [1, 0, 0]).batches(**layout)
+    done, state = int(tokens_in([next(batches)]).sum()), batches.state_dict()
+    only = {name: {other: int(other == name) for other in NAMES} for name in NAMES}
+    stages = [(done + 500, only["text"]), (1, only["short"])]
+
+    weighted = mixture(splits, [0, 1, 0]).batches(**layout, tokens=done + 2000, state=state)
+    shortened = mixture(splits, [1, 0, 0]).batches(**layout, tokens=done + 500, state=state)
+    staged = mixture(splits, stages=stages).batches(**layout, tokens=done + 900, state=state)
+
+    # A run ends with the row that reaches its tokens: up to 400 of "long", and 40 of "text".
+    assert tokens_in(weighted) == pytest.approx([0, 2200, 0], rel=0.1)
+    assert tokens_in(shortened) == pytest.approx([520, 0, 0], rel=0.04)
+    assert tokens_in(staged) == pytest.approx([520, 0, 380], rel=0.08)
+
+
+def test_an_end_that_is_far_off_changes_no_batch(splits):
+    batches = mixture(splits).batches(max_tokens=100, too_long="skip", tokens=10**9)
     next(batches)
 
-    resumed = mixture(splits, [0, 1, 0]).windows(8, 1, state=batches.state_dict())
+    resumed = batches.replace(tokens=10**8, state=batches.state_dict())
 
-    assert drawn_in(itertools.islice(resumed, 200)) == drawn_in(itertools.islice(batches, 200))
-    assert {origin for origin, _ in drawn_in(itertools.islice(resumed, 100, 200))} == {1}
+    assert plain(itertools.islice(resumed, 300)) == plain(itertools.islice(batches, 300))
+
+
+@pytest.mark.parametrize("layout", [LAYOUTS[0], LAYOUTS[4], LAYOUTS[5]], ids=str)
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_a_run_on_one_split_goes_on_in_a_mixture_with_the_rest_of_its_epoch(splits, layout, epoch):
+    alone = splits["text"].batches(**layout, epochs=epoch + 1)
+    alone.seek(epoch * alone.steps_per_epoch + 3)
+    state = alone.state_dict()
+    left = sorted(index for batch in alone for index in batch["index"].flat if index >= 0)
+    end = alone.forecast()["train"].tokens
+    mixed = rc.mix({"new": splits["short"], "old": splits["text"]}, {"new": 0, "old": 1})
+
+    first = mixed.batches(**layout, tokens=end, state=state)
+    seen = drawn_in([next(first)])
+    seen += drawn_in(
+        rc.mix({"old": splits["text"]}).batches(**layout, tokens=end, state=first.state_dict())
+    )
+
+    assert sorted(index for _, index in seen) == left
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_seek_goes_to_the_batch_of_any_step(splits, layout):
+    options = layout | {"rank": 1, "world_size": 2, "accumulate": 3}
+    batches = mixture(splits, [2, 1, 1]).batches(**options)
+    steps = plain(itertools.islice(batches, 400))
+
+    for step in (399, 0, 127, 128, 256):
+        batches.seek(step)
+        assert plain([next(batches)]) == [steps[step]]
+
+
+@pytest.mark.parametrize("too_long", ["truncate", "skip", "split"])
+def test_the_forecast_knows_what_the_limit_does_to_a_pass(splits, too_long, caplog):
+    lengths, mixed = splits["long"].lengths(), mixture(splits, [1, 1, 0])
+    kept = {"truncate": lengths.clip(max=100), "skip": lengths[lengths <= 100], "split": lengths}
+    options = {"max_tokens": 100, "too_long": too_long}
+
+    forecast = mixed.forecast(60_000, **options)["long"]
+
+    list(batches := mixed.batches(**options, tokens=60_000))
+    assert forecast == pytest.approx(batches.drawn()["long"], rel=0.01)
+    assert forecast.passes == pytest.approx(30_000 / kept[too_long].sum())
+    assert forecast.lost == pytest.approx(1 - kept[too_long].sum() / lengths.sum())
+    assert too_long == "split" or f"{forecast.lost:.1%}" in caplog.text
 
 
 def test_a_finished_run_can_be_given_more_tokens(splits):
@@ -228,7 +301,8 @@ def test_what_cannot_apply_to_a_mixture_is_refused(splits):
         "epochs does not apply": lambda: mixed.windows(8, 2, epochs=2),
         "streams needs one split": lambda: mixed.streams(8, 2),
         "over the limit": lambda: mixed.batches(batch_size=10**9),
-        "other data": lambda: other.windows(8, 2, state=state),
+        "source 'long'.* source of their own": lambda: other.windows(8, 2, state=state),
+        "last stage": lambda: mixture(splits, stages=[(9, None)] * 2).windows(8, 2, tokens=9),
         "seed=0, not 1": lambda: mixed.windows(8, 2, seed=1, state=state),
         "damaged": lambda: mixed.windows(8, 2, state=state | {"cursors": [0]}),
         "past the end": lambda: mixed.windows(8, 2, state=state | {"cursor": 10**6}),

@@ -1,0 +1,72 @@
+"""The calls that make batches. docs/batches.md describes their arguments and a batch's keys."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from registry_core.batching.epochs import Epochs
+from registry_core.batching.framing import Form
+from registry_core.batching.iterator import Batches
+from registry_core.batching.order import Order
+from registry_core.batching.settings import BatchSettings
+from registry_core.batching.table import Table
+
+B = TypeVar("B", bound=Batches)
+
+
+class MakesBatches(abc.ABC, Generic[B]):
+    """What a split and a mixture share."""
+
+    _batches_class: type[B]
+
+    def batches(self, **options: Any) -> B:
+        """Batches in any `layout`, with its options and those that all layouts share.
+
+        By default they are padded: `batch_size` examples, or as many as fit in `max_tokens`. Each
+        example comes once an epoch across all ranks; `epochs=None` never ends, and a mixture ends
+        after `tokens`. `state` resumes from a `state_dict()`, on any number of ranks.
+        """
+        return self._batches_class(self, **options)
+
+    def windows(self, length: int, batch_size: int, **options: Any) -> B:
+        """Like `batches`, but the examples are laid end to end and cut into rows of `length`.
+
+        Only the last row of the stream is padded. A row does not continue in the next batch. With
+        `stride`, rows overlap, and the mask is true once for each token.
+        """
+        return self.batches(layout="windows", length=length, batch_size=batch_size, **options)
+
+    def packed(self, length: int, batch_size: int, **options: Any) -> B:
+        """Like `batches`, but several whole examples are fitted into each row of `length`.
+
+        `index` has a column for each example in a row. `text_segments` and `text_positions` say
+        which example each token belongs to, and where in it.
+        """
+        return self.batches(layout="packed", length=length, batch_size=batch_size, **options)
+
+    def streams(self, length: int, global_batch_size: int, **options: Any) -> B:
+        """Like `windows`, but each row continues in the next batch. The ranks divide the rows."""
+        sizes = {"length": length, "global_batch_size": global_batch_size}
+        return self.batches(layout="streams", **sizes, **options)
+
+    @abc.abstractmethod
+    def _splits(self) -> Mapping[str, "Batchable"]: ...
+
+    @abc.abstractmethod
+    def _order(self, settings: BatchSettings, form: Form | None) -> Order: ...
+
+
+class Batchable(MakesBatches[Batches]):
+    """The base of `Split`, which supplies `_table`."""
+
+    _batches_class = Batches
+
+    @property
+    @abc.abstractmethod
+    def _table(self) -> Table: ...
+
+    def _splits(self) -> Mapping[str, "Batchable"]:
+        return {self._table.name: self}
+
+    def _order(self, settings: BatchSettings, form: Form | None) -> Order:
+        return Epochs(self._table, settings, form)

@@ -1,0 +1,204 @@
+"""Read planned units from one source or several, and make batches of them.
+
+A unit's number holds its source's number in its high bits, so a split's units keep their own.
+"""
+
+import abc
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from registry_core.arrays import Ints, offsets_of
+from registry_core.batching.collation import Batch, Collator, Grid, shifted
+from registry_core.batching.examples import Examples
+from registry_core.batching.fetching import merge
+from registry_core.batching.settings import BatchSettings
+from registry_core.batching.stretches import Stretches
+from registry_core.errors import ConfigError
+from registry_core.kernels.hashing import stable_hash
+from registry_core.kinds.layout import Layout
+from registry_core.kinds.objective import Noise
+
+UNIT_BITS = 47
+MAX_SOURCES = 2**15
+_MAX_IDS_PER_BATCH = 2**28
+# Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
+_COLLATED_IDS = 2**15
+
+S = TypeVar("S", Examples, Stretches)
+
+
+class Reader(abc.ABC, Generic[S]):
+    """`planned` are the sources as the plan measures them, which an older state may decide."""
+
+    most_per_row = 1  # The columns of a packed batch's `index`. The plan sets it.
+
+    def __init__(
+        self, sources: list[S], planned: list[S], settings: BatchSettings, mixed: bool
+    ) -> None:
+        self.sources: list[S] = sources
+        self.planned: list[S] = planned
+        self.settings, self._mixed = settings, mixed
+        self.table, self.fields = sources[0].table, sources[0].fields
+        self._collators = [self._collator(field) for field in self.fields]
+        keys = [key for collator in self._collators for key in collator.keys()]  # noqa: SIM118
+        keys += self._other_keys()
+        if mixed:
+            keys.append("origin")
+        if clashes := [key for key in keys if keys.count(key) > 1]:
+            raise ConfigError(
+                f"The column {clashes[0]!r} would clash with another key of a batch. "
+                "Prepare the data with another name for it."
+            )
+        self._objective = settings.objective
+        self.is_noisy = (
+            bool(settings.objective) or type(settings.layout).finish is not Layout.finish
+        )
+        self.ids_per_batch = 1
+        """Roughly. It sizes reads."""
+        if settings.objective:
+            self._bind_objective()
+        if self.is_noisy:
+            (empty,) = self.read([np.empty(0, np.int64)])
+            self.fields = tuple(key for key in empty if f"{key}_mask" in empty)
+
+    @property
+    def scores_as_planned(self) -> bool:
+        return self.sources is self.planned and not self._objective
+
+    def expect_batches_of(self, ids: float) -> None:
+        if ids > _MAX_IDS_PER_BATCH:
+            raise ConfigError(
+                f"A batch would hold about {int(ids):,} ids, which is over the limit of "
+                f"{_MAX_IDS_PER_BATCH:,}. Lower max_tokens, length or the batch size."
+            )
+        self.ids_per_batch = max(1, int(ids))
+
+    def numbers(self, source: int, units: Ints, epochs: Ints | int) -> Ints:
+        """What `read` takes. Where noise depends on the epoch, the numbers go on in each."""
+        units = units + epochs * len(self.sources[source]) if self.is_noisy else units
+        return units | source << UNIT_BITS if source else units
+
+    def read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
+        read = self._read(batches)
+        return map(self._finish, read, batches) if self.is_noisy else read
+
+    def scored(self, numbers: Ints) -> Sequence[Ints]:
+        """For each field, the tokens that each unit scores."""
+        sources = self._by_source(numbers)
+        widths, scored = zip(*(source.measure(own) for source, _, own in sources), strict=True)
+        places = [where for _, where, _ in sources]
+        tokens = [merge(field, places) for field in zip(*scored, strict=True)]
+        if not self._objective:
+            return tokens
+        lengths = merge(widths, places).astype(np.int64)
+        if counts := self._objective.scored(lengths, tokens[0].astype(np.int64)):
+            return [counts[field] for field in self.fields]
+        sums = [
+            [batch[f"{field}_mask"].sum(axis=1) for field in self.fields]
+            for batch in self.read(np.array_split(numbers, lengths.sum() // _COLLATED_IDS + 1))
+        ]
+        return [np.concatenate(field) for field in zip(*sums, strict=True)]
+
+    @abc.abstractmethod
+    def _read(self, batches: Sequence[Ints]) -> Iterator[Batch]: ...
+
+    @abc.abstractmethod
+    def _collator(self, field: str) -> Collator: ...
+
+    @abc.abstractmethod
+    def _other_keys(self) -> list[str]: ...
+
+    @abc.abstractmethod
+    def examples_in(self, batch: Mapping[str, Any], row: int, source: int) -> Sequence[int]:
+        """The examples in one row of a batch of lists."""
+
+    def _fills(self, field: str, has_mask: bool) -> dict[str, int | bool]:
+        """What pads the field, its tracks and any mask that is not simply where the tokens are."""
+        stored = field if field in self.table.columns else list(self.table.columns)[-1]
+        specials = self.table.specials[stored]
+        fills = {field: specials.eos or 0 if specials.pad is None else specials.pad}
+        for name, track in self.table.tracks.items():
+            if track.field == field:
+                fills[name] = bool(track.fill) if track.column.dtype == np.uint8 else track.fill
+        if has_mask or self.settings.objective or any(field in s.table.masks for s in self.sources):
+            fills[f"{field}_mask"] = False
+        return fills
+
+    def _bind_objective(self) -> None:
+        assert self._objective
+        if any(source.table.tracks for source in self.sources):
+            raise ConfigError(
+                "objective does not apply to data with tracks, which say what is predicted."
+            )
+        longest = max(source.longest for source in self.sources)
+        encoder = self.table.encoder(list(self.table.columns)[-1])
+        self._objective = self._objective.bind(
+            encoder, min(longest, self.settings.limit or longest)
+        )
+
+    def _finish(self, batch: Batch, numbers: Ints) -> Batch:
+        noise = self._noise(numbers[numbers >= 0])
+        if self._objective:
+            batch = self._with_objective(batch, noise)
+        return self.settings.layout.finish(batch, noise)
+
+    def _noise(self, numbers: Ints) -> Noise:
+        keys, units = np.empty(len(numbers), np.uint64), np.empty(len(numbers), np.int64)
+        for source, places, own in self._by_source(numbers):
+            table, units[places] = source.table, own
+            epochs = (numbers[places] & (2**UNIT_BITS - 1)) // len(source) * (table.name == "train")
+            keys[places] = stable_hash(epochs, self.settings.seed, int(table.digest[:16], 16))
+        return Noise(keys, units)
+
+    def _with_objective(self, batch: Batch, noise: Noise) -> Batch:
+        assert self._objective
+        field = self._collators[0].field
+        ids, mask = batch.pop(field), batch.pop(f"{field}_mask")
+        lengths = np.count_nonzero(batch[f"{field}_segments"], axis=1)
+        arrays = self._objective.apply(ids, mask, lengths, noise)
+        *_, last = (key for key in arrays if f"{key}_mask" in arrays)
+        for ending in ("_segments", "_positions", "_types"):
+            # They describe the rows only while those keep their shape.
+            if (array := batch.pop(field + ending, None)) is not None and "text" in arrays:
+                arrays.setdefault(f"text{ending}", array)
+        if self.settings.shift:
+            if f"{last}_input" in arrays:
+                raise ConfigError("shift does not apply, since the objective makes its own inputs.")
+            inputs = shifted(arrays[last], self.table.start)
+            is_filler = arrays.get(f"{last}_segments", arrays[f"{last}_mask"]) == 0
+            arrays[f"{last}_input"] = np.where(is_filler, arrays[last], inputs)
+        return arrays | batch
+
+    def _by_source(self, numbers: Ints) -> list[tuple[S, Ints, Ints]]:
+        """Each source that has some of `numbers`, where they stand there, and its own units."""
+        found: list[tuple[S, Ints, Ints]]
+        if len(self.sources) == 1 or not len(numbers):
+            found = [(self.sources[0], np.arange(len(numbers)), numbers)]
+        else:
+            origins = (numbers >> UNIT_BITS).astype(np.int16)
+            order, bounds = np.argsort(origins, kind="stable"), offsets_of(np.bincount(origins))
+            own = numbers[order] & (2**UNIT_BITS - 1)
+            found = [
+                (source, order[first:stop], own[first:stop])
+                for source, first, stop in zip(self.sources, bounds, bounds[1:], strict=False)
+                if stop > first
+            ]
+        return [(s, at, own % len(s)) for s, at, own in found] if self.is_noisy else found
+
+    def _cut(self, grid: Grid, batches: Sequence[Ints]) -> Iterator[tuple[Batch, slice]]:
+        """Each batch of a grid whose rows have one length, and its rows in the grid."""
+        bounds, collate = bounds_of(batches), self._collators[0].collate
+        count = max(1, _COLLATED_IDS // self.ids_per_batch)
+        for number in range(0, len(batches), count):
+            some = bounds[number : number + count + 1]
+            arrays = collate(grid.rows(slice(some[0], some[-1]))).items()
+            for first, stop in itertools.pairwise(some):
+                here = slice(first - some[0], stop - some[0])
+                yield {key: array[here] for key, array in arrays}, slice(first, stop)
+
+
+def bounds_of(batches: Sequence[Ints]) -> list[int]:
+    return [0, *itertools.accumulate(map(len, batches))]

@@ -1,0 +1,75 @@
+"""The few numbers from which a round of a mixture follows. They are the mixture's state."""
+
+import base64
+import binascii
+import math
+import zlib
+from typing import Any
+
+import attrs
+import numpy as np
+
+from registry_core.batching.order import State
+from registry_core.batching.table import Flags
+from registry_core.errors import ConfigError
+from registry_core.registry.values import convert, to_plain
+
+_MOST_BYTES = 2**27
+_DAMAGED = "The state cannot be resumed: its counts are damaged."
+
+
+@attrs.frozen(kw_only=True)
+class RoundStart:
+    """The tuples have an entry for each source that the run has had, in the order they came."""
+
+    round: int = 0
+    sources: tuple[str, ...] = ()
+    data: tuple[str, ...] = ()  # Their digests.
+    cursors: tuple[int, ...] = ()  # Places in their endless orders.
+    drawn: tuple[int, ...] = ()  # Predicted tokens so far.
+    owed: tuple[float, ...] = ()  # How many tokens each is behind, since units are taken whole.
+    weights: tuple[float | None, ...] = ()  # None for a source that has been removed.
+    stop: int | None = None  # The run's token count that cuts the round short.
+    # After a round that was broken off: by source, which places from its cursor on were served.
+    served: dict[str, str] = attrs.field(factory=dict)
+    # If the run began on the first source alone, its epoch and cursor then.
+    begun: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, state: State) -> "RoundStart":
+        if missing := [key for key in ("round", "stop") if key not in state]:
+            raise ConfigError(f"The state cannot be resumed: it lacks {missing[0]!r}.")
+        saved = {key: state[key] for key in attrs.fields_dict(cls) if key in state}
+        start: RoundStart = convert(saved, cls, "The state")
+        columns = (start.sources, start.data, start.cursors, start.drawn, start.owed, start.weights)
+        weights = [weight or 0 for weight in start.weights]
+        if not (
+            {*map(len, columns)} == {len({*start.sources})}
+            and all(0 <= n < 2**60 for n in (*start.cursors, *start.drawn, *weights))
+            and all(n >= 0 for n in start.begun or ())
+            and all(abs(tokens) < 2**32 for tokens in start.owed)
+            and math.isclose(sum(weights), 1, abs_tol=1e-6)
+        ):
+            raise ConfigError(_DAMAGED)
+        return start
+
+    def as_json(self) -> dict[str, Any]:
+        values = attrs.asdict(self, recurse=False).items()
+        return {k: to_plain(v) for k, v in values if v or k not in ("served", "begun")}
+
+    def served_by(self, name: str) -> Flags:
+        try:
+            packed = base64.b64decode(self.served.get(name, ""), validate=True)
+            bits = zlib.decompressobj().decompress(packed, _MOST_BYTES)
+        except (binascii.Error, zlib.error):
+            raise ConfigError(_DAMAGED) from None
+        return np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
+
+
+def spelt(served: dict[str, Flags]) -> dict[str, str]:
+    """Flags as `RoundStart.served` holds them."""
+    return {
+        name: base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()
+        for name, flags in served.items()
+        if flags.any()
+    }
