@@ -6,13 +6,12 @@ from typing import Any, Literal, Self
 
 import attrs
 
-from registry_core.errors import ConfigError, NotFoundError, check_integer, suggest
+from registry_core.errors import ConfigError, NotFoundError, check_integer, quote, suggest
 from registry_core.kinds.layout import Layout, StreamLayout
 from registry_core.kinds.objective import Objective
-from registry_core.registry.components import entry_of, make, plain, read_description
+from registry_core.registry.components import check_options, entry_of, make, plain, read_description
 from registry_core.registry.kinds import class_of
 from registry_core.registry.options import option_values, options_of
-from registry_core.registry.values import convert
 
 Options = Mapping[str, Any]
 
@@ -62,16 +61,15 @@ class BatchSettings:
         own = {key: value for key, value in table.items() if key not in _SHARED}
         own = {key: value for key, value in own.items() if value is not None or key in taken}
         shared = {
-            key: convert(value, _SHARED[key].type, key)
-            for key, value in table.items()
-            if key in _SHARED and key not in ("layout", "objective")
+            k: v for k, v in table.items() if k in _SHARED and k not in ("layout", "objective")
         }
-        for key in (*own, *(key for key in shared if shared[key] != _SHARED[key].default)):
-            if key not in taken:
-                raise ConfigError(
-                    f"{key} does not apply to the layout {_name_of(description)!r}. "
-                    f"{suggest(key, taken)}"
-                )
+        shared, title = check_options(cls, shared, "Batches", prefix), quote(_name_of(description))
+        for key in (key for key in own if key not in taken):
+            hint = suggest(key, taken)
+            raise ConfigError(f"The layout {title} has no option {quote(prefix + key)}. {hint}")
+        for key in (key for key in shared if key not in taken):
+            if shared[key] != _SHARED[key].default:
+                raise ConfigError(f"{key} does not apply to the layout {title}.")
         layout = make("layout", description, own, prefix)
         if (objective := table.get("objective")) is not None:
             objective = make("objective", objective, {}, f"{prefix}objective.")
@@ -136,7 +134,8 @@ class BatchSettings:
         if self.tokens and not mixed:
             raise ConfigError(f"{prefix}tokens applies only to a mixture. Use {prefix}epochs.")
         if mixed and self.epochs not in (1, None):
-            raise ConfigError(f"{prefix}epochs does not apply to a mixture. Set its tokens.")
+            tokens = "mix.tokens" if prefix else "tokens"
+            raise ConfigError(f"{prefix}epochs does not apply to a mixture. Use {tokens}.")
         if mixed and self.continues:
             raise ConfigError(
                 f"{prefix}layout {name} needs one split, in which a row can continue. Use windows."

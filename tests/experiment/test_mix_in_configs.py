@@ -125,7 +125,13 @@ def test_info_shows_what_a_run_will_draw_and_makes_no_run(config, cli):
 
     assert ["big", "3,000", "1,500", "25.0%", "0.50"] in shown
     assert ["small", "150", "4,500", "75.0%", "30.00"] in shown
-    assert as_json["sources"]["small"] == {"size": 150, "tokens": 450, "share": 0.75, "passes": 3}
+    assert as_json["sources"]["small"] == {
+        "size": 150,
+        "tokens": 450,
+        "share": 0.75,
+        "passes": 3,
+        "lost": 0,
+    }
     assert not (config.parent / "runs").exists()
     assert "30.00" in cli("run", config).stderr
     config.write_text(CONFIG.replace("tokens = 6000", ""))
