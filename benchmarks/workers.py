@@ -58,7 +58,7 @@ def main():
     parser.add_argument("kind", choices=["gz", "lm1b", "text"])
     parser.add_argument("path", nargs="?", type=Path)
     parser.add_argument("--encoder")
-    parser.add_argument("--megabytes", type=float, default=200, help="of text in the .jsonl.gz")
+    parser.add_argument("--megabytes", type=float, default=300, help="of text in the .jsonl.gz")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

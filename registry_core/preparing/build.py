@@ -14,6 +14,7 @@ import attrs
 
 from registry_core.errors import DataError, Error, blaming, quote
 from registry_core.io.checksums import digest_of
+from registry_core.io.compression import is_compressed
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
@@ -65,7 +66,11 @@ class Build:
 
     def anew(self) -> Manifest:
         """Learn and encode everything."""
-        self._workers.warm_up(sum(self._inputs.sizes().values()) // _LEAST_BYTES_SHARED)
+        shares = {file: size / _LEAST_BYTES_SHARED for file, size in self._inputs.sizes().items()}
+        # A compressed file is never cut into parts.
+        self._workers.warm_up(
+            int(sum(min(n, 1) if is_compressed(f) else n for f, n in shares.items()))
+        )
         taken = {file.subfolder for file in self._old.files()} if self._old else ()
         with self._workspace(apart=self._inputs.fingerprint in taken) as workspace:
             head, writer = self._start(workspace, self._inputs.splits, None, relearn=True)
@@ -245,7 +250,7 @@ class Build:
         self, work: Callable[..., T], tasks: Sequence[Task], doing: str
     ) -> Generator[T, None, None]:
         """The result of each task, in order. One that is most of the work is read here, and the
-        workers encode its blocks."""
+        workers help to encode its blocks."""
         sizes = self._sizes(tasks) if self._workers.can_stream else []
         if not sizes or max(sizes) < max(_LEAST_BYTES_SHARED, 0.6 * sum(sizes)):
             yield from self._workers.each(work, tasks, doing)

@@ -16,7 +16,8 @@ from registry_core.preparing.pool import available_cores, process_pool
 
 T = TypeVar("T")
 
-_MOST_FED, _AHEAD = 8, 4  # Workers that one reader can keep busy, and blocks that wait for each.
+_MOST_FED = 8  # Workers that one reader can keep busy.
+_WAITING, _MOST_HELD = 3, 32  # For each of them: items that it has yet to do, and all in flight.
 
 
 class Workers(contextlib.ExitStack):
@@ -54,57 +55,55 @@ class Workers(contextlib.ExitStack):
         """The result for each item, in order, as it becomes ready."""
         from tqdm import tqdm
 
-        self._start(min(self._count, len(items)))
+        size = min(self._count, len(items))
         with contextlib.ExitStack() as stack:
             results: Iterable[T] = map(function, items)
-            if self._pool and len(items) > (0 if self._given else 1):
-                job = functools.partial(_call_on_item, function, items)
+            if size > (0 if self._given else 1):
+                pool, job = self._started(size), functools.partial(_call_on_item, function, items)
                 file = stack.enter_context(self._shared.job_file(job))
-                results = _in_order(self._pool, file.run, range(len(items)))
+                results = _in_order(pool, file.run, range(len(items)))
             yield from tqdm(results, doing, len(items), unit="part", leave=False, disable=None)
 
     def stream(self, function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T]:
-        """The same for items that this process makes. Only a few are held at a time."""
-        self._start(min(self._count, _MOST_FED))
-        assert self._pool
-        with self._shared.job_file(function) as file:
-            yield from _in_order(self._pool, file.run, items, ahead=_AHEAD * self._pool_size)
+        """The same for items that this process makes. It counts as one of the workers, and takes
+        an item itself whenever the others have enough waiting."""
+        helpers = min(self._count - 1, _MOST_FED)
+        pending: collections.deque[futures.Future[T]] = collections.deque()
+        pool = self._started(helpers)
+        with self._shared.job_file(function) as file, _explaining_failures():
+            for item in items:
+                if sum(not future.done() for future in pending) < _WAITING * helpers:
+                    pending.append(pool.submit(file.run, item))
+                else:
+                    pending.append(futures.Future())
+                    pending[-1].set_result(function(item))
+                while pending and (pending[0].done() or len(pending) > _MOST_HELD * helpers):
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
 
     def warm_up(self, most: int) -> None:
         """Have up to `most` processes start now, while this one has other work."""
-        self._start(min(self._count, most))
+        if self.can_stream and most > 1:
+            self._started(min(self._count, most))
 
-    def _start(self, size: int) -> None:
-        if not self._given and size > max(1, self._pool_size):
+    def _started(self, size: int) -> futures.Executor:
+        if not self._pool or (not self._given and size > self._pool_size):
             self.close()
             self._pool, self._pool_size = self.enter_context(process_pool(size)), size
+        return self._pool
 
 
 def _in_order(
-    executor: futures.Executor,
-    function: Callable[[Any], T],
-    items: Iterable[Any],
-    ahead: int | None = None,
+    executor: futures.Executor, function: Callable[[Any], T], items: Iterable[Any]
 ) -> Iterator[T]:
     """The result for each item; or the first error, with the rest abandoned."""
     # Dask takes equal calls for one and may reuse a result, though the files have changed.
     run = secrets.token_hex(8)
-    pending: collections.deque[futures.Future[T]] = collections.deque()
+    pending: list[futures.Future[T]] = []
     try:
-        for item in items:
-            pending.append(executor.submit(_call, function, item, run))
-            if ahead and len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except Error:
-        raise
-    except Exception as error:
-        cause = "was killed, perhaps for lack of memory" if _died(error) else "failed"
-        raise Error(
-            f"A worker {cause} ({type(error).__name__}: {error}). "
-            "Finished shards are kept, so run the same command again."
-        ) from error
+        with _explaining_failures():
+            pending += (executor.submit(_call, function, item, run) for item in items)
+            yield from (future.result() for future in pending)
     finally:
         # Our own pool is ended as a whole. Dask logs a traceback for a cancelled future that
         # then finishes, so its tasks are left to find the job file gone.
@@ -113,8 +112,21 @@ def _in_order(
                 future.cancel()
 
 
-def _died(error: Exception) -> bool:
-    return isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker"
+@contextlib.contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        is_dead = (
+            isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker"
+        )
+        cause = "was killed, perhaps for lack of memory" if is_dead else "failed"
+        raise Error(
+            f"A worker {cause} ({type(error).__name__}: {error}). "
+            "Finished shards are kept, so run the same command again."
+        ) from error
 
 
 def _call(function: Callable[[Any], T], item: Any, _run: str) -> T:
