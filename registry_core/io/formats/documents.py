@@ -1,15 +1,19 @@
 """Read examples of several lines: paragraphs, whole files, or what lies between separators."""
 
 import itertools
+import operator
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from registry_core.arrays import Ints, offsets_of
 from registry_core.errors import DataError
 from registry_core.io import lines
 from registry_core.io.formats.columns import RawBlock
 from registry_core.io.ranges import FileRange
+
+_LINE_ENDS = itertools.repeat("\n")
 
 
 def read(
@@ -40,19 +44,23 @@ def read(
         if others:
             whole = ["".join(held), *others[:-1]]
             # Each is followed by the line of its separator.
-            starts = np.cumsum([done, *(each.count("\n") + 1 for each in whole)]).tolist()
-            yield _block(file, whole[is_earlier:], starts[is_earlier:], trimmed)
-            held, done, size, is_earlier = others[-1:], starts[-1], len(others[-1]), False
+            starts = done + offsets_of(_counted(map(str.count, whole, _LINE_ENDS)) + 1)
+            yield _block(file, whole[is_earlier:], starts[is_earlier:-1], trimmed)
+            held, done, size, is_earlier = others[-1:], int(starts[-1]), len(others[-1]), False
             if is_past_end:
                 return
     if not is_earlier:
-        yield _block(file, ["".join(held)], [done], trimmed)
+        yield _block(file, ["".join(held)], np.array([done]), trimmed)
 
 
-def _block(file: FileRange, texts: list[str], starts: list[int], trimmed: str | None) -> RawBlock:
+def _block(file: FileRange, texts: list[str], starts: Ints, trimmed: str | None) -> RawBlock:
     """An example's line is that of its first character, once it is trimmed."""
-    kept = [
-        (t, start, e) for t, start in zip(texts, starts, strict=False) if (e := t.strip(trimmed))
-    ]
-    numbers = [start + text.count("\n", 0, text.find(example[0])) for text, start, example in kept]
-    return RawBlock([[example for *_, example in kept]], np.array(numbers, np.int64), file.place)
+    rests = [text.lstrip(trimmed) for text in texts]
+    margins = map(operator.sub, map(len, texts), map(len, rests))
+    numbers = starts + _counted(map(str.count, texts, _LINE_ENDS, itertools.repeat(0), margins))
+    examples = [rest.rstrip(trimmed) for rest in rests if rest]
+    return RawBlock([examples], numbers[_counted(map(len, rests)) > 0], file.place)
+
+
+def _counted(counts: Iterator[int]) -> Ints:
+    return np.fromiter(counts, np.int64)

@@ -179,8 +179,8 @@ def _headerless(
             "numbered from 0. Remove any title above the rows, or set the option `delimiter`.",
         )
     texts = [p for p, c in zip(places, columns, strict=True) if c.kind == "text" and p is not None]
-    if not (file.as_is or options.column_names) and may_be_header(split.rows, texts):
-        raise file.fault(row, _say_if_header(first, texts, options))
+    if not (file.as_is or options.column_names):
+        _refuse_odd_first_row(file, split, texts, options)
     if quoted is None and _all_in_quotes(split.rows):
         raise file.fault(row, f"all the cells are in quotes, {SAY_IF_QUOTED}")
     return TableShape(split.delimiter, quoted, len(first), places)
@@ -196,13 +196,23 @@ def _all_in_quotes(rows: list[list[str]]) -> bool:
     return bool(cells) and all(cell[0] == cell[-1] == '"' for cell in cells)
 
 
-def _say_if_header(first: list[str], texts: list[int], options: TableOptions) -> str:
-    fields = "`source_field` and `target_field`" if texts[1:] else "`field`"
+def _refuse_odd_first_row(
+    file: FileRange, split: _Split, texts: list[int], options: TableOptions
+) -> None:
+    first, *rest = split.rows
+    if may_be_header(split.rows, texts):
+        fields = "`source_field` and `target_field`" if texts[1:] else "`field`"
+        kind, advice = "header", f"name the columns by it, in {fields}, and give no numbers"
+    elif rest and not any(first[1:]) and all(any(row[1:]) for row in rest):
+        kind, advice = "title", "remove it"
+    else:
+        return
     is_tabbed = options.format == "tsv" and not options.delimiter
     other = '`format` to "lines"' if is_tabbed else "`column_names`, with a name for each column"
-    return (
-        f"this looks like a header ({', '.join(quote(cell, 30) for cell in first[:50])}). If so, "
-        f"name the columns by it, in {fields}, and give no numbers. If it is a row, set {other}."
+    cells = ", ".join(quote(cell, 30) for cell in first[:50])
+    raise file.fault(
+        split.lines[0] - 1,
+        f"this looks like a {kind} ({cells}). If so, {advice}. If it is a row, set {other}.",
     )
 
 
@@ -216,19 +226,20 @@ def _no_header(
     number = next((n for n in wide[:20] if is_padded and all(split.rows[n])), wide[0])
     heads = _heads(split.rows[number])
     column = _missing(columns, heads) or columns[0]
-    is_header = any(_place(each, heads) is not None for each in columns)
-    is_header = is_header or may_be_header(split.rows[number:], [])
     lower = (
         line
         for each in splits
         for row, line in zip(each.rows, each.lines, strict=True)
         if not _missing(columns, _heads(row))
     )
+    is_unsplit = width == 1 and bool(set(heads[0]) & set(_DELIMITERS))
+    has_some = any(_place(each, heads) is not None for each in columns)
+    may_lack = not (is_unsplit or has_some or may_be_header(split.rows[number:], []))
     is_delimiter_unsure = width == 1 or sum(each.is_even for each in splits) > 1
     wants_path = any(each.name in PATH_VALUES for each in columns)
     hints = {
         'With `unit` set to "file", the values folder and file come from the path.': wants_path,
-        "If that line is no header, give numbers from 0 in the option `columns`.": not is_header,
+        "If that line is no header, give numbers from 0 in the option `columns`.": may_lack,
         "To say what separates the cells, set `delimiter`.": is_delimiter_unsure,
         f"If line {(line := next(lower, 0))} is the header, remove the lines above it.": line > 0,
         "Pairs are read by the problem parallel.": width == 2 and len(columns) == 1,

@@ -14,12 +14,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Ints, offsets_of
 from registry_core.errors import quote
 from registry_core.io.formats.cells import blank_rows, parsed
 from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.shapes import SAY_IF_QUOTED, TableShape, rows_in
-from registry_core.io.lines import count_lines
 from registry_core.io.ranges import FileRange, Tally
 
 _Rows = tuple[list[list[str]], Ints]
@@ -37,11 +36,11 @@ def read(
 ) -> Iterator[RawBlock]:
     is_all_text = all(column.kind == "text" for column in columns)
     header = shape.header
-    above = shape.header_line - 1 if header and not file.start else 0
-    tally("rows above the header skipped", above)
-    blocks = _below_titles(blocks, above, header[0]) if header else blocks
     is_at_header = bool(header) and not file.start
-    for rows, lines in (_parsed if shape.quoted else _split)(file, blocks, shape, above):
+    done = shape.header_line - 1 if is_at_header else 0
+    tally("rows above the header skipped", done)
+    blocks = _below_titles(blocks, done, header[0]) if header else blocks
+    for rows, lines in (_parsed if shape.quoted else _split)(file, blocks, shape, done):
         if is_at_header and rows:
             # Taken again, since reading drops the spaces after delimiters.
             header, rows, lines, is_at_header = rows[0], rows[1:], lines[1:], False
@@ -63,43 +62,46 @@ def read(
 def _below_titles(blocks: Iterator[bytes], titles: int, first_head: str) -> Iterator[bytes]:
     """The blocks from the header on. Where files were joined, a later header loses its mark."""
     marked = re.compile(b'(?m)^%b(?="?%b)' % (codecs.BOM_UTF8, re.escape(first_head.encode())))
-    for block in blocks:
-        *skipped, data = block.split(b"\n", titles)
-        titles -= len(skipped)
-        if data:
-            yield marked.sub(b"", data) if b"\xef" in data and codecs.BOM_UTF8 in data else data
+    for data in blocks:
+        rest = data
+        if titles:
+            *skipped, rest = data.split(b"\n", titles)
+            titles -= len(skipped)
+        # Searches for one byte are quick, and clear most blocks.
+        may_be_marked = all(byte in rest for byte in codecs.BOM_UTF8)
+        if rest:
+            yield marked.sub(b"", rest) if may_be_marked and codecs.BOM_UTF8 in rest else rest
 
 
 def _parsed(
-    file: FileRange, blocks: Iterator[bytes], shape: TableShape, above: int
+    file: FileRange, blocks: Iterator[bytes], shape: TableShape, done: int
 ) -> Iterator[_Rows]:
-    """The rows that begin in about one block. The last may go on into the next."""
-    fetched = done = 0
-
-    def lines_of(data: bytes) -> Iterator[str]:
-        nonlocal fetched
-        fetched += count_lines(data)
-        return io.StringIO(data.decode(), newline="\n")
-
-    text_lines = itertools.chain.from_iterable(map(lines_of, blocks))
-    reader = rows_in(text_lines, shape.delimiter, is_spaced=shape.is_spaced)
-    while True:
-        rows, ends, enough = [], [done], fetched
+    """The rows that end in each block. The lines of one that goes on are held over."""
+    held: list[str] = []
+    tried = 0
+    for data in itertools.chain(blocks, [b""]):
+        held += map(bytes.decode, io.BytesIO(data))
+        if data and len(held) < 2 * tried:  # So that a long cell is not parsed again and again.
+            continue
+        reader, failure = rows_in(held, shape.delimiter, is_spaced=shape.is_spaced), ""
+        rows: list[list[str]] = []
         try:
-            for row in reader:
-                rows.append(row)
-                ends.append(done := reader.line_num)
-                if done >= enough:
-                    break
+            rows.extend(reader)
         except csv.Error as error:
+            failure = str(error).partition(" - ")[0]
+        is_one_a_line = len(rows) == len(held)
+        sizes = np.ones(len(rows)) if is_one_a_line else ["".join(r).count("\n") + 1 for r in rows]
+        starts = offsets_of(sizes)
+        yield rows, done + 1 + starts[:-1]
+        is_at_end = reader.line_num == len(held)
+        held, done = held[starts[-1] :], done + int(starts[-1])
+        tried = len(held)
+        if failure and not (data and is_at_end):
             raise file.fault(
-                above + done,
-                f"the row cannot be read ({str(error).partition(' - ')[0]}). A cell that starts "
-                "with a quote must end with one, and the quotes within it must be doubled.",
-            ) from error
-        if not rows:
-            return
-        yield rows, np.array(ends[:-1]) + above + 1
+                done,
+                f"the row cannot be read ({failure}). A cell that starts with a quote must end "
+                "with one, and the quotes within it must be doubled.",
+            )
 
 
 def _split(

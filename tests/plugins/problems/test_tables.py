@@ -95,6 +95,16 @@ ADVISED = {
         [('`format` to "lines"', {"format": "lines"})],
         [("moos", "moss"), ("die Eule", "the owl")],
     ),
+    "a first pair like a title": (
+        ("parallel", "a.tsv", "My corpus\t\nHallo\tHello\n", {}),
+        [('title.*`format` to "lines"', {"format": "lines"})],
+        [("My corpus", ""), ("Hallo", "Hello")],
+    ),
+    "commas in a TSV file": (
+        ("text", "a.tsv", "id,text\n1,Hello\n", {}),
+        [("id,text. To say .*`delimiter`", {"delimiter": ","})],
+        [("Hello",)],
+    ),
     "a row of identifiers": (
         ("parallel", "a.csv", "moos,moss\nEule,owl\n", {"columns": [0, 1]}),
         [("`column_names`", {"column_names": ["a", "b"]})],
