@@ -181,6 +181,63 @@ def test_the_card_says_how_files_are_read(hub):
         rc.problem(NAME).count("train")
 
 
+def card_with(**settings):
+    return {"configs": [{"config_name": "default", "data_files": "a.*", **settings}]}
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "text"),
+    [
+        ("n:text\n1:a, b\n", {"sep": ":"}, "a, b"),
+        ('n,text\n1,"a\n', {"quoting": 3}, '"a'),
+        ('n\ttext\n1\t"a ""b"""\n', {"delimiter": "\t"}, 'a "b"'),
+        ("1,a\n", {"column_names": ["n", "text"]}, "a"),
+    ],
+)
+def test_a_cards_table_gives_the_text_that_it_means(hub, data, settings, text):
+    hub.push("acme/owls", {"a.csv": data}, card_with(**settings))
+
+    assert list(rc.problem(NAME).examples("train")) == [{"text": text}]
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("a.csv", "quotechar", "'"),
+        ("a.csv", "skipinitialspace", True),
+        ("a.csv", "escapechar", "\\"),
+        ("a.csv", "sep", "::"),
+        ("a.txt", "keep_linebreaks", True),
+    ],
+)
+def test_a_cards_setting_that_is_not_followed_is_refused_by_name(hub, name, setting, value):
+    hub.push("acme/owls", {name: "text\nowl\n"}, card_with(**{setting: value}))
+
+    with pytest.raises(rc.DataError, match=f"`{setting}`"):
+        rc.problem(NAME).count("train")
+
+
+def test_null_texts_are_skipped_and_a_test_split_may_be_unlabelled(hub):
+    train = [{"text": "a", "label": 1}, {"text": None, "label": None}]
+    files = {"train.parquet": parquet(train), "test.parquet": parquet([{"text": "b", "label": -1}])}
+    hub.push("acme/owls", files, with_classes("owl", "elk"))
+
+    data = rc.prepare(rc.problem(NAME, values={"label": "label"}), "byte", workers=1)
+
+    assert [row["label"] for split in ("train", "test") for row in data[split]] == [1, -1]
+    assert data.classes["label"] == ("owl", "elk")
+    assert data.manifest.splits["train"].tallies == {"blank lines skipped": 1}
+
+
+def test_text_takes_the_hub_as_its_path_and_may_stop_after_some_files(hub):
+    hub.push("acme/owls", {f"data/train-{n}.jsonl": json_lines(owls(n)) for n in range(3)})
+
+    train = rc.prepare(rc.problem("text", path=NAME, max_files=2), "byte", workers=1)["train"]
+
+    assert (len(train), train.provenance(4)) == (6, ("data/train-1.jsonl", 2))
+    assert not [request for request in hub.requests if "train-2" in request]
+
+
 def test_a_card_cannot_name_a_file_on_this_machine(hub, tmp_path):
     (tmp_path / "mine.txt").write_text("private\n")
     hub.push("acme/owls", {}, configs(default=str(tmp_path / "mine.txt")))

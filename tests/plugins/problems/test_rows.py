@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import registry_core as rc
@@ -72,3 +75,41 @@ def test_a_dataset_is_reused_only_for_the_same_rows_and_does_not_record_them():
 def test_what_is_no_rows_is_refused(rows, message):
     with pytest.raises(rc.Error, match=message):
         rc.problem("rows", train=rows).count("train")
+
+
+def test_a_datasets_transform_is_applied():
+    def shouted(batch):
+        return {"text": [text.upper() for text in batch["body"]]}
+
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset(pa.table({"body": ["moss", "fern"]}), fingerprint="rows")
+
+    found = rc.problem("rows", train=rows.with_transform(shouted)).examples("train")
+
+    assert list(found) == [{"text": "MOSS"}, {"text": "FERN"}]
+
+
+def test_a_missing_text_is_skipped_as_a_blank_one_is():
+    frame = pytest.importorskip("pandas").DataFrame({"text": ["a", None, float("nan"), " "]})
+
+    for rows in (frame, ["a", None], pa.table({"text": [None, "a"]})):
+        assert list(rc.problem("rows", train=rows).examples("train")) == [{"text": "a"}]
+
+
+def test_whole_values_are_the_same_from_files_and_tables(tmp_path):
+    records = [{"talk": [{"a": "x"}, {"b": [1, 2]}]}, {"talk": [], "other": {"c": True}}]
+    reader = rc.io.Reader({name: rc.io.Column(name, "json") for name in ("talk", "other", "none")})
+    arrow = pa.Table.from_struct_array(pa.array(records))
+    pq.write_table(arrow, tmp_path / "a.parquet")
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    wanted = {
+        "talk": [r["talk"] for r in records],
+        "other": [None, {"c": True}],
+        "none": [None] * 2,
+    }
+
+    for name in ("a.parquet", "a.json", "a.jsonl"):
+        assert list(rc.io.read_records(tmp_path / name, reader.columns)) == [wanted]
+    for rows in (arrow.to_pylist(), arrow.to_pandas().to_dict("records")):
+        assert list(reader.read_rows(rows, "rows")) == [wanted]
