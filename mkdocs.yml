@@ -55,7 +55,7 @@ nav:
   - Guides:
       - training.md
       - plugins.md
-      - first-experiment.md
+      - guides/sweep.md
   - Text:
       - corpora.md
       - lm1b.md
@@ -79,9 +79,7 @@ nav:
       - samplers.md
   - Experiments:
       - experiments.md
-      - sweeps.md
       - runners.md
-      - hydra.md
   - Reference:
       - commands.md
       - catalogue.md

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from support import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _BLOCK = re.compile(
     r'^(?:<!-- not run: ([^\n]+) -->\n)?```(\w*)(?: title="([^\n]+)")?\n(.*?)^```', re.M | re.S
 )

@@ -26,19 +26,17 @@ SELF_CONTAINED = {
     "contracts": "",
     "datasets": " ids ",
     "experiments": "passes",
-    "hydra": "finished",
     "jax": "'epoch': 1",
     "lightning": "40 steps",
     "mixtures": "passes=",
     "own-text": "('birds', 'plants')",
     "samplers": "",
-    "sweeps": "finished",
     "training": "steps left",
     "transformers": "tensor(",
     "transforms": "('money', 'sport')",
 }
 # test_install.py follows these, in a clean environment.
-AFTER_INSTALLING = {"README", "plugins", "first-experiment"}
+AFTER_INSTALLING = {"README", "plugins", "sweep"}
 # Each has a test below.
 WITH_FILES = {
     "clusters",

@@ -105,10 +105,11 @@ def test_the_readme_can_be_followed(from_wheel, tmp_path):
 def test_the_guide_to_experiments_can_be_followed_with_no_extra(from_wheel, tmp_path):
     python = from_wheel.folder / "bin/python"
 
-    output = follow("docs/first-experiment.md", tmp_path, from_wheel.variables, python)
+    output = follow("docs/guides/sweep.md", tmp_path, from_wheel.variables, python)
 
-    assert len(list(tmp_path.glob("runs/*/results.json"))) == 6
-    assert "params.smoothing" in output
+    assert len(list(tmp_path.glob("runs/*/results.json"))) == 12
+    header, best = (line.split() for line in output.splitlines()[-5:-3])
+    assert (best[header.index("params.smoothing")], best[-1]) == ("0.01", "3")
 
 
 def test_the_checks_need_no_pytest_and_the_tutorial_can_be_followed(from_wheel, tmp_path):

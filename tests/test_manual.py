@@ -80,4 +80,4 @@ def test_the_readme_lists_every_page():
 
     listed = set(re.findall(r"\]\(docs/(.+?)\)", table))
 
-    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
+    assert listed == {p.relative_to(ROOT / "docs").as_posix() for p in ROOT.glob("docs/**/*.md")}

@@ -7,6 +7,7 @@ from registry_core.errors import quote
 from registry_core.store.dataset import Dataset
 
 _CLASSES_SHOWN = 4
+_PUBLISHED = {True: "same counts", False: "differs", None: ""}
 
 
 def echo_summaries(datasets: Iterable[tuple[str, Dataset]]) -> None:
@@ -18,35 +19,23 @@ def echo_summaries(datasets: Iterable[tuple[str, Dataset]]) -> None:
 
 def echo_summary(dataset: Dataset, source: str | None = None) -> None:
     """`source` is the dataset's name in a mixture."""
-    manifest, recipe = dataset.manifest, dataset.manifest.recipe
-    size = human_size(sum(file.size for file in manifest.files()))
-    head = [("source", source)] if source else []
-    head.append(("problem", recipe.problem.name))
-    if recipe.transforms:
-        head.append(("transforms", ", ".join(each.name for each in recipe.transforms)))
-    for field in dataset.fields if recipe.field_encoders else dataset.fields[-1:]:
-        label = f"encoder of {field}" if recipe.field_encoders else "encoder"
-        head.append(
-            (label, f"{recipe.encoder_of(field).name}, {dataset.vocab_size_of(field):,} ids")
-        )
-    for name, kind in dataset.value_types.items():
-        classes = dataset.classes.get(name, ())
-        named = ", ".join(quote(each, 30) for each in classes[:_CLASSES_SHOWN]) + ", ..." * (
-            len(classes) > _CLASSES_SHOWN
-        )
-        head.append(
-            (f"value {name}", f"{kind}, {len(classes):,} classes: {named}" if classes else kind)
-        )
-    echo_table([*head, ("folder", f"{dataset.path} ({size})")])
+    echo_table([("source", source), *_head(dataset)] if source else _head(dataset))
     echo()
-    rows: list[list[object]] = [
-        ["split", "field", "examples", "tokens", "words", "bytes", "longest"]
-    ]
-    notes = []
-    for name, split in manifest.splits.items():
+    records, rows, notes = dataset.manifest.splits, [], []
+    for name, split in records.items():
         for field, counts in split.counts.items():
-            sizes = [counts.tokens, counts.words, counts.bytes, counts.longest]
-            rows.append([name, field, split.examples, *sizes])
+            row = {
+                "split": name,
+                "field": field,
+                "examples": split.examples,
+                "tokens": counts.tokens,
+            }
+            if any(f"{each}_mask" in dataset.tracks for each in dataset.fields):
+                row["scored"] = dataset[name].scored_tokens(field)
+            row |= {"words": counts.words, "bytes": counts.bytes, "longest": counts.longest}
+            if any(each.published for each in records.values()):
+                row["published"] = _PUBLISHED[split.matches_published]
+            rows.append(row)
             if counts.unknown:
                 share = f"{100 * counts.unknown / counts.tokens:.3g}%"
                 notes.append(f"{name}: {share} of {field} tokens are unknown ({counts.unknown:,})")
@@ -54,11 +43,37 @@ def echo_summary(dataset: Dataset, source: str | None = None) -> None:
                 notes.append(f"{name}: examples kept with an empty {field}: {counts.empty:,}")
         notes += [f"{name}: {label}: {count:,}" for label, count in split.tallies.items()]
         notes += [f"{name}: {note}" for note in split.notes]
-    if any(split.published for split in manifest.splits.values()):
-        words = {True: "same counts", False: "differs", None: ""}
-        rows[0].append("published")
-        for row in rows[1:]:
-            row.append(words[manifest.splits[str(row[0])].matches_published])
-    echo_table(rows)
+    echo_table([list(rows[0]), *(list(row.values()) for row in rows)])
     if notes:
         echo("\n" + "\n".join(notes))
+
+
+def echo_lengths(dataset: Dataset) -> None:
+    rows = [
+        (name, field, *split.length_percentiles(field))
+        for name, split in dataset.items()
+        for field in dataset.fields
+    ]
+    echo("\nTokens in an example:")
+    echo_table([("split", "field", "median", "99th percentile", "longest"), *rows])
+
+
+def _head(dataset: Dataset) -> list[tuple[str, str]]:
+    recipe = dataset.manifest.recipe
+    head = [("problem", recipe.problem.name)]
+    if recipe.transforms:
+        head.append(("transforms", ", ".join(each.name for each in recipe.transforms)))
+    for field in dataset.fields if recipe.field_encoders else dataset.fields[-1:]:
+        about = f"{recipe.encoder_of(field).name}, {dataset.vocab_size_of(field):,} ids"
+        head.append((f"encoder of {field}" if recipe.field_encoders else "encoder", about))
+    columns = [("value", name, kind) for name, kind in dataset.value_types.items()]
+    columns += [("track", name, track.type) for name, track in dataset.tracks.items()]
+    for role, name, kind in columns:
+        classes = dataset.classes.get(name, ())
+        named = ", ".join(quote(each, 30) for each in classes[:_CLASSES_SHOWN])
+        named += ", ..." if len(classes) > _CLASSES_SHOWN else ""
+        head.append(
+            (f"{role} {name}", f"{kind}, {len(classes):,} classes: {named}" if named else kind)
+        )
+    size = human_size(sum(file.size for file in dataset.manifest.files()))
+    return [*head, ("folder", f"{dataset.path} ({size})")]

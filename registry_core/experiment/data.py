@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from registry_core.batching.mixture import require_alike
 from registry_core.errors import ConfigError, DataError, NotFoundError, quote, suggest
 from registry_core.experiment.components import problem_in, transforms_in
 from registry_core.experiment.encoder_tables import EncoderTables
@@ -163,8 +164,4 @@ def _require_mixable(sources: Mapping[str, Problem | Dataset]) -> None:
             raise ConfigError(f"mix.sources.{name} has no split train to draw from.")
         values = each.value_types if isinstance(each, Dataset) else value_types(each.values)
         columns[name] = {"fields": tuple(each.fields), "values": dict(values)}
-    first, *others = columns
-    for name in others:
-        for trait in columns[name]:
-            if columns[name][trait] != columns[first][trait]:
-                raise ConfigError(f"mix.sources: {first} and {name} have different {trait}.")
+    require_alike(columns)

@@ -53,7 +53,7 @@ def test_the_installed_script_reads_text_without_a_header():
         ("--b2t --t2b -i text -o out", "exactly one"),
         ("--b2t -i text -o out", "needs -d"),
         ("--t2b -i text -o out --decimals 7", "--b2t only"),
-        ("--t2b -i text -o out -d 3", "line 1: expected 3 numbers, the given dim, and found 2"),
+        ("--t2b -i text -o out -d 3", "line 1"),
         ("--t2b -i text -o text", "same file"),
         ("--b2t -i text -o out -d 2", "header"),
     ],

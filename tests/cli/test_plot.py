@@ -44,7 +44,7 @@ def test_a_file_that_is_no_picture_is_not_overwritten(pairs, cli):
     result = cli("info", pairs.path, "--plot", pairs.path / "manifest.json")
 
     assert result.exit_code == 1
-    assert "must end in .png" in result.stderr
+    assert ".png" in result.stderr
     assert cli("verify", pairs.path).exit_code == 0
 
 

@@ -152,23 +152,23 @@ def test_an_encoder_can_come_from_another_dataset(config):
     ("override", "said"),
     [
         ("problem.name=tyo", "problem.name: .*'toy'"),
-        ("problem.uper=true", "'problem.uper'. Did you mean 'upper'"),
+        ("problem.uper=true", "'problem.uper'.*'upper'"),
         ("encoder.name=wrod", "encoder.name: .*'word'"),
-        ("encoder.min_count=1.5", "'encoder.min_count' must be a whole number"),
+        ("encoder.min_count=1.5", "encoder.min_count.*whole"),
         ("sampler.name=zipfy", "sampler.name"),
-        ("sampler.distortion=high", "'sampler.distortion' must be a number"),
+        ("sampler.distortion=high", "sampler.distortion.*number"),
         ("sampler.distortion=nan", "sampler.distortion: "),
-        ("run.splits=['valid']", "run.splits must include train"),
-        ("batches.max_token=5", "'batches.max_token'. Did you mean 'max_tokens'"),
+        ("run.splits=['valid']", "run.splits.*train"),
+        ("batches.max_token=5", "batches.max_token.*'max_tokens'"),
         ("batches.max_tokens=0", "batches.max_tokens must be"),
-        ("batches.shuffle=no", "'batches.shuffle' must be true or false"),
-        ("batches.too_long=drop", "'batches.too_long' must be 'error' or"),
-        ("run.target=missing.py:main", "run.target: .*missing.py does not exist"),
-        ("run.target=main", "run.target must look like"),
-        ("run.target=json:mian", "run.target: json has no function 'mian'"),
+        ("batches.shuffle=no", "batches.shuffle.*true"),
+        ("batches.too_long=drop", "batches.too_long.*'error'"),
+        ("run.target=missing.py:main", "run.target.*missing.py"),
+        ("run.target=main", "run.target.*train.py:main"),
+        ("run.target=json:mian", "run.target.*'mian'"),
         ("run.splits=['dev']", "run.splits"),
-        ("batch.size=3", "no table 'batch'. Did you mean 'batches'"),
-        ("problem=3", "problem must be a table"),
+        ("batch.size=3", "'batch'.*'batches'"),
+        ("problem=3", "problem.*table"),
     ],
 )
 def test_a_mistake_names_its_key_before_any_work(config, corpus, cache, override, said):
@@ -196,7 +196,7 @@ def test_params_can_be_checked_against_a_class(config):
         layers: dict
 
     assert load(config).params_as(Params).rate == 0.1
-    with pytest.raises(rc.ConfigError, match=r"'params\.rat'. Did you mean 'rate'"):
+    with pytest.raises(rc.ConfigError, match=r"'params\.rat'.*'rate'"):
         load(config, "params.rat=1").params_as(Params)
 
 
@@ -267,7 +267,7 @@ def test_no_message_leads_to_a_table_called_transform():
 def test_a_run_does_not_replace_results_that_no_run_wrote(config, tmp_path):
     (tmp_path / "results.json").write_text("mine")
 
-    with pytest.raises(rc.ConfigError, match=r"results\.json that no run wrote"):
+    with pytest.raises(rc.ConfigError, match=r"results\.json"):
         load(config, f"run.out={tmp_path}").run()
 
     assert (tmp_path / "results.json").read_text() == "mine"

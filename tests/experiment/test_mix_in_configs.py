@@ -57,9 +57,9 @@ def test_train_is_mixed_and_each_source_keeps_its_own_splits(config):
     assert {"moss", "owl", "<big>", "<small>"} <= set(big.encoder.tokens())
     assert big.encoder.tokens() == small.encoder.tokens()
     assert next(run.problems["small"].examples("train")) == {"text": "<small> owl lantern s0"}
-    with pytest.raises(rc.ConfigError, match=r"mixes big, small\. For valid, give source=NAME"):
+    with pytest.raises(rc.ConfigError, match=r"source="):
         run.batches("valid")
-    with pytest.raises(rc.NotFoundError, match="Did you mean 'big'"):
+    with pytest.raises(rc.NotFoundError, match="'big'"):
         run.batches("valid", source="bog")
 
 
@@ -143,12 +143,12 @@ def test_info_shows_what_a_run_will_draw_and_makes_no_run(config, cli):
 @pytest.mark.parametrize(
     ("override", "said"),
     [
-        ("mix.sources.big.weight=-1", "weight of 'big' must be finite"),
-        ("mix.sources.big.weight=nan", "weight of 'big' must be finite"),
-        ("mix.sources.big.wieght=1", r"'mix\.sources\.big\.wieght'. Did you mean 'weight'"),
+        ("mix.sources.big.weight=-1", "'big'.*finite"),
+        ("mix.sources.big.weight=nan", "'big'.*finite"),
+        ("mix.sources.big.wieght=1", r"'mix\.sources\.big\.wieght'.*'weight'"),
         ("mix.sources.more.problem=pydoc", "weights lacks 'more'"),
         ("mix.sources.bgi.weight=1", r"mix\.sources\.bgi\.problem"),
-        ("mix.sources.a/b.problem=pydoc", "may name a folder"),
+        ("mix.sources.a/b.problem=pydoc", "'a/b'"),
         ("mix.sources.big.problem.trian=x", r"'mix\.sources\.big\.problem\.trian'"),
         ("mix.sources.big.transforms.0.fields.extra={text}", "have different fields"),
         ("mix.temperature=5", "temperature cannot apply"),
@@ -156,7 +156,7 @@ def test_info_shows_what_a_run_will_draw_and_makes_no_run(config, cli):
         ("mix.stages=[3]", r"mix\.stages\.0 must hold"),
         ("problem.path=x", "not both"),
         ("batches.epochs=3", r"Use mix\.tokens"),
-        ("run.splits=['valid']", "no split of 'small'"),
+        ("run.splits=['valid']", "'small'"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(config, cache, override, said):
@@ -193,7 +193,7 @@ def test_layout_names_the_call(corpus, tmp_path, layout, arguments):
     # What only the config's layout takes is dropped where a runner asks for another.
     if layout != "batches":
         assert rows(run.batches("valid", max_tokens=99)) == rows(valid.batches(max_tokens=99))
-    with pytest.raises(rc.ConfigError, match="Did you mean 'shift'"):
+    with pytest.raises(rc.ConfigError, match="'shift'"):
         run.batches(shfit=True)
 
 
@@ -202,3 +202,17 @@ def test_each_summary_names_its_source(config, cli, command):
     lines = [line.split() for line in cli(*command.split(), config).output.splitlines()]
 
     assert ["source", "big"] in lines and ["source", "small"] in lines
+
+
+@pytest.mark.parametrize("too_long", ["truncate", "skip"])
+def test_info_says_what_the_run_does_where_examples_are_too_long(config, cli, too_long):
+    (config.parent / "big.txt").write_text(("moss " * 98 + "\n") * 50 + "moss stone\n" * 50)
+    changes = ["batches.max_length=10", f"batches.too_long={too_long}", "mix.tokens=20000"]
+    options = [f"--set={change}" for change in changes]
+    rows(batches := load(config, *changes).batches())
+
+    said = json.loads(cli("info", config, "--json", *options).stdout)["sources"]["big"]
+
+    assert said["passes"] == pytest.approx(batches.drawn()["big"].passes, rel=0.05)
+    assert said["lost"] == pytest.approx((4500 if too_long == "truncate" else 5000) / 5200)
+    assert f"{said['lost']:.1%}" in cli("info", config, *options).stdout

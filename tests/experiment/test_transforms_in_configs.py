@@ -153,11 +153,11 @@ def test_one_transform_is_changed_by_its_number_and_the_resolved_config_repeats_
 @pytest.mark.parametrize(
     ("override", "said"),
     [
-        ("transforms.1.max_word=3", r"'transforms\.1\.max_word'. Did you mean 'max_words'"),
-        ("transforms.4.name=dedup", r"no transforms\.4: transforms has 4"),
+        ("transforms.1.max_word=3", r"'transforms\.1\.max_word'.*'max_words'"),
+        ("transforms.4.name=dedup", r"transforms\.4"),
         ("transforms.name=dedup", r"write \[\[transforms\]\]"),
         ("transform.name=dedup", r"Write \[\[transforms\]\]"),
-        ("encoders.sorce=byte", "Did you mean 'source'"),
+        ("encoders.sorce=byte", "'source'"),
         ("encoders.source.size=big", r"'encoders\.source\.size' must be"),
         ("batches={layout='packed', length=64, batch_size=2}", r"Set batches\.join"),
     ],

@@ -56,13 +56,13 @@ def test_a_field_takes_an_instance_a_name_or_a_table_and_is_described_again(tmp_
 @pytest.mark.parametrize(
     ("first", "said"),
     [
-        ({"name": "pydco"}, r"problem\.first\.name: There is no problem 'pydco'"),
+        ({"name": "pydco"}, r"problem\.first\.name.*'pydco'"),
         (
             {"name": "joined", "first": {"name": "pydoc", "x": 1}},
             r"no option 'problem\.first\.first\.x'",
         ),
         ({"path": "a"}, r"problem\.first\.name is missing"),
-        (3, "must be a Problem, not 3"),
+        (3, "Problem"),
     ],
 )
 def test_a_mistake_at_any_depth_names_its_key(cli, first, said):

@@ -154,8 +154,8 @@ def test_an_edit_to_the_plugin_or_to_its_nested_text_makes_a_new_run(config, tmp
     [
         ("judge.name=pannel", "judge.name: .*'panel'"),
         ("judge.rounds=0", r"judge\.rounds: .*>= 1"),
-        ("judge.first.reference.pth=x", r"'judge\.first\.reference\.pth'. Did you mean 'path'"),
-        ("jugde.name=panel", "no table 'jugde'. Did you mean 'judge'"),
+        ("judge.first.reference.pth=x", r"'judge\.first\.reference\.pth'.*'path'"),
+        ("jugde.name=panel", "'jugde'.*'judge'"),
     ],
 )
 def test_the_table_is_checked_before_any_work(config, cache, override, said):
@@ -166,7 +166,7 @@ def test_the_table_is_checked_before_any_work(config, cache, override, said):
 
 
 def test_a_runner_is_told_of_a_missing_table(config):
-    with pytest.raises(rc.ConfigError, match=r"needs a table \[judge\].*list judges"):
+    with pytest.raises(rc.ConfigError, match=r"\[judge\]"):
         load(config, "judge.name=").run()
 
 

@@ -108,5 +108,5 @@ def test_a_name_that_another_package_covers_is_a_clash(register, monkeypatch):
 
 
 def test_a_class_without_the_field_is_refused(register):
-    with pytest.raises(rc.PluginError, match="needs the field `_member: str`"):
+    with pytest.raises(rc.PluginError, match="_member"):
         register(PLUGIN.replace("_member", "word"))

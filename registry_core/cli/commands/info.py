@@ -10,7 +10,7 @@ from registry_core.cli.arguments import names_config, names_dataset
 from registry_core.cli.options import flag, force_plot_option, option, plugin_names, set_option
 from registry_core.cli.output import echo, echo_json, echo_table
 from registry_core.cli.plot import draw, save_figure
-from registry_core.cli.summary import echo_summaries, echo_summary
+from registry_core.cli.summary import echo_lengths, echo_summaries, echo_summary
 from registry_core.errors import ConfigError
 from registry_core.registry.catalogue import Details, default_in_words, details
 from registry_core.store.dataset import load
@@ -44,6 +44,7 @@ def command(
             echo_json(attrs.asdict(dataset.manifest))
         else:
             echo_summary(dataset)
+            echo_lengths(dataset)
             for caveat in dataset.caveats():
                 echo(caveat)
     elif plot:

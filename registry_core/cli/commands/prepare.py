@@ -33,9 +33,10 @@ from registry_core.preparing.prepare import prepare
 @set_option("an option, such as problem.valid_set=tst2012")
 @transform_option
 @repeated("--split splits", "S", "Prepare only this split.")
-@option("--out", "DIR", "The dataset's folder. Default: one in the cache.")
+@option("--out", "DIR|URL", "Where to. Default: the cache.", shell_complete=file_names)
 @option("--workers", "N", "Processes. Default: one for each core.")
 @option("--scheduler", "ADDRESS", "Run on this Dask cluster instead.")
+@flag("--update", "Keep the vocabulary in --out, and encode only new and changed files.")
 @flag("--force", "Replace a different dataset in --out, or repair a damaged one.")
 def command(
     name: str,

@@ -54,7 +54,8 @@ def command(
     with contextlib.redirect_stdout(sys.stderr):  # Standard output is the runner's.
         echo_summaries(experiment.datasets.items())
         if "mix" in tables:
-            echo_forecast(experiment)
+            with contextlib.suppress(ConfigError):  # The runner may yet change `[batches]`.
+                echo_forecast(experiment)
     results = experiment.run()
     for name, value in results.items() if isinstance(results, dict) else ():
         if isinstance(value, numbers.Real):

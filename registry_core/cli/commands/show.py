@@ -1,12 +1,18 @@
 """`registry-core show`."""
 
-import itertools
-from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from registry_core.cli.arguments import chosen_problem, names_dataset, names_plugin
+from registry_core.cli.arguments import chosen_problem, names_config, names_dataset, names_plugin
+from registry_core.cli.examples import (
+    batch_lines,
+    echo_lines,
+    origin_line,
+    stored_lines,
+    text_lines,
+)
 from registry_core.cli.options import (
     option,
     path_option,
@@ -14,61 +20,90 @@ from registry_core.cli.options import (
     set_option,
     transform_option,
 )
-from registry_core.cli.output import printable
+from registry_core.cli.output import echo
 from registry_core.errors import ConfigError, blaming
+from registry_core.kinds.problem import Problem
 from registry_core.store.dataset import load
+
+if TYPE_CHECKING:
+    from registry_core.experiment.experiment import Experiment
+
+_FEW = 5
+_NAMES = plugin_names("problem", or_paths=True)
 
 
 @click.command("show")
-@click.argument(
-    "target", metavar="PROBLEM|DIR", shell_complete=plugin_names("problem", or_paths=True)
-)
+@click.argument("target", metavar="PROBLEM|DIR|CONFIG", shell_complete=_NAMES)
 @option("--split", "S", "The split to show. Default: the first.")
-@option("-n count", "N", "How many examples. Default: 5.", default=5)
+@option("-n count", "N", f"How many examples. Default: {_FEW}, or all the rows of a batch.")
 @path_option
 @set_option("an option, such as problem.valid_set=tst2012")
 @transform_option
+@option("--step", "N", "Show a config's batch of this step, from 0.", type=click.IntRange(0))
+@option("--world-size", "N", "The number of ranks that took that step. Default: 1.")
 def command(
     target: str,
     split: str | None,
-    count: int,
-    paths: tuple[str, ...],
-    settings: tuple[str, ...],
-    transforms: tuple[str, ...],
+    count: int | None,
+    paths: list[str],
+    settings: list[str],
+    transforms: list[str],
+    step: int | None,
+    world_size: int | None,
 ) -> None:
-    """Print the first examples of a problem or of a prepared dataset.
+    """Print examples of a problem or a dataset, or a batch of a config.
+
+    Scored text is green on a terminal, and elsewhere in double brackets.
 
     \b
     Example:
       registry-core show pydoc --split valid -n 3
       registry-core show pydoc-ids
+      registry-core show examples/pydoc.toml --step 100 --world-size 2
     """
-    if names_dataset(target) and not (paths or settings or transforms):
-        dataset = load(target)
-        for number, row in enumerate(itertools.islice(dataset[split or dataset.splits[0]], count)):
-            lines = []
-            for field in dataset.fields:
-                text = dataset.encoders[field].decode(row[field][:-1].tolist())
-                lines += [(field, text), ("ids", " ".join(map(str, row[field])))]
-            for name in dataset.value_types:
-                classes = dataset.classes.get(name)
-                lines.append(
-                    (name, f"{classes[row[name]]} ({row[name]})" if classes else row[name])
-                )
-            _echo_example(number, lines)
+    if names_config(target):
+        if paths or transforms:
+            raise ConfigError("With a config, give --set in place of --path and --transform.")
+        # Here, so that showing a dataset stays quick.
+        from registry_core.experiment.experiment import Experiment
+
+        experiment = Experiment.from_file(target, settings)
+        _show_step(experiment, split or "train", step or 0, world_size or 1, count)
+    elif step is not None or world_size:
+        raise ConfigError("--step and --world-size go with a config file, which ends in .toml.")
+    elif names_dataset(target) and not (paths or settings or transforms):
+        rows = (dataset := load(target))[split or dataset.splits[0]]
+        for number in range(min(count or _FEW, len(rows))):
+            origin = origin_line(*rows.provenance(number))
+            echo_lines(number, [*stored_lines(dataset, rows[number]), origin])
     elif Path(target).is_file() and not names_plugin(target):
         raise ConfigError(
             f"{target} is a file. To read it: registry-core show text --path {target}"
         )
     else:
         problem, _ = chosen_problem(target, paths, transforms, settings)
-        with blaming(f"The problem {target!r}", "to give its examples"):
-            examples = list(problem.examples(split or problem.splits[0], num_samples=count))
-        for number, example in enumerate(examples):
-            _echo_example(number, example.items())
+        with blaming(f"The problem {target!r}", "to give its examples", BrokenPipeError):
+            _show_examples(problem, split, count or _FEW)
 
 
-def _echo_example(number: int, lines: Collection[tuple[str, object]]) -> None:
-    width = max(len(label) for label, _ in lines)
-    for place, (label, text) in enumerate(lines):
-        click.echo(f"{'' if place else number:<4} {label:<{width}}  {printable(str(text))}")
+def _show_examples(problem: Problem, split: str | None, count: int) -> None:
+    examples = list(problem.examples(split or problem.splits[0], num_samples=count))
+    for number, example in enumerate(examples):
+        echo_lines(number, text_lines(example))
+
+
+def _show_step(run: "Experiment", split: str, step: int, ranks: int, count: int | None) -> None:
+    dataset = next(iter(run.datasets.values()))
+    for rank in range(ranks):
+        batches = run.batches(split, rank=rank, world_size=ranks)
+        batches.seek(step)
+        if (batch := next(batches, None)) is None:
+            raise ConfigError(f"The run ends before step {step:,}. Steps are counted from 0.")
+        echo(f"Step {step:,}" + (f", rank {rank} of {ranks}" if ranks > 1 else ""))
+        for number, origins in enumerate(batches.trace(batch)[:count]):
+            row = {name: each[number] for name, each in batch.items() if getattr(each, "ndim", 0)}
+            lines = [
+                origin_line(file, line, f"{f'{source}, ' if run.mixture else ''}example {index}, ")
+                for source, index, file, line in origins
+            ]
+            echo_lines(number, [*batch_lines(dataset, row), *lines])
