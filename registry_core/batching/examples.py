@@ -13,11 +13,12 @@ from registry_core.batching.framing import Counts, Cut, Form, Framing
 from registry_core.batching.masks import ScoredTokens
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Flags, Located, Table
-from registry_core.errors import ConfigError
+from registry_core.errors import ConfigError, quote
 
 log = logging.getLogger(__name__)
 
 _UNITS_AT_ONCE = 2**18
+_JOINS_TRIED = 64
 
 
 class Sizes(NamedTuple):
@@ -61,7 +62,7 @@ class Examples:
         self.framings = {key: Framing(table, own, settings, form) for key, own in groups.items()}
         self.fields = tuple(groups)
         if settings.join:
-            _require_joinable(table, title)
+            _require_joinable(table, title, self.framings["text"])
         self._masks = {f: ScoredTokens(mask.column) for f, mask in table.masks.items()}
         # A text may be stored with the very id that goes before or after it, which it gets once.
         self._opened, self._closed = {}, {}
@@ -197,8 +198,8 @@ class Examples:
         if track := table.tracks.get(key):
             (part,), (skip,), (count,), fill = parts, cut.skips, cut.counts, (track.fill,)
             after: tuple[int | None, ...] = fill * max(1, len(part.after))
-            if key == f"{field}_mask" and part.after:
-                after = (None, *after[1:])  # EOS is scored if the stored one is.
+            if part.after and not track.fill:  # Unlike a label, it is stored for EOS too.
+                after = (None, *after[1:])
             before = fill * len(part.before)
             return surrounded(track.column, located[field], skip, count, before, after)
         values: list[int] = []
@@ -295,7 +296,7 @@ class Examples:
             self._first_pieces = offsets_of(np.concatenate(pieces))
 
 
-def _require_joinable(table: Table, title: str) -> None:
+def _require_joinable(table: Table, title: str, framing: Framing) -> None:
     if len(set(table.vocabularies.values())) > 1:
         raise ConfigError(
             f"join puts the fields of {title} in one row, and their vocabularies differ. "
@@ -303,3 +304,19 @@ def _require_joinable(table: Table, title: str) -> None:
         )
     if table.tracks or table.whole_rows:
         raise ConfigError(f"join does not apply to {title}, whose fields are whole rows or tagged.")
+    if not framing.frame or framing.is_exact:
+        return
+    # Some tokenizers open every text with a space, which then stands in the middle of the row.
+    encoder = table.encoder(framing.parts[0].field)
+    for row in range(0, table.num_rows, table.num_rows // _JOINS_TRIED + 1):
+        source, target = (column.row(row)[:-1].tolist() for column in table.columns.values())
+        apart, joined = (
+            encoder.decode(source) + encoder.decode(target),
+            encoder.decode(source + target),
+        )
+        if joined != apart:
+            raise ConfigError(
+                f"join would change the text of {title}: with this tokenizer, {quote(apart)} "
+                f"becomes {quote(joined)}. Use the problem `chat`, which encodes a prompt and "
+                "its completion as one text."
+            )

@@ -74,7 +74,7 @@ class Framing:
         self.opener = first.before[-1] if has_opener and first.before else None
         """The id before the text, which the text must not repeat."""
 
-        self._is_exact, self._splits = is_exact, settings.too_long == "split"
+        self.is_exact, self._splits = is_exact, settings.too_long == "split"
         self._keeps_frame = bool(objective or (settings.keep_eos and not is_whole) or is_exact)
         if self._splits:  # A piece gets no EOS, unless the model needs the frame on both sides.
             is_enclosed = bool(frame and frame.before and frame.after)
@@ -120,20 +120,18 @@ class Framing:
 
     def loses_target(self, whole: Cut) -> Counts:
         """Which joined rows a cut would leave with none of their target."""
-        if len(self.parts) == 1 or self._is_exact:
+        if len(self.parts) == 1 or self.is_exact:
             return False
         return whole.context + self._keeps_frame >= self.limit
 
     @property
     def _cuts_left(self) -> bool:
-        return (
-            self._is_exact and not self._splits and bool(self.frame and self.frame.truncates_left)
-        )
+        return self.is_exact and not self._splits and bool(self.frame and self.frame.truncates_left)
 
     def _cut_pair(self, texts: list[Ints], limit: int) -> Cut:
         source, target = texts
         room = limit - self.extra - (self._skips_start & (source == 0))
-        if self.frame and self._is_exact:
+        if self.frame and self.is_exact:
             counts = list(self.frame.pair_lengths(source, target, room + len(self.frame.pair) - 2))
             skips = [(a - b) * self._cuts_left for a, b in zip(texts, counts, strict=True)]
             return self._cut(skips, counts)

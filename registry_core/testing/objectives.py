@@ -22,9 +22,9 @@ class ObjectiveContract(Contract[Objective]):
     input_errors = (*Contract.input_errors, ConfigError)
 
     def split(self, tmp_path: Path) -> Split:
-        """The examples that it is checked on: bytes, with a mask token and 100 sentinels."""
-        bytewise = encoder("byte", reserved=_RESERVED)
-        return prepare(Sentences(), bytewise, out=tmp_path / "sentences", workers=1)["train"]
+        """The examples that it is checked on: subwords, with a mask token and 100 sentinels."""
+        learned = encoder("subword", min_count=40, reserved=_RESERVED)
+        return prepare(Sentences(), learned, out=tmp_path / "sentences", workers=1)["train"]
 
     def test_its_totals_are_the_sums_of_its_masks(self, tmp_path: Path) -> None:
         for batch in itertools.chain(*self._batches(tmp_path, batch_size=7)):

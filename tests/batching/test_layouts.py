@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import registry_core as rc
-from batching.invented import plain
+from batching.invented import examples_of, plain
 
 LAYOUTS = [
     ("text", {"max_tokens": 90, "by_length": False}),
@@ -262,3 +262,31 @@ def test_values_come_in_the_shape_of_index(splits):
                 batch["name"]
                 == np.where(index < 0, "", np.char.add("n", index.astype(str))).tolist()
             )
+
+
+@given(st.integers(1, 450), st.booleans())
+def test_split_cuts_a_long_example_into_pieces_and_loses_no_token(splits, limit, packed):
+    split = splits["long"]
+    layout = (
+        {"layout": "packed", "length": limit, "batch_size": 64} if packed else {"max_tokens": limit}
+    )
+    expected = []
+    for index, row in enumerate(split):
+        ids = row["text"].tolist()
+        cuts = [slice(first, first + limit) for first in range(0, len(ids), limit)]
+        expected += [((index, ids[cut]), (index, [299, *ids[:-1]][cut])) for cut in cuts]
+
+    batches = list(split.batches(**layout, too_long="split", shift=True))
+
+    found = (
+        zip(examples_of(b, "text"), examples_of(b, "text_input"), strict=True) for b in batches
+    )
+    assert sorted(itertools.chain(*found)) == sorted(expected)
+    assert sum(batch["text_total"] for batch in batches) == split.totals().tokens
+
+
+def test_the_index_of_packed_rows_has_one_shape(splits):
+    mixed = rc.mix({"text": splits["text"], "short": splits["short"]})
+
+    for batches in (splits["text"].packed(64, 1, epochs=2), mixed.packed(64, 1, tokens=50_000)):
+        assert len({batch["index"].shape for batch in batches}) == 1
