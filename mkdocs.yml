@@ -66,7 +66,6 @@ nav:
   - Token ids:
       - encoders.md
       - datasets.md
-      - clusters.md
       - exports.md
       - embeddings.md
   - Training:

@@ -24,7 +24,6 @@ SELF_CONTAINED = {
     "batches": " -1 ",
     "commands": "",
     "contracts": "",
-    "datasets": " ids ",
     "experiments": "passes",
     "jax": "'epoch': 1",
     "lightning": "40 steps",
@@ -39,8 +38,8 @@ SELF_CONTAINED = {
 AFTER_INSTALLING = {"README", "plugins", "sweep"}
 # Each has a test below.
 WITH_FILES = {
-    "clusters",
     "corpora",
+    "datasets",
     "embeddings",
     "encoders",
     "exports",
@@ -99,7 +98,6 @@ def test_only_what_cannot_run_here_is_left_out():
     assert {block.why_not_run for block in blocks if block.why_not_run} == {
         "it installs",
         "it needs fairseq",
-        "it needs Slurm",
         "it needs TensorFlow",
     }
     # A block in another language, such as `console`, would be passed over unnoticed.
@@ -116,14 +114,15 @@ def test_a_page_that_needs_no_files(page, read):
     assert SELF_CONTAINED[page] in read(page)
 
 
-def test_clusters(read, tmp_path):
+def test_datasets(read, tmp_path):
     (tmp_path / "corpus").write_text("\n".join(sentences(100)))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     scheduler = f"dask scheduler --port {port} --dashboard-address 127.0.0.1:0"
 
-    read("clusters", {"/mnt": str(tmp_path), "8786": str(port), "dask scheduler": scheduler})
+    said = read("datasets", {"/mnt": str(tmp_path), "8786": str(port), "dask scheduler": scheduler})
 
+    assert "('tuesday.txt', 3)" in said
     assert len(rc.load(tmp_path / "ids")["train"]) == len(rc.load(tmp_path / "bytes")["train"])
 
 
