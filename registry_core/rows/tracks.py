@@ -30,7 +30,9 @@ class Track:
     """
 
     field: str
+    """The field whose ids it lies beside."""
     type: Any = attrs.field(default=bool)
+    """`bool`, `int` or `rc.Label`."""
 
     @type.validator
     def _check_type(self, _: object, given: object) -> None:
