@@ -23,6 +23,7 @@ def process_pool(size: int) -> Iterator[Executor]:
     import loky
 
     size = min(size, _MOST_ON_WINDOWS) if sys.platform == "win32" else size
+    before = set(threading.enumerate())
     pool = loky.ProcessPoolExecutor(size, initializer=_start_worker, initargs=(os.getpid(),))
     try:
         with _interrupts_held():
@@ -31,6 +32,10 @@ def process_pool(size: int) -> Iterator[Executor]:
     finally:
         # Nothing is lost by killing: shards are on disk before their results come back.
         pool.shutdown(kill_workers=True)
+        # This thread frees the pool's locks. If the program ended first, loky would warn of a leak.
+        for thread in set(threading.enumerate()) - before:
+            if thread.name == "QueueFeederThread":
+                thread.join(0.2)
 
 
 @contextlib.contextmanager

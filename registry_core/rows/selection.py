@@ -1,7 +1,7 @@
 """Go through a problem's rows one by one: whole, in shards, or shuffled."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -9,7 +9,7 @@ import numpy as np
 
 from registry_core.errors import ConfigError, check_integer
 from registry_core.rows.blocks import Block, rows_of, size_of, take_rows
-from registry_core.rows.shuffling import Row, shuffled
+from registry_core.rows.shuffling import shuffled
 from registry_core.rows.stream import Rows, blocks_of, empty_split, named_splits
 
 
@@ -46,12 +46,17 @@ class RowSelection:
             sizes = self._sizes(parts)
             cuts = _cuts(sizes, self._shard(sum(sizes)))
             streams = [self._slice(parts[number], rows) for number, rows in cuts]
-        rows = shuffled(streams, fields, seed) if shuffle else _in_order(streams, fields)
+        in_order = (rows_of(block, fields) for stream in streams for block in stream)
+        rows = (
+            shuffled(streams, fields, seed) if shuffle else itertools.chain.from_iterable(in_order)
+        )
         if self.num_shards == 1:
             if (first := next(rows, None)) is None:
                 raise empty_split(self.split)
             rows = itertools.chain([first], rows)
-        return _as_dicts(fields, itertools.islice(rows, self.num_samples))
+        return map(
+            dict, map(zip, itertools.repeat(fields), itertools.islice(rows, self.num_samples))
+        )
 
     def _parts(self) -> list[Any]:
         splits = named_splits(self.problem, [self.split])
@@ -91,19 +96,3 @@ def _cuts(sizes: list[int], wanted: range) -> Iterator[tuple[int, range]]:
         if rows := range(max(wanted.start - first, 0), min(wanted.stop - first, size)):
             yield number, rows
         first += size
-
-
-def _in_order(streams: list[Iterator[Block]], fields: Sequence[str]) -> Iterator[Row]:
-    blocks = itertools.chain.from_iterable(streams)
-    return itertools.chain.from_iterable(rows_of(block, fields) for block in blocks)
-
-
-def _as_dicts(fields: Sequence[str], rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
-    # A literal is three times as quick as dict(zip()), which costs as much as reading the row.
-    first, last = fields[0], fields[-1]
-    if len(fields) <= 2:
-        return ({first: row[0], last: row[-1]} for row in rows)
-    if len(fields) <= 4:
-        second, third = fields[1], fields[-2]
-        return ({first: row[0], second: row[1], third: row[-2], last: row[-1]} for row in rows)
-    return map(dict, map(zip, itertools.repeat(fields), rows))

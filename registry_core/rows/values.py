@@ -37,32 +37,25 @@ def value_types(values: Mapping[str, Any]) -> dict[str, ValueType]:
 
 def checked_values(column: Any, kind: ValueType, what: str, first_row: int) -> Any:
     """Numbers as an int64 or float64 array, and strings as `Texts`."""
-    accepted, in_words = _WANTED[kind]
-    classes = {str} if isinstance(column, Texts) else _classes_in(column)
-    if all(issubclass(each, accepted) and each is not bool for each in classes):
-        if kind == "str" or (kind == "label" and any(issubclass(each, str) for each in classes)):
-            return Texts.of(column if classes == {str} else map(str, column)).refuse_surrogates()
-        if kind == "float" and not np.isnan(floats := np.asarray(column, np.float64)).any():
-            return floats
-        if kind != "float" and (np.asarray(column).dtype.kind == "i" or all(map(_fits, column))):
-            return np.asarray(column, np.int64)
-    row, value = next(
-        pair for pair in enumerate(column, first_row + 1) if not _is_sound(pair[1], kind)
-    )
+    if (checked := _converted(column, kind)) is not None:
+        return checked
+    rows = enumerate(column, first_row + 1)
+    row, value = next(pair for pair in rows if _converted([pair[1]], kind) is None)
     found = "missing" if value is None or value != value else quote(value)
-    raise DataError(f"{what} is {found} in row {row:,}, and must be {in_words}.")
+    raise DataError(f"{what} is {found} in row {row:,}, and must be {_WANTED[kind][1]}.")
 
 
-def _is_sound(value: Any, kind: ValueType) -> bool:
-    if not isinstance(value, _WANTED[kind][0]) or isinstance(value, bool):
-        return False
-    return bool(value == value) if kind == "float" else isinstance(value, str) or _fits(value)
-
-
-def _classes_in(column: Any) -> set[type]:
-    is_typed = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind != "O"
-    return {column.dtype.type} if is_typed else set(map(type, column))
-
-
-def _fits(number: Any) -> bool:
-    return -(2**63) <= int(number) < 2**63
+def _converted(column: Any, kind: ValueType) -> Any:
+    """None if any cell is unsound."""
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind != "O":
+        classes = {column.dtype.type}
+    else:
+        classes = {str} if isinstance(column, Texts) else set(map(type, column))
+    if not all(issubclass(each, _WANTED[kind][0]) and each is not bool for each in classes):
+        return None
+    if kind == "str" or any(issubclass(each, str) for each in classes):
+        return Texts.of(column if classes == {str} else map(str, column)).refuse_surrogates()
+    if kind == "float":
+        return None if np.isnan(floats := np.asarray(column, np.float64)).any() else floats
+    fits = np.asarray(column).dtype.kind == "i" or all(-(2**63) <= int(n) < 2**63 for n in column)
+    return np.asarray(column, np.int64) if fits else None
