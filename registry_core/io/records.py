@@ -212,6 +212,8 @@ class Reader:
         if piece.format != "lines":
             head, blocks = with_head(blocks)
             if not (shape := piece.shape or self._shape(piece, head)):
+                if any(data.strip(b' ",;|\t\n') for data in blocks):
+                    raise DataError(f"{file.source} starts with too many empty rows. Remove them.")
                 return iter(())
             return tables.read(file, blocks, shape, wanted, self.keep_blank, tally)
         blocks = _undisguised(file, blocks, as_sentences=self._is_by_line)

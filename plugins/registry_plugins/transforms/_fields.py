@@ -13,12 +13,14 @@ class OnColumns(rc.Transform):
     def files(self) -> list[Path]:
         return []  # So a folder that happens to be called "test" or "text" changes nothing.
 
-    def require(self, option: str, names: Iterable[str], known: Collection[str]) -> None:
+    def require(
+        self, option: str, names: Iterable[str], known: Collection[str], advice: str = ""
+    ) -> None:
         for name in names:
             if name not in known:
                 raise rc.ConfigError(
                     f"The option {option} of the transform {type(self).__name__.lower()!r} names "
-                    f"{rc.quote(name)}, which the rows lack. {rc.suggest(name, known)}"
+                    f"{rc.quote(name)}, which the rows lack. {rc.suggest(name, known)}{advice}"
                 )
 
 

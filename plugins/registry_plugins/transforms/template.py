@@ -36,9 +36,9 @@ class Template(OnColumns):
         self, fields: Sequence[str], values: Mapping[str, type]
     ) -> tuple[Sequence[str], Mapping[str, type]]:
         for field, template in self.fields.items():
-            self.require(
-                "fields", (name for _, name in _parsed(template) if name), [*fields, *values]
-            )
+            names = (name for _, name in _parsed(template) if name)
+            advice = " To use another column of the files, list it in the problem's `values`."
+            self.require("fields", names, [*fields, *values], advice)
             if field in values:
                 raise rc.ConfigError(
                     f"{field!r} is a value, so a template cannot make a field of that name."

@@ -4,7 +4,6 @@ The header is the first row with the columns asked for, in their exact letter ca
 that. Every row above it must be shorter, or end in an empty cell, as titles do.
 """
 
-import contextlib
 import csv
 import io
 import itertools
@@ -39,8 +38,8 @@ class TableShape(NamedTuple):
     quoted: bool | None  # None takes quotes as text, unless they may be a spreadsheet's.
     width: int
     places: list[int | None]  # Of each column that was asked for, if the table has it.
-    header: list[str] | None = None
-    header_line: int = 0  # From 1.
+    header: list[str]
+    header_line: int = 0  # From 1; 0 if the file has none.
     is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
 
 
@@ -53,7 +52,12 @@ class _Split(NamedTuple):
 
     @property
     def is_even(self) -> bool:
-        return len(set(map(len, self.rows))) == 1 and len(self.rows[0]) > 1
+        """The last of many rows does not count, since the head may end within it."""
+        return {*map(len, self.rows[:-1] if self.rows[9:] else self.rows)} == {self.width} != {1}
+
+    @property
+    def width(self) -> int:
+        return sorted(map(len, self.rows))[len(self.rows) // 2]
 
 
 def rows_in(
@@ -70,18 +74,18 @@ def find_shape(
     delimiters = options.delimiter or ("\t" if options.format == "tsv" else _DELIMITERS)
     is_tsv = options.format == "tsv" and delimiters == "\t"
     quoted = options.quoted if is_tsv or options.quoted is not None else True
-    text = head.decode()
+    text = head.decode().replace("\r", " ")  # A lone CR is for reading to refuse.
     # A delimiter that is not there gives one column, as any other such would.
     tried = [each for each in delimiters if each in text] or delimiters[0]
     if not (splits := [s for each in tried if (s := _split(text, each, quoted)).rows]):
-        if not text.strip(f' \n"{delimiters}'):
-            return None
-        return _headerless(file, [_split(text, delimiters[0], False)], columns, options, quoted)
+        return None
     is_named = isinstance(columns[0].name, str) and not options.column_names
     found = [each for split in splits for each in _headers(split, columns)] if is_named else []
     if not found:
         return _headerless(file, splits, columns, options, quoted)
     _, line, split, header = min(found, key=lambda each: each[:2])
+    if b"\r" in head.split(b"\n", line)[line - 1]:
+        raise file.fault(line - 1, lines.CR_LINE_ENDS)
     if quoted is None and any(cell.startswith('"') for cell in header):
         return find_shape(file, head, columns, options._replace(quoted=True))
     heads = _heads(header)
@@ -100,17 +104,14 @@ def _split(text: str, delimiter: str, quoted: bool | None) -> _Split:
     source = io.StringIO(text, newline="\n")
     reader = rows_in(source, delimiter, strict=False)
     rows = reader if quoted else (line.removesuffix("\n").split(delimiter) for line in source)
-    with contextlib.suppress(csv.Error):  # Reading will say what is wrong.
-        for row in rows:
-            if "".join(row).strip():
-                split.rows.append(row)
-                split.lines.append(done + 1)
-            done = reader.line_num if quoted else done + 1
-            if len(split.rows) == _ROWS_LOOKED_AT:
-                return split
-    # The end of a long head may fall within a row.
-    is_cut = quoted and len(split.rows) > 1 and "".join(split.rows[-1]).endswith("\n")
-    return _Split(delimiter, split.rows[:-1], split.lines[:-1]) if is_cut else split
+    for row in rows:
+        if "".join(row).strip():
+            split.rows.append(row)
+            split.lines.append(done + 1)
+        if len(split.rows) == _ROWS_LOOKED_AT:
+            break
+        done = reader.line_num if quoted else done + 1
+    return split
 
 
 def _heads(row: list[str]) -> list[str]:
@@ -128,14 +129,18 @@ def _headers(
     split: _Split, columns: Sequence[Column]
 ) -> Iterator[tuple[bool, int, _Split, list[str]]]:
     """The rows that may be the header, each with whether its letter case differs, and its line."""
-    widest = 0
+    widest = widest_padded = 0
     for row, line in zip(split.rows, split.lines, strict=True):
-        if len(row) > widest and not _missing(columns, heads := _heads(row)):
+        filled = max(n for n, cell in enumerate(row, 1) if cell.strip())
+        # Where this row too ends in an empty cell, that of a row above shows nothing.
+        is_below_titles = len(row) > widest and (filled == len(row) or filled > widest_padded)
+        if is_below_titles and not _missing(columns, heads := _heads(row)):
             is_exact = not first_missing(columns, lambda column: column.name in heads)
             yield not is_exact, line, split, row
             if is_exact:
                 return
-        widest = max(widest, len(row)) if row[-1].strip() else widest
+        widest = max(widest, filled if filled == len(row) else 0)
+        widest_padded = max(widest_padded, filled)
 
 
 def _missing(columns: Sequence[Column], heads: Sequence[str]) -> Column | None:
@@ -151,10 +156,10 @@ def _headerless(
 ) -> TableShape:
     """For columns that are numbers or in `column_names`, and for two tab-separated sides."""
     even = [split for split in splits if split.is_even]
-    split = max(even or splits, key=_usual_width)
+    split = max(even or splits, key=lambda each: each.width)
     first, row = split.rows[0], split.lines[0] - 1
     names = [column.name for column in columns]
-    is_pair = names == ["source", "target"] and _usual_width(split) == 2
+    is_pair = names == ["source", "target"] and split.width == 2
     is_pair = is_pair and (options.format == "tsv" or bool(options.delimiter))
     if isinstance(names[0], int):
         places: list[int | None] = [int(name) for name in names]
@@ -183,11 +188,7 @@ def _headerless(
         _refuse_odd_first_row(file, split, texts, options)
     if quoted is None and _all_in_quotes(split.rows):
         raise file.fault(row, f"all the cells are in quotes, {SAY_IF_QUOTED}")
-    return TableShape(split.delimiter, quoted, len(first), places)
-
-
-def _usual_width(split: _Split) -> int:
-    return sorted(map(len, split.rows))[len(split.rows) // 2]
+    return TableShape(split.delimiter, quoted, len(first), places, [*options.column_names])
 
 
 def _all_in_quotes(rows: list[list[str]]) -> bool:
@@ -220,7 +221,7 @@ def _no_header(
     file: FileRange, splits: list[_Split], split: _Split, columns: Sequence[Column]
 ) -> DataError:
     """The error for the first column that the likeliest header lacks."""
-    width = _usual_width(split)
+    width = split.width
     wide = [n for n, row in enumerate(split.rows) if len(row) >= width]
     is_padded = not split.rows[wide[0]][-1].strip()  # As a title is.
     number = next((n for n in wide[:20] if is_padded and all(split.rows[n])), wide[0])

@@ -36,7 +36,7 @@ def read(
 ) -> Iterator[RawBlock]:
     is_all_text = all(column.kind == "text" for column in columns)
     header = shape.header
-    is_at_header = bool(header) and not file.start
+    is_at_header = bool(shape.header_line) and not file.start
     done = shape.header_line - 1 if is_at_header else 0
     tally("rows above the header skipped", done)
     blocks = _below_titles(blocks, done, header[0]) if header else blocks
@@ -108,10 +108,12 @@ def _split(
     file: FileRange, blocks: Iterator[bytes], shape: TableShape, done: int
 ) -> Iterator[_Rows]:
     may_be_quoted = functools.cache(lambda: _quotes_wrap_cells(file.whole()))
+    # One column does not show which delimiter it was written for.
+    needing = set('"\t\n' if shape.width > 1 else '"\t\n,;|:')
     for text in map(bytes.decode, blocks):
         if shape.quoted is None and '"' in text:
             # A spreadsheet needs no quotes round other cells, so there they are speech.
-            cells = (m for m in _IN_QUOTES.finditer(text) if not m[1] or {*'"\t\n'} & {*m[1]})
+            cells = (m for m in _IN_QUOTES.finditer(text) if not m[1] or needing & {*m[1]})
             if (cell := next(cells, None)) and may_be_quoted():
                 row = done + text.count("\n", 0, cell.start())
                 raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
@@ -154,5 +156,5 @@ def _miscounted(cells: int, shape: TableShape) -> str:
     )
     return (
         f"the row has {cells} cell{'' if cells == 1 else 's'}, but the "
-        f"{'header' if shape.header else 'first row'} has {shape.width}. {advice}"
+        f"{'header' if shape.header_line else 'first row'} has {shape.width}. {advice}"
     )

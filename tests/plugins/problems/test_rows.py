@@ -16,7 +16,9 @@ def table(kind):
     if kind == "pandas":
         return pytest.importorskip("pandas").DataFrame(RECORDS, index=range(50, 0, -1))
     if kind == "datasets":
-        backwards = pytest.importorskip("datasets").Dataset.from_list(RECORDS[::-1])
+        backwards = pytest.importorskip("datasets").Dataset(
+            pa.Table.from_pylist(RECORDS[::-1]), fingerprint="rows"
+        )
         return backwards.select(range(49, -1, -1)).with_format("numpy")
     return pa.Table.from_pylist(RECORDS) if kind == "arrow" else RECORDS
 
@@ -110,6 +112,7 @@ def test_whole_values_are_the_same_from_files_and_tables(tmp_path):
     }
 
     for name in ("a.parquet", "a.json", "a.jsonl"):
-        assert list(rc.io.read_records(tmp_path / name, reader.columns)) == [wanted]
+        blocks = list(rc.io.read_records(tmp_path / name, reader.columns))
+        assert {key: [cell for block in blocks for cell in block[key]] for key in wanted} == wanted
     for rows in (arrow.to_pylist(), arrow.to_pandas().to_dict("records")):
         assert list(reader.read_rows(rows, "rows")) == [wanted]

@@ -35,6 +35,7 @@ READ = {
     "colons.txt": ("id:text\n1:a, b\n", {"delimiter": ":"}, ["a, b"]),
     "bare.csv": ('id,text\n1,"a\n', {"quoted": False}, ['"a']),
     "named.csv": ("1,a\n", {"column_names": ["id", "text"]}, ["a"]),
+    "named twice.csv": ("id,text\n1,a\n", {"column_names": ["id", "text"]}, ["a"]),
     "null.jsonl": ('{"text": null}\n{"text": "a"}\n', {}, ["a"]),
     "null.parquet": (parquet([{"text": None}, {"text": "a"}]), {}, ["a"]),
     "items.jsonl": ('{"a": {"b": ["x", "y"]}}\n{"a": {"b": []}}\n', {"field": "a.b.0"}, ["x"]),
@@ -68,6 +69,11 @@ ADVISED = {
     "a cell that says text": (
         ("text", "a.csv", "id,type,message\n1,text,Hello\n2,image,Look\n", {}),
         [("no column 'text'.*`field`.*message", {"field": "message"})],
+        [("Hello",), ("Look",)],
+    ),
+    "the same with a comma after each row": (
+        ("text", "a.csv", "type,message,\ntext,Hello,\nimage,Look,\n", {}),
+        [("no column 'text'.*message", {"field": "message"})],
         [("Hello",), ("Look",)],
     ),
     "cells that say languages": (
@@ -198,6 +204,16 @@ def test_following_each_errors_advice_gives_the_right_rows(save, case):
 def test_text_names_the_problem_that_reads_a_file(save, name, data, field, problem):
     with pytest.raises(rc.DataError, match=f"problem {problem}"):
         rows("text", path=save(name, data), field=field)
+
+
+def test_a_template_says_how_to_bring_a_column_in(save):
+    options = {"path": save("a.json", '[{"task": "Add", "input": "2"}]'), "field": "task"}
+    template = {"name": "template", "fields": {"text": "{text} {input}"}}
+
+    with pytest.raises(rc.ConfigError, match="`values`"):
+        rc.problem("text", **options).then(template).count("train")
+    followed = rc.problem("text", **options, values={"input": "str"}).then(template)
+    assert next(followed.examples("train"))["text"] == "Add 2"
 
 
 def test_an_indented_object_is_not_called_invalid(save):
