@@ -58,9 +58,12 @@ from .registry.kinds import Kind
 from .registry.plugins import require_core
 from .registry.registration import register, unregister
 from .rows.blocks import Block, fields_of, origins_of, take_rows, tally, with_origins
-from .rows.survey import Survey, SurveyResults
+from .rows.copies import HeldOut
+from .rows.origins import Dropped
+from .rows.survey import Survey
 from .rows.tracks import Encoded, Track
 from .rows.values import Label
+from .rows.workplace import SurveyResults
 from .sampling.sample import Sample
 from .store.dataset import Dataset, load
 from .store.split import Split
@@ -76,6 +79,7 @@ __all__ = [
     "Dataset",
     "Download",
     "DownloadError",
+    "Dropped",
     "EmbeddingFormat",
     "Embeddings",
     "Encoded",
@@ -84,6 +88,7 @@ __all__ = [
     "Experiment",
     "Exporter",
     "Frame",
+    "HeldOut",
     "Kind",
     "Label",
     "Layout",

@@ -9,6 +9,7 @@ from typing import Any
 from registry_core.batching.mixture import require_alike
 from registry_core.errors import ConfigError, DataError, NotFoundError, quote, suggest
 from registry_core.experiment.components import problem_in, transforms_in
+from registry_core.experiment.copies import mixed_problems, report_overlap, shared_workplace
 from registry_core.experiment.encoder_tables import EncoderTables
 from registry_core.experiment.resolved_file import Tables
 from registry_core.io.cache import dataset_folder
@@ -43,12 +44,12 @@ class Data:
         self._is_mix = sources is not None
         self._for_all = transforms_in(tables) if self._is_mix else []
         # Each source is in `problems`, with all its transforms, or else in `loaded`.
-        self.problems: dict[str, Problem] = {}
         self.loaded: dict[str, Dataset] = {}
         self._tables: dict[str, Tables] = {}
         self._own: dict[str, tuple[Problem, list[Any]]] = {}
         for name, table in (sources or {"": tables}).items():
             self._add_source(name, table, f"mix.sources.{name}." if name else "")
+        self.problems = mixed_problems(self._own, self._for_all, self.loaded, released is not None)
         self.sources = {name: (self.problems | self.loaded)[name] for name in self._tables}
         self.splits = _splits({name: each.splits for name, each in self.sources.items()}, splits)
         self.fields = tuple(next(iter(self.sources.values())).fields)
@@ -82,8 +83,7 @@ class Data:
                 raise ConfigError(f"The config needs {prefix}problem, or {prefix}dataset.")
             problem, own = problem_in(table, prefix), transforms_in(table, prefix)
             name = name or _name_of(problem)
-            self._own[name], steps = (problem, own), [*own, *self._for_all]
-            self.problems[name] = problem.then(*steps) if steps else problem
+            self._own[name] = problem, own
         elif extra := table.keys() & {"problem", "transforms"}:
             raise ConfigError(
                 f"{prefix}dataset is used as it was prepared. Remove it, or {prefix}{min(extra)}."
@@ -96,19 +96,30 @@ class Data:
         self._tables[name] = table
 
     def _prepared(self, executor: Executor | None) -> dict[str, Dataset]:
-        if not self._encoders:
-            return {}
-        encoders, problems = self._encoders.encoders, self.problems
+        encoders = self._encoders.encoders if self._encoders else None
         options = dict[str, Any](workers=self._workers, executor=executor)
-        if self._is_mix:
-            with Workers(self._workers, executor) as pool:
+
+        def prepared(problems: Mapping[str, Problem]) -> dict[str, Dataset]:
+            return {
+                name: prepare(
+                    p, encoders, out=self._folder(name), splits=self.splits[name], **options
+                )
+                for name, p in problems.items()
+            }
+
+        if not self._is_mix:
+            return prepared(self.problems)
+        with (
+            Workers(self._workers, executor) as pool,
+            shared_workplace(self.problems, self.splits, encoders, pool) as workplace,
+        ):
+            problems = {name: each.as_stored(workplace) for name, each in self.problems.items()}
+            if encoders:
                 encoders, options["classes"] = learn_shared(encoders, [*problems.values()], pool)
-        return {
-            name: prepare(
-                problem, encoders, out=self._folder(name), splits=self.splits[name], **options
-            )
-            for name, problem in problems.items()
-        }
+            datasets = prepared(problems)
+            if self._released is None:
+                report_overlap(problems, self.loaded | datasets, workplace)
+        return datasets
 
     def _released_datasets(self) -> dict[str, Dataset]:
         """Those that `released` names, if all are there. Preparing may now keep other rows."""

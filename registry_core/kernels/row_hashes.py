@@ -1,7 +1,8 @@
 """128-bit hashes of rows. Among ten billion rows, two share one with a chance below 10**-18."""
 
-import itertools
+import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -9,7 +10,9 @@ import numpy.typing as npt
 from registry_core.arrays import Ints, Texts
 
 Hashes = npt.NDArray[np.uint64]  # Of shape [rows, 2].
+Mask = npt.NDArray[np.bool_]
 
+END_BITS = 24
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,25 +37,43 @@ class HashSet:
     def __init__(self, hashes: Iterable[Hashes]) -> None:
         every = np.concatenate([np.empty((0, 2), np.uint64), *hashes])
         order, is_first = sort_hashes(every)
-        self._high, self._low = every[order[is_first]].T.copy()
+        self.hashes = every[order[is_first]].astype(">u8")
+        """Its members in order, with the high byte first so that they also sort as strings."""
 
     def __len__(self) -> int:
-        return len(self._high)
+        return len(self.hashes)
 
-    def contains(self, hashes: Hashes) -> npt.NDArray[np.bool_]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {"hashes": self.hashes}
+
+    def contains(self, hashes: Hashes) -> Mask:
         """Whether each of `hashes` is in the set."""
-        found, rows = np.zeros(len(hashes), np.bool_), np.arange(len(hashes) if len(self) else 0)
-        places = self._high.searchsorted(hashes[rows, 0])
-        for step in itertools.count():  # Nearly always one round: halves rarely repeat.
-            at = places[rows] + step
-            rows = rows[(at < len(self)) & (self._high.take(at, mode="clip") == hashes[rows, 0])]
-            if not len(rows):
-                break
-            found[rows] |= self._low[places[rows] + step] == hashes[rows, 1]
-        return found
+        return self.places(hashes) >= 0
+
+    def places(self, hashes: Hashes) -> Ints:
+        """Where each of `hashes` is among the members, or -1."""
+        places, rows = np.full(len(hashes), -1), np.flatnonzero(self.may_contain(hashes[:, 1]))
+        members, sought = (_as_strings(each) for each in (self.hashes, hashes[rows]))
+        at = members.searchsorted(sought)
+        places[rows] = np.where(members.take(at, mode="clip") == sought, at, -1)
+        return places
+
+    def may_contain(self, ends: npt.NDArray[np.uint64]) -> Mask:
+        """A quick test that rules most hashes out by their last `END_BITS` bits alone."""
+        return self._ends.take((ends & np.uint64(len(self._ends) - 1)).view(np.int64))
+
+    @functools.cached_property
+    def _ends(self) -> Mask:
+        table = np.zeros(2 ** min(len(self).bit_length() + 5, END_BITS), np.bool_)
+        table[self.hashes[:, 1] & np.uint64(len(table) - 1)] = True
+        return table
 
 
-def sort_hashes(hashes: Hashes) -> tuple[Ints, npt.NDArray[np.bool_]]:
+def _as_strings(hashes: npt.NDArray[Any]) -> npt.NDArray[np.bytes_]:
+    return np.ascontiguousarray(hashes, ">u8").view("S16").ravel()
+
+
+def sort_hashes(hashes: Hashes) -> tuple[Ints, Mask]:
     """The stable order that sorts `hashes`, and a mask of the first of each value in that order."""
     order = np.argsort(hashes[:, 0], kind="stable")
     same_high, same_low = (np.diff(hashes[order, half]) == 0 for half in (0, 1))

@@ -19,10 +19,12 @@ from registry_core.registry.code import Component
 from registry_core.registry.components import make
 from registry_core.registry.identity import held_by, named_files
 from registry_core.rows.blocks import Block
+from registry_core.rows.origins import Dropped
 from registry_core.rows.sample import even_sample
 from registry_core.rows.selection import RowSelection
 from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.tracks import Encoded, Track
+from registry_core.rows.workplace import Workplace
 
 
 class Problem(Component, Shown, abc.ABC):
@@ -63,6 +65,17 @@ class Problem(Component, Shown, abc.ABC):
             """The columns that `examples` gives: by default the fields, values and riders."""
 
         @property
+        def cut_splits(self) -> Sequence[str]:
+            """The splits that it cuts from train's text. Train then loses their copies.
+
+            By default they are those of the problems in its options.
+            """
+
+        @property
+        def allow_overlap(self) -> bool:
+            """If false, it is an error that over half of valid or test is also in train."""
+
+        @property
         def citation(self) -> str:
             """What to cite for the text. `info` shows it."""
 
@@ -77,6 +90,8 @@ class Problem(Component, Shown, abc.ABC):
         tracks = types.MappingProxyType({})
         riders = property(lambda self: tuple(self.tracks))
         example_keys = property(lambda self: (*self.fields, *self.values, *self.riders))
+        cut_splits = property(lambda self: _nested_cuts(self))
+        allow_overlap = True
         citation = ""
         license = ""
 
@@ -148,8 +163,8 @@ class Problem(Component, Shown, abc.ABC):
                 "There is no train split to learn a vocabulary from. Give one, or use an encoder "
                 "that needs none, such as that of another dataset (--encoder-from DIR)."
             )
-        title = title_of(self)
-        return even_sample([blocks_of(self, part, title) for part in self.parts("train")])
+        rows, title = self.as_stored(), title_of(self)
+        return even_sample([blocks_of(rows, part, title) for part in rows.parts("train")])
 
     @property
     def fit_texts_is_sample(self) -> bool:
@@ -170,6 +185,14 @@ class Problem(Component, Shown, abc.ABC):
             "problem", "transformed", {"problem": self, "transforms": transforms}
         )
         return followed
+
+    def as_stored(self, workplace: Workplace | None = None) -> Problem:
+        """The rows that `prepare` stores: those of `read`, less train's copies of `cut_splits`."""
+        return self.then().as_stored(workplace) if self.cut_splits else self
+
+    def dropped(self, split: str) -> Iterator[Dropped]:
+        """The rows that `split` loses to transforms or as copies of valid, with rule and origin."""
+        return self.then().dropped(split)
 
     def unfiltered(self) -> Problem:
         """The same rows, and also those that train loses to filters or to `valid_fraction`."""
@@ -192,7 +215,9 @@ class Problem(Component, Shown, abc.ABC):
         `equal_shards` fills the last shards with rows from the start. `shuffle` reorders the shard,
         and `num_samples` then limits its length.
         """
-        selection = RowSelection(self, split, num_samples, num_shards, shard_id, equal_shards)
+        selection = RowSelection(
+            self.as_stored(), split, num_samples, num_shards, shard_id, equal_shards
+        )
         return selection.examples(shuffle, seed)
 
     def count(
@@ -205,7 +230,14 @@ class Problem(Component, Shown, abc.ABC):
         equal_shards: bool = False,
     ) -> int:
         """How many rows `examples` yields with the same arguments, counted from the files."""
-        return RowSelection(self, split, num_samples, num_shards, shard_id, equal_shards).count()
+        return RowSelection(
+            self.as_stored(), split, num_samples, num_shards, shard_id, equal_shards
+        ).count()
+
+
+def _nested_cuts(problem: Problem) -> list[str]:
+    cut = {s for each in held_by(problem) if isinstance(each, Problem) for s in each.cut_splits}
+    return [split for split in problem.splits if split in cut] if cut else []
 
 
 @contextlib.contextmanager

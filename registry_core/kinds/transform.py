@@ -7,6 +7,7 @@ import attrs
 
 from registry_core.errors import PluginError
 from registry_core.io.files import find_files
+from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.showing import Shown
 from registry_core.registry.code import Component
 from registry_core.registry.identity import named_files
@@ -30,6 +31,9 @@ class Transform(Component, Shown):
     drops_rows: ClassVar[bool | None] = None
     """True for a filter and False for a rewrite. With None, held-out splits never lose rows."""
 
+    advice: ClassVar[str] = ""
+    """What the summary adds if the rules of `flag` drop over half of the rows."""
+
     _usual_splits: ClassVar[tuple[str, ...] | None] = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -40,6 +44,16 @@ class Transform(Component, Shown):
     def apply(self, block: Block) -> Block:
         """The block with the same rows, which may be rewritten, or with fewer."""
         raise PluginError(f"{type(self).__name__} needs a method apply(block).")
+
+    def flag(self, block: Block, finding: Any, first_row: int) -> Mapping[str, Any] | None:
+        """In place of `apply`: for each of a filter's rules, a mask of the rows that it drops.
+
+        The summary counts them by rule. The arguments are those of `apply_finding`.
+        """
+        return None
+
+    def check_encoders(self, encoders: Mapping[str, Encoder]) -> None:
+        """Before encoding: refuse a field's encoder if it cannot take what the transform writes."""
 
     def columns(
         self, fields: Sequence[str], values: Mapping[str, type]
@@ -54,6 +68,11 @@ class Transform(Component, Shown):
     def survey(self, survey: Survey, split: str) -> Sequence[Any] | None:
         """For one that must see all of `split` first: a picklable finding for each of its parts."""
         return None
+
+    @property
+    def surveys(self) -> bool:
+        """Whether it overrides `survey`."""
+        return type(self).survey is not Transform.survey
 
     def apply_finding(self, block: Block, finding: Any, first_row: int) -> Block:
         """`apply`, given the finding for the block's part and its first row's number there."""

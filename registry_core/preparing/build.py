@@ -18,18 +18,20 @@ from registry_core.io.compression import is_compressed
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
+from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.comparing import Comparison, MismatchError
 from registry_core.preparing.encoding import MARKUP, BlockEncoder
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import find_classes
-from registry_core.preparing.part_keys import PartKeys
+from registry_core.preparing.overlap import OwnOverlap
+from registry_core.preparing.part_keys import PartKeys, is_surveyed
 from registry_core.preparing.shards import ShardWriter, Task, Written
 from registry_core.preparing.vocabulary import fitted
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import Workspace, tidy
 from registry_core.rows.stream import empty_split
-from registry_core.rows.survey import surveying_in
 from registry_core.rows.values import value_types
+from registry_core.rows.workplace import Workplace
 from registry_core.store.columns import ShardedColumn
 from registry_core.store.dataset import Dataset
 from registry_core.store.manifest import (
@@ -59,7 +61,8 @@ class Build:
         damaged: Collection[File],
         workers: Workers,
     ) -> None:
-        self._inputs, self._problem, self._workers = inputs, inputs.problem, workers
+        self._asked, self._inputs = inputs.problem, inputs
+        self._problem, self._workers = inputs.problem, workers
         self._out, self._old, self._damaged = out, old, frozenset(damaged)
         self._culprit = inputs.recipe.problem.title("problem")
         self._held = {s: old.splits[s] for s in self._problem.splits if old and s in old.splits}
@@ -112,6 +115,12 @@ class Build:
             kept = {
                 task.name: by_key[task.key] for task in tasks if task.key and task.key in by_key
             }
+            # A pass over all the parts may now keep other rows of an unchanged one.
+            doubtful = [t for t in tasks if t.name in kept and is_surveyed(t.part)]
+            digests = self._workers.map(writer.rows_digest, doubtful, "Comparing")
+            for task, digest in zip(doubtful, digests, strict=True):
+                if digest != kept[task.name].part.rows:
+                    del kept[task.name]
             records = whole | self._encode(writer, tasks, kept, held)
         return self._publish(workspace, head, writer, records, updated=True)
 
@@ -155,11 +164,14 @@ class Build:
         stamps = [(str(file), stamp) for file, stamp in inputs.stamps.items()]
         workspace.begin(digest_of(stamps) if inputs.identified else secrets.token_hex())
         self._workers.share(workspace.scratch, inputs.components(), inputs.sizes())
+        survey = functools.partial(self._workers.map, doing="Surveying")
+        self._workplace = Workplace(workspace.surveys, survey)
+        self._problem = self._asked.as_stored(self._workplace)
+        self._inputs = attrs.evolve(inputs, problem=self._problem)
         try:
-            with surveying_in(
-                workspace.surveys, functools.partial(self._workers.map, doing="Surveying")
-            ):
-                yield workspace
+            yield workspace
+            for split, note in self._overlap.notes():
+                self._notes[split] = [*self._notes.get(split, ()), note]
         except Error:
             inputs.require_same_sources()  # The likelier cause, if it is so.
             raise
@@ -171,9 +183,11 @@ class Build:
         """A manifest with all but the splits, and their writer. `base` has what was learned."""
         inputs, problem = self._inputs, self._problem
         with blaming(self._culprit, "to look its splits over"):
-            self._notes = problem.audit([s for s in problem.splits if s in splits], problem)
+            self._notes = dict(problem.audit([s for s in problem.splits if s in splits], problem))
+            at_hand = [split for split, digest in inputs.sources.items() if digest]
+            self._overlap = OwnOverlap(problem, splits, at_hand, self._workplace)
         kept = base.classes if base and not relearn else {}
-        classes = find_classes([problem], {**inputs.classes, **kept})
+        classes = find_classes([problem], {**inputs.classes, **kept}, self._workplace)
         vocabularies: dict[str, Vocabulary] = {}
         encoders: dict[str, Encoder] = {}
         for fields in inputs.encoders.groups:
@@ -182,6 +196,7 @@ class Build:
             vocabulary, encoder = fitted(inputs, fields, workspace, held, keep)
             vocabularies |= dict.fromkeys(fields, vocabulary)
             encoders |= dict.fromkeys(fields, encoder)
+        Transformed(problem).check_encoders(encoders)
         last, known = problem.fields[-1], base.sources if base else {}
         with blaming(self._culprit, "to give its remarks and template"):
             remarks, template = tuple(problem.remarks()), problem.chat_template(encoders[last])
@@ -205,7 +220,7 @@ class Build:
         )
         encode = BlockEncoder(problem, {f: encoders[f] for f in head.fields}, classes)
         context = digest_of([classes, [each.contents() for each in head.vocabularies()]])
-        return head, ShardWriter(encode, workspace, context)
+        return head, ShardWriter(encode, workspace, context, self._overlap)
 
     def _tasks(self, writer: ShardWriter, splits: Collection[str]) -> list[Task]:
         key_of, tasks = PartKeys(self._inputs, writer.context), []
@@ -283,11 +298,14 @@ class Build:
             with blaming(self._culprit, "to give its published counts"):
                 published = dict(self._problem.published_counts(name))
             columns = {f: ShardedColumn(self._out, shards, f, "uint8") for f in head.fields}
+            losses = Transformed(self._problem).losses(
+                records[name].examples, records[name].tallies
+            )
             splits[name] = SplitRecord.of(
                 shards,
                 head.fields,
                 published,
-                notes=tuple(self._notes.get(name, ())),
+                notes=(*self._notes.get(name, ()), *losses),
                 percentiles=records[name].percentiles
                 or {f: c.percentiles() for f, c in columns.items()},
                 parts=records[name].parts,

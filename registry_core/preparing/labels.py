@@ -11,8 +11,9 @@ from registry_core.arrays import Ints
 from registry_core.errors import ConfigError, DataError, PluginError, quote, suggest
 from registry_core.kinds.problem import Problem
 from registry_core.rows.blocks import Block, riders_of
-from registry_core.rows.survey import Array, Survey
+from registry_core.rows.survey import Survey
 from registry_core.rows.values import value_types
+from registry_core.rows.workplace import Array, Workplace
 
 Classes = dict[str, tuple[str | int, ...]]
 
@@ -39,7 +40,9 @@ def check_classes(problem: Problem, classes: Classes) -> None:
 
 
 def find_classes(
-    problems: Sequence[Problem], given: Mapping[str, Sequence[str | int]] | None = None
+    problems: Sequence[Problem],
+    given: Mapping[str, Sequence[str | int]] | None = None,
+    workplace: Workplace | None = None,
 ) -> Classes:
     """For each label that `given` lacks, the problems' own classes, or else the sorted names in
     train, before any filter."""
@@ -60,7 +63,7 @@ def find_classes(
                     f"The classes of {label!r} come from train, and there is no such split. Take "
                     "them from another dataset (--encoder-from DIR), or give `classes`."
                 )
-            with Survey(problem.unfiltered(), f"classes of {label}") as survey:
+            with Survey(problem.unfiltered(), f"classes of {label}", workplace) as survey:
                 for results in survey.scan("train", functools.partial(_names_in, label)):
                     names.update(name[:-1] for name in results.load().tolist())
                     _require_few(label, len(names))

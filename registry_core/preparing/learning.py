@@ -77,8 +77,9 @@ def texts_to_learn_from(
             and problem.fit_texts_is_sample
             and "train" in problem.splits
         ):
+            rows = problem.as_stored()
             blocks: Iterator[Block] = (
-                b for part in problem.parts("train") for b in blocks_of(problem, part, title)
+                b for part in rows.parts("train") for b in blocks_of(rows, part, title)
             )
         else:
             blocks = problem.fit_texts()

@@ -3,17 +3,20 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from registry_core.arrays import Texts
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
+from registry_core.kinds.chain import PlannedPart
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.recipe import file_options
 from registry_core.preparing.source_files import path_if_local
+from registry_core.rows.blocks import Block, origins_of
 
 
 class PartKeys:
@@ -37,7 +40,7 @@ class PartKeys:
         names = {path_if_local(file): name for name, file in files.items()}
         versions = [self._inputs.versions.get(f) or Source.of(f).version() for f in names]
         try:
-            spelt = self._spelt(part, names)
+            spelt = self._spelt(part.inner if isinstance(part, PlannedPart) else part, names)
         except Exception:  # What cannot be pickled, or leads to another file, cannot be compared.
             return None
         return digest_of([self._common, split, list(files), versions, spelt])[:32]
@@ -60,6 +63,21 @@ class PartKeys:
         pickler.fast = True  # With a memo, the bytes would depend on which equal objects are one.
         pickler.dump(part)
         return _sha256(buffer.getvalue())
+
+
+def is_surveyed(part: Any) -> bool:
+    """Whether other parts decide its rows too, so that only their digest shows a change."""
+    return isinstance(part, PlannedPart) and any(step.finding is not None for step in part.steps)
+
+
+def digesting(digest: Any, blocks: Iterator[Block]) -> Iterator[Block]:
+    """The same blocks, whose columns and lines go into `digest` on the way."""
+    for block in blocks:
+        origins = origins_of(block)
+        for column in [*block.values(), *((origins.numbers, origins.lines) if origins else ())]:
+            for array in (column.array, column.offsets) if isinstance(column, Texts) else [column]:
+                digest.update(np.ascontiguousarray(array))
+        yield block
 
 
 def _sha256(data: bytes) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import attrs
+
 from registry_core.errors import DataError, Error
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.files import find_files
@@ -31,17 +33,25 @@ _LONGEST_SHOWN = 1000
 def recipe_of(problem: Problem, encoders: Encoders, classes: Mapping[str, Any]) -> Recipe:
     records = {fields: _record(encoder) for fields, encoder in encoders.groups.items()}
     last = next(fields for fields in records if problem.fields[-1] in fields)
+    rows = problem if isinstance(problem, Transformed) else Transformed(problem)
     return Recipe(
         core_version=__version__,
         core_code=IDS_VERSION,
-        problem=_record(problem.problem if isinstance(problem, Transformed) else problem),
+        problem=_problem_record(rows),
         encoder=records.pop(last),
         field_encoders={field: record for fields, record in records.items() for field in fields},
-        transforms=tuple(
-            map(_record, problem.transforms if isinstance(problem, Transformed) else ())
-        ),
+        transforms=tuple(map(_record, rows.transforms)),
         given_classes=digest_of(classes)[:32] if classes else None,
     )
+
+
+def _problem_record(rows: Transformed) -> PluginRecord:
+    """In a mixture it also stands for the other sources that decide which rows stay."""
+    own = _record(rows.problem)
+    records = [own, *map(_record, rows.peer_components())]
+    codes, states = [r.code for r in records], [r.state and [r.name, r.state] for r in records]
+    code, state = (digest_of(each)[:32] if all(each) else None for each in (codes, states))
+    return attrs.evolve(own, code=code, state=state) if len(records) > 1 else own
 
 
 def _record(component: object) -> PluginRecord:

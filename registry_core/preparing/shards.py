@@ -10,11 +10,14 @@ from typing import Any
 
 import attrs
 import numpy as np
+import xxhash
 
 from registry_core.arrays import Ints, Ragged, Texts
 from registry_core.errors import quote
 from registry_core.preparing.comparing import MismatchError, RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
+from registry_core.preparing.overlap import OwnOverlap
+from registry_core.preparing.part_keys import digesting, is_surveyed
 from registry_core.preparing.workspace import Workspace, cannot_write
 from registry_core.rows.blocks import (
     Block,
@@ -94,6 +97,7 @@ class ShardWriter:
     encode: BlockEncoder
     workspace: Workspace
     context: str
+    overlap: OwnOverlap
 
     def write(self, task: Task, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
@@ -133,6 +137,18 @@ class ShardWriter:
             self.workspace.deliver(f"{task.name}.origins", part, {part.origins: paths["origins"]})
         return part, digest.hexdigest()
 
+    def rows_digest(self, task: Task) -> str:
+        """Of the text of a surveyed part, which is read and not encoded."""
+        collections.deque(self._blocks(task, digest := xxhash.xxh3_128()), maxlen=0)
+        return digest.hexdigest()
+
+    def _blocks(self, task: Task, digest: xxhash.xxh3_128) -> Iterator[Block]:
+        blocks = _joined(
+            blocks_of(self.encode.problem, task.part, self.encode.titles[""], str(task))
+        )
+        blocks = self.overlap.watching(task.split, task.number, blocks)
+        return digesting(digest, blocks) if is_surveyed(task.part) else blocks
+
     def _read(
         self, task: Task, path: Path, sink: Callable[[EncodedBlock], None], map_blocks: MapBlocks
     ) -> tuple[PartRecord, dict[str, int]]:
@@ -140,8 +156,8 @@ class ShardWriter:
         # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
         # it may return and refault each block's arrays, which costs a third of the time.
         np.empty(_HEAP_BYTES, np.uint8)
-        title, place = self.encode.titles[""], str(task)
-        blocks = _joined(blocks_of(self.encode.problem, task.part, title, place))
+        digest, place = xxhash.xxh3_128(), str(task)
+        blocks = self._blocks(task, digest)
         names: dict[str, int] = {}
         examples = 0
         with collecting_tallies() as tallies, path.open("wb") as file:
@@ -152,7 +168,11 @@ class ShardWriter:
                     write_origins(file, block.origins, names)
                     examples += len(block.origins)
         origins = File.of(path, f"{self.workspace.name}/{task.name}.origins")
-        part = PartRecord(examples, tuple(names), origins, tallies.pop(LINES_PASSED, 0), task.key)
+        passed, rows = (
+            tallies.pop(LINES_PASSED, 0),
+            digest.hexdigest() if is_surveyed(task.part) else None,
+        )
+        part = PartRecord(examples, tuple(names), origins, passed, task.key, rows)
         return part, dict(sorted(tallies.items()))
 
     @contextlib.contextmanager

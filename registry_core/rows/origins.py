@@ -1,7 +1,7 @@
 """Origins: the file and line from which each row of a block was read."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -11,6 +11,19 @@ from registry_core.arrays import Ints
 LINES_PASSED = "@lines passed"
 """Where a file is cut into several parts, each counts its lines from its own start, and all but
 the last `tally` their number of lines under this name."""
+
+
+class Dropped(NamedTuple):
+    """A row that a split lost, as `problem.dropped` gives it."""
+
+    row: dict[str, Any]
+    """Its fields and values, as they reached the transform."""
+    rule: str
+    """The transform's name, with the rule in brackets if it has several."""
+    file: str | None
+    """The name of its file, if the problem gives origins."""
+    line: int | None
+    """Its line there, from 1."""
 
 
 class OriginFile(NamedTuple):

@@ -3,7 +3,9 @@
 import gzip
 import random
 import re
+import string
 import tomllib
+import unicodedata
 
 import pytest
 
@@ -69,6 +71,10 @@ def write_invented(folder):
     return folder
 
 
+def is_punctuation(character):
+    return character in string.punctuation or unicodedata.category(character)[0] == "P"
+
+
 def reference(data):
     """The rows of each split, and how many each transform drops, in plain Python."""
 
@@ -80,7 +86,8 @@ def reference(data):
         return least >= 4 and most <= 25 and most <= 1.5 * least
 
     def marks(pair):
-        sides = [side.split() for side in pair]
+        bare = ("".join(c for c in side if not is_punctuation(c)) for side in pair)
+        sides = [side.casefold().split() for side in bare]
         return {pair} | {" ".join(s[n : n + 8]) for s in sides for n in range(len(s) - 7)}
 
     rows = {}

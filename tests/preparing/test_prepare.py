@@ -52,15 +52,15 @@ def test_the_bytes_do_not_depend_on_workers_executor_place_or_order_of_splits(co
     assert str(tmp_path).encode() not in b"".join(first.values())
 
 
-def test_a_matching_dataset_is_reused_and_only_missing_splits_are_encoded(corpus):
+def test_a_matching_dataset_is_reused_and_only_missing_splits_are_encoded(corpus, caplog):
     first = prepare(corpus, "subword", splits=["train"])
-    corpus.reads()
+    caplog.set_level("INFO")
 
     second = prepare(corpus, "subword")
-    added = corpus.reads()
+    corpus.reads()
     third = prepare(corpus, "subword", splits=["valid"], workers=2)
 
-    assert [part for part, _ in added] == ["valid-0000"]
+    assert [m for m in caplog.messages if m.startswith("Encoding")][-1] == "Encoding 1 part"
     assert corpus.reads() == []
     assert first.path == second.path == third.path
     assert list(third) == ["train", "valid"]

@@ -194,7 +194,8 @@ def test_a_strangers_problem_is_encoded_again_with_its_vocabulary(corpus, tmp_pa
     data = rc.prepare(corpus.problem(), "word", **options)
 
     assert data.encoder.tokens() == tokens and data["train"].totals().unknown == 1
-    assert not any(part.startswith("valid") for part, _ in corpus.reads())
+    # Valid is read for its overlap with the new train, and not again to be encoded.
+    assert sum(part.startswith("valid") for part, _ in corpus.reads()) == 1
     assert data["train"].provenance(-1) == ("part 6", 1)
     assert set(old.manifest.files()) < set(data.manifest.files())
     assert (

@@ -51,6 +51,8 @@ def settings_for(name, folder, request):
         "normalize": ["form=NFKC", "lowercase=true", "spaces=true"],
         "template": ['fields={source="<2de> {source}", answer="{label}"}'],
         "decontaminate": ["ngram=3"],
+        "fill_in_middle": ['fields=["text"]'],
+        "quality": ['rules=["gopher"]', "min_words=2", "min_stop_words=0", "min_letter_words=0"],
     }.get(name, [])
 
 

@@ -40,3 +40,6 @@ class OnFields(OnColumns):
 
     def chosen(self, fields: Sequence[str]) -> tuple[str, ...]:
         return tuple(self.fields or fields)
+
+    def texts(self, block: rc.Block) -> list[rc.Texts]:
+        return [rc.Texts.of(block[field]) for field in self.chosen(rc.fields_of(block))]

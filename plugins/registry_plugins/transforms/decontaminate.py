@@ -1,29 +1,57 @@
 """The transform `decontaminate`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.transforms._fields import OnFields
+from registry_plugins.transforms._words import Hashes, plain_words
 
-Hashes = npt.NDArray[np.uint64]
+_USUAL_SPLITS = ("train", "valid", "test")
+_USUAL_NGRAM, _FEWEST_WORDS = 13, 8
+_SIZE = np.uint64(2**16 - 1)  # The bits of a key that say how many words it stands for.
+
+
+class _Index(NamedTuple):
+    """What is sought of one split or problem."""
+
+    rows: rc.HeldOut
+    runs: rc.io.HashSet
+    sizes: list[int]
+
+
+def _with_problems(against: Iterable[Any] | None) -> tuple[str | rc.Problem, ...] | None:
+    """Each name of a problem as that problem, so that a fingerprint covers its files."""
+
+    def found(name: Any) -> Any:
+        try:
+            return rc.problem(name) if isinstance(name, str) and name not in _USUAL_SPLITS else name
+        except rc.NotFoundError:
+            return name
+
+    return None if against is None else tuple(map(found, against))
 
 
 @attrs.frozen
 class Decontaminate(OnFields):
-    """Drops from train the rows that repeat a row of the splits `against`.
+    """Drops from train the rows that repeat a held-out row, or a row of a benchmark.
 
-    Those are by default valid and test. A row repeats another if all their fields are equal, or all
-    those in `fields`. With `ngram`, it also does if any of those fields shares that many words in a
-    row with any of the other's. The hashes of `against` are held in memory: 16 bytes for each row,
-    or with `ngram` for each word.
+    `against` lists splits, by default valid and test, and other problems, by name or as tables. A
+    problem stands for every field of its held-out splits, or of train if it has no other.
+
+    Rows are copies if all their fields, or those in `fields`, are equal or swapped, whatever their
+    white space. A held-out row with no target is known by its source. With `ngram`, which is 13 if
+    a problem is named, a row also goes if a field shares that many words in a row with a held-out
+    field, or holds the whole of one with 8 words or more. Case and punctuation do not count there.
     """
 
-    against: tuple[str, ...] | None = None
+    against: tuple[str | rc.Problem, ...] | None = attrs.field(
+        default=None, converter=_with_problems
+    )
     ngram: int | None = None
 
     drops_rows = True
@@ -31,45 +59,76 @@ class Decontaminate(OnFields):
     def __attrs_post_init__(self) -> None:
         if self.ngram is not None:
             rc.check_integer("ngram", self.ngram, 1, 10_000)
+        elif self._problems:
+            object.__setattr__(self, "ngram", _USUAL_NGRAM)
 
     def surveyed_splits(self, splits: Sequence[str]) -> Sequence[str]:
-        self.require("against", self.against or (), splits)
+        named = [each for each in self.against or () if isinstance(each, str)]
+        self.require("against", named, splits)
         usual = [split for split in ("valid", "test") if split in splits]
-        if not (against := usual if self.against is None else self.against):
+        if not (usual if self.against is None else self.against):
             raise rc.ConfigError(
-                "The transform 'decontaminate' has no split to compare with. Name one in `against`."
+                "The transform 'decontaminate' has nothing to compare with. Name a split or a "
+                "problem in `against`."
             )
-        return against
+        return usual if self.against is None else named
 
-    def survey(self, survey: rc.Survey, split: str) -> list[rc.io.HashSet]:
-        against = [each for each in self.surveyed_splits(survey.problem.splits) if each != split]
-        held_out = survey.hashes(against, functools.partial(_all_hashes, self))
-        return [held_out] * len(survey.parts(split))
+    def survey(self, survey: rc.Survey, split: str) -> list[dict[str, _Index]]:
+        splits = [each for each in self.surveyed_splits(survey.problem.splits) if each != split]
+        groups = {each: [each] for each in splits} if self.against else {"": splits}
+        indexes = {name: self._index(survey, each, self.fields) for name, each in groups.items()}
+        for problem in self._problems:
+            held_out = [each for each in problem.splits if each != "train"] or ["train"]
+            name = _title(problem, indexes)
+            indexes[name] = self._index(survey.of(problem), held_out, None)
+        return [indexes] * len(survey.parts(split))
 
-    def apply_finding(self, block: rc.Block, finding: rc.io.HashSet, first_row: int) -> rc.Block:
-        keep = np.ones(len(next(iter(block.values()))), np.bool_)
-        for rows, hashes in self.hashes(block):
-            keep[rows[finding.contains(hashes)]] = False
-        return rc.take_rows(block, keep)
+    def flag(self, block: rc.Block, finding: dict[str, _Index], first_row: int) -> dict[str, Any]:
+        hits = {name: index.rows.copies_in(block) for name, index in finding.items()}
+        for words in map(plain_words, self.texts(block) if self.ngram else ()):
+            for size in sorted({size for index in finding.values() for size in index.sizes}):
+                runs = words.runs(size)
+                for name, index in finding.items():
+                    firsts = np.flatnonzero(index.runs.may_contain(runs))
+                    firsts = firsts[index.runs.contains(_keys(runs[firsts], size))]
+                    rows = words.rows_of(firsts, size)
+                    hits[name][rows[rows >= 0]] = True
+        return hits
 
-    def hashes(self, block: rc.Block) -> list[tuple[npt.NDArray[np.intp], Hashes]]:
-        """Of whole rows and then of each field's runs of words, with the row of each."""
-        columns = [block[field] for field in self.chosen(rc.fields_of(block))]
-        found = [(np.arange(len(columns[0])), rc.io.hash_rows(*columns))]
-        for texts in map(rc.io.collapse_spaces, columns if self.ngram else ()):
-            starts, ends, offsets = rc.find_words(texts)
-            rows, further = (
-                np.repeat(np.arange(len(texts)), np.diff(offsets)),
-                (self.ngram or 1) - 1,
-            )
-            firsts = np.flatnonzero(np.arange(len(rows)) + further < offsets[rows + 1])
-            bounds = map(slice, starts[firsts].tolist(), ends[firsts + further].tolist())
-            found.append((rows[firsts], rc.io.hash_bytes(map(texts.buffer.__getitem__, bounds))))
-        return found
+    @property
+    def _problems(self) -> list[rc.Problem]:
+        return [each for each in self.against or () if not isinstance(each, str)]
+
+    def _index(self, survey: rc.Survey, splits: list[str], fields: Any) -> _Index:
+        keys_of = functools.partial(_keys_of_runs, self.ngram or 0, fields)
+        runs = survey.hashes(splits if self.ngram else (), keys_of)
+        sizes = np.unique(runs.hashes[:, 0] & _SIZE).tolist()
+        return _Index(survey.held_out(splits, fields), runs, sizes)
 
 
-def _all_hashes(transform: Decontaminate, block: rc.Block) -> Hashes:
-    return np.concatenate([hashes for _, hashes in transform.hashes(block)])
+def _keys_of_runs(ngram: int, fields: Sequence[str] | None, block: rc.Block) -> Hashes:
+    """Of each run of `ngram` words, and of each whole text that is shorter but not too short."""
+    keys = []
+    for field in fields or rc.fields_of(block):
+        words = plain_words(rc.Texts.of(block[field]))
+        keys.append(_keys(words.runs_by_row(ngram)[0], ngram))
+        sizes = np.diff(words.offsets)
+        for size in np.unique(sizes[(sizes >= _FEWEST_WORDS) & (sizes < ngram)]).tolist():
+            keys.append(_keys(words.runs(size)[words.offsets[:-1][sizes == size]], size))
+    return np.concatenate(keys)
+
+
+def _keys(runs: Hashes, size: int) -> Hashes:
+    return np.column_stack([runs & ~_SIZE | np.uint64(size), runs])
+
+
+def _title(problem: rc.Problem, taken: Iterable[str]) -> str:
+    try:
+        name = str(rc.describe(problem)["name"])
+    except rc.ConfigError:  # It was never registered.
+        name = type(problem).__name__
+    count = sum(each.partition(" ")[0] == name for each in taken)
+    return f"{name} {count + 1}" if count else name
 
 
 @rc.hookimpl

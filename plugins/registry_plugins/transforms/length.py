@@ -45,7 +45,7 @@ class Length(OnFields):
         return super().columns(fields, values)
 
     def apply(self, block: rc.Block) -> rc.Block:
-        columns = [rc.Texts.of(block[field]) for field in self.chosen(rc.fields_of(block))]
+        columns = self.texts(block)
         keep = np.ones(len(columns[0]), np.bool_)
         if self._counts_words:
             words = np.array([rc.io.words_per_row(texts) for texts in columns])

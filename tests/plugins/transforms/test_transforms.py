@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import registry_core as rc
-from registry_plugins.transforms import dedup
+from registry_core.rows import grouping
 from toys import Table
 
 WORDS = st.sampled_from(["a", "B", "ﬁ", "中", "é", " ", " ", "\u3000", "\n", "İ"])
@@ -77,7 +77,7 @@ def test_normalize_and_template_rewrite_every_row(train):
 @FEW
 @given(PAIRS, st.integers(1, 70), st.sampled_from([4, 2**20]))
 def test_dedup_keeps_the_first_copy_across_parts_and_runs(monkeypatch, train, part_size, run_rows):
-    monkeypatch.setattr(dedup, "_RUN_ROWS", run_rows)
+    monkeypatch.setattr(grouping, "RUN_KEYS", run_rows)
     problem = pairs(train * 2, part_size=part_size)
 
     assert rows(problem.then("dedup")) == list(dict.fromkeys(rows(problem)))
@@ -102,14 +102,20 @@ def test_decontaminate_drops_whole_rows_and_shared_runs_of_words(train, valid, n
     problem = pairs(train + valid[::3], valid)
 
     def runs(row):
-        words = [text.split() for text in row] if ngram else []
+        words = [unicodedata.normalize("NFD", text.casefold()).split() for text in row if ngram]
         return {tuple(w[n : n + ngram]) for w in words for n in range(len(w) - ngram + 1)}
+
+    def is_copy(row, held):
+        row, held = ([text.split() for text in each] for each in (row, held))
+        return row in (held, held[::-1]) or (not held[1] and row[0] == held[0])
 
     held = set().union(*map(runs, valid))
     clean = problem.then(rc.transform("decontaminate", ngram=ngram))
 
     assert rows(clean) == [
-        row for row in rows(problem) if row not in valid and not runs(row) & held
+        row
+        for row in rows(problem)
+        if not any(is_copy(row, v) for v in valid) and not runs(row) & held
     ]
     assert rows(clean, "valid") == valid
 

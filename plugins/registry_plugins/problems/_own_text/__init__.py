@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.problems._own_text import holdout, leaks
+from registry_plugins.problems._own_text import holdout
 from registry_plugins.problems._own_text.classes import ClassNames, class_numbers
 from registry_plugins.problems._own_text.hub import HubDataset, Snapshot
 from registry_plugins.problems._own_text.memory import RowRange, RowsDigest, RowsInMemory
@@ -28,7 +28,6 @@ class _SplitPart(NamedTuple):
     # With `valid_fraction`: rows whose hash is at most this are held out, and which side this is.
     threshold: int | None = None
     is_held_out: bool = False
-    held_out: rc.io.HashSet | None = None  # For train, which loses the rows that repeat these.
 
     def __repr__(self) -> str:
         return repr(self.rows)
@@ -171,10 +170,6 @@ class OwnText(rc.Problem):
             return list(dict.fromkeys(r for each in self._find().values() for r in each.remarks))
         return self._snapshot.remarks(self.classes)
 
-    def audit(self, splits: Sequence[str], rows: rc.Problem) -> Mapping[str, Sequence[str]]:
-        with_own_files = [s for s in splits if s in SPLITS and s == self._origin(s)]
-        return leaks.overlap_notes(rows, with_own_files, self.allow_overlap)
-
     def parts(self, split: str) -> list[_SplitPart]:
         origin = self._origin(split)
         parts = self._parts_as_given(origin)
@@ -182,8 +177,7 @@ class OwnText(rc.Problem):
             return parts
         firsts = (block[self.fields[0]] for part in parts for block in self.read(part))
         threshold = holdout.threshold(firsts, self.valid_fraction)
-        held_out = leaks.held_out_hashes(self) if split == "train" else None
-        return [_SplitPart(*part[:2], threshold, split != origin, held_out) for part in parts]
+        return [_SplitPart(*part[:2], threshold, split != origin) for part in parts]
 
     def read(self, part: _SplitPart) -> Iterator[rc.Block]:
         # Train counts what is skipped in its files.
@@ -201,8 +195,6 @@ class OwnText(rc.Problem):
             if part.threshold is not None:
                 held = holdout.hashes(block[self.fields[0]]) <= np.uint64(part.threshold)
                 block = rc.take_rows(block, held == part.is_held_out)
-            if part.held_out is not None:
-                block = leaks.without_repeats(block, self.fields, part.held_out)
             yield block
 
     @property

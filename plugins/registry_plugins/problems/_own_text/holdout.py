@@ -15,7 +15,8 @@ import registry_core as rc
 
 def hashes(column: Sequence[str]) -> npt.NDArray[np.uint64]:
     """A number below 2**64 for each row. Spaces at a row's ends do not count."""
-    return rc.stable_hash([zlib.crc32(row.strip()) for row in rc.Texts.of(column).as_bytes()])
+    rows = map(bytes.strip, rc.Texts.of(column).as_bytes())
+    return rc.stable_hash(np.fromiter(map(zlib.crc32, rows), np.int64, len(column)))
 
 
 def threshold(blocks: Iterable[Sequence[str]], fraction: float) -> int:

@@ -1,0 +1,137 @@
+"""Hash the words of texts, and runs of them, without regard to case or punctuation."""
+
+import functools
+import string
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+
+import registry_core as rc
+
+Hashes = npt.NDArray[np.uint64]
+Numbers = npt.NDArray[np.int64]
+
+_BASE = 0x9E3779B97F4A7C15
+_GONE = b"\xff"  # Marks a byte for removal. It is in no UTF-8.
+_MARKS = string.punctuation.encode()
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+
+
+class Words:
+    """The words of some rows, each cut at white space. Row `i` has those from `offsets[i]` on."""
+
+    def __init__(self, texts: rc.Texts) -> None:
+        starts, ends, offsets = rc.find_words(texts)
+        self.offsets: Numbers = np.asarray(offsets, np.int64)
+        # The hash of a run is a polynomial in those of its words, so sums give it in one step.
+        self._sums = np.zeros(len(starts) + 1, np.uint64)
+        np.cumsum(_hashed(texts, starts, ends) * _powers(_BASE, len(starts)), out=self._sums[1:])
+        self._inverses = _powers(pow(_BASE, -1, 2**64), len(starts))
+
+    def runs(self, size: int) -> Hashes:
+        """A hash of the `size` words from each word on. Some reach into the next row."""
+        sums = self._sums[size:] - self._sums[:-size]
+        return sums * self._inverses[: len(sums)]
+
+    def runs_by_row(self, size: int) -> tuple[Hashes, Numbers]:
+        """The runs that lie within one row, and the offsets of each row's."""
+        counts = np.maximum(np.diff(self.offsets) - size + 1, 0)
+        runs = rc.Ragged.gather(self.runs(size), self.offsets[:-1], counts)
+        return np.asarray(runs.values, np.uint64), runs.offsets
+
+    def rows_of(self, firsts: Numbers, size: int) -> Numbers:
+        """The row of the run that starts at each of these words, or -1 if it leaves its row."""
+        rows = self.offsets.searchsorted(firsts, "right") - 1
+        return np.where(firsts + size <= self.offsets[rows + 1], rows, -1)
+
+
+def plain_words(texts: rc.Texts) -> Words:
+    """In lower case, with punctuation deleted, as GPT-3 compared them."""
+    return Words(_without_gone(_translated(texts, _plain, _MARKS, _GONE)))
+
+
+def loose_words(texts: rc.Texts) -> Words:
+    """As FineWeb compares them: also cut at punctuation, with no accents, and each number 0."""
+    texts = _translated(texts, _loose, string.digits.encode(), b"0")
+    data = np.frombuffer(bytearray(texts.buffer), np.uint8)
+    # A digit goes if it follows another in its row, at once or after a point or comma.
+    digits = np.flatnonzero(data == ord("0"))
+    before, after = digits[:-1], digits[1:]
+    is_decimal = (after - before == 2) & np.isin(data[after - 1], list(b".,"))
+    goes_on = is_decimal | (after - before == 1)
+    goes_on &= np.diff(texts.offsets.searchsorted(digits, "right")) == 0
+    data[after[goes_on]] = data[after[goes_on & is_decimal] - 1] = _GONE[0]
+    spaced = data.tobytes().translate(bytes.maketrans(_MARKS, b" " * len(_MARKS)))
+    return Words(_without_gone(rc.Texts(spaced, texts.offsets)))
+
+
+def _translated(
+    texts: rc.Texts, fold: Callable[[bytes], bytes], old: bytes, new: bytes
+) -> rc.Texts:
+    """With each run of non-ASCII folded, ASCII in lower case, and each of `old` turned to `new`."""
+    if not texts.buffer.isascii():
+        edges = np.flatnonzero(np.diff(texts.array >= 0x80)) + 1
+        cuts = np.union1d(edges, texts.offsets)
+        pieces = [p if p.isascii() else fold(p) for p in rc.Texts(texts.buffer, cuts).as_bytes()]
+        offsets = rc.offsets_of(list(map(len, pieces)))[cuts.searchsorted(texts.offsets)]
+        texts = rc.Texts(b"".join(pieces), offsets)
+    table = bytes(range(256)).lower().translate(bytes.maketrans(old, new * len(old)))
+    return rc.Texts(texts.buffer.translate(table), texts.offsets)
+
+
+def _without_gone(texts: rc.Texts) -> rc.Texts:
+    gone = np.flatnonzero(texts.array == _GONE[0])
+    return rc.Texts(
+        texts.buffer.replace(_GONE, b""), texts.offsets - gone.searchsorted(texts.offsets)
+    )
+
+
+class _Folding(dict[int, str]):
+    """A table for `str.translate` that finds what a character becomes when it is first met."""
+
+    def __init__(self, marks_to: str, is_loose: bool) -> None:
+        self._marks_to, self._is_loose = marks_to, is_loose
+        self._cached = functools.lru_cache(2**16)(self._folded)
+
+    def __call__(self, run: bytes) -> bytes:
+        return self._cached(run) if len(run) < 64 else self._folded(run)
+
+    def __missing__(self, code: int) -> str:
+        text = unicodedata.normalize("NFD", chr(code).casefold())
+        kind = unicodedata.category(text[0])
+        if text.isspace():
+            text = " "
+        elif kind[0] == "P" or kind in ("Cc", "Cf"):
+            text = self._marks_to if kind != "Cf" else ""
+        elif self._is_loose:
+            marks = [each for each in text if unicodedata.category(each) != "Mn"]
+            text = "0" if kind == "Nd" else "".join(marks)
+        return self.setdefault(code, text)
+
+    def _folded(self, run: bytes) -> bytes:
+        return run.decode(errors="surrogatepass").translate(self).encode(errors="surrogatepass")
+
+
+_plain, _loose = _Folding("", is_loose=False), _Folding(" ", is_loose=True)
+
+
+def _hashed(
+    texts: rc.Texts, starts: npt.NDArray[np.integer], ends: npt.NDArray[np.integer]
+) -> Hashes:
+    """Nearly every word fits in 16 bytes, which are read as two numbers."""
+    padded, lengths = texts.buffer + bytes(16), ends - starts
+    eights = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    hashes = eights[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    longer = np.flatnonzero(lengths > 8)
+    rest = eights[starts[longer] + 8] & _FIRST_BYTES.take(lengths[longer] - 8, mode="clip")
+    hashes[longer] ^= rc.stable_hash(rest)
+    longest = longer[lengths[longer] > 16]
+    bounds = map(slice, starts[longest].tolist(), ends[longest].tolist())
+    hashes[longest] = rc.io.hash_bytes(map(padded.__getitem__, bounds))[:, 0]
+    return rc.stable_hash(hashes)
+
+
+def _powers(base: int, count: int) -> Hashes:
+    return np.cumprod(np.full(count, base, np.uint64), dtype=np.uint64)

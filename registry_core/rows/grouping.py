@@ -1,0 +1,137 @@
+"""Group the equal keys of any number of rows, on disk.
+
+Workers sort each part's keys into runs. Each range of keys is then merged by itself, so no process
+holds more than about `RUN_KEYS` of them. Every row is linked to the first that has the same key.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from registry_core.arrays import Ints, Offsets, offsets_of
+from registry_core.kernels.row_hashes import Hashes, Mask, sort_hashes
+from registry_core.rows.blocks import Block, size_of
+from registry_core.rows.workplace import Array, SurveyResults
+
+RUN_KEYS = 2**20
+
+KeysOf = Callable[[Block], tuple[Ints, Hashes]]
+
+
+class Marks(NamedTuple):
+    """A bit for each row of a part."""
+
+    bits: npt.NDArray[np.uint8]
+
+    def of(self, block: Block, first_row: int) -> Mask:
+        """Whether each row of the block is marked."""
+        rows = first_row + np.arange(size_of(block))
+        return np.asarray(self.bits[rows >> 3] >> (rows & 7) & 1, np.bool_)
+
+
+class Groups:
+    """`scans` are those of `sorted_runs`. The distinct keys are kept only `with_keys`."""
+
+    def __init__(
+        self,
+        scans: Sequence[SurveyResults],
+        map_items: Callable[[Any, Sequence[Any]], list[SurveyResults]],
+        with_keys: bool,
+    ) -> None:
+        rows, keys = np.array([scan.load(-1) for scan in scans], np.int64).reshape(-1, 2).T
+        self._scans, self._starts = scans, offsets_of(rows)
+        count = -(-int(keys.sum()) // RUN_KEYS)
+        ranges = [(2**64 * n // count, 2**64 * (n + 1) // count - 1) for n in range(count)]
+        self._merged = map_items(functools.partial(_merged, scans, self._starts, with_keys), ranges)
+
+    def keys(self) -> Iterator[Hashes]:
+        return (merged.load(1) for merged in self._merged)
+
+    def later_rows(self, joining: bool) -> list[Marks]:
+        """For each part, the rows that are not the first of their group.
+
+        With `joining`, groups that share a row are one.
+        """
+        total = int(self._starts[-1])
+        links: Iterable[Array] = itertools.chain(self._links_within_runs(), self._links_between())
+        later = _joined(links, total) if joining else (rows for rows, _ in links)
+        bits = np.zeros(total // 8 + 1, np.uint8)
+        for rows in later:
+            np.bitwise_or.at(bits, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+        return [_cut(bits, *bounds) for bounds in itertools.pairwise(self._starts.tolist())]
+
+    def _links_within_runs(self) -> Iterator[Array]:
+        for scan, start in zip(self._scans, self._starts, strict=False):
+            yield from (scan.load(number) + start for number in range(1, scan.size, 2))
+
+    def _links_between(self) -> Iterator[Array]:
+        return (merged.load(0) for merged in self._merged)
+
+
+def sorted_runs(keys_of: KeysOf, blocks: Iterator[Block]) -> Iterator[Array]:
+    """The two arrays of `_grouped` for each run, and last the numbers of rows and of keys."""
+    held: list[Array] = []
+    rows = distinct = waiting = 0
+    for block in itertools.chain(blocks, [None]):
+        if block:
+            owners, keys = keys_of(block)
+            held.append(np.vstack([keys.T, (owners + rows).astype(np.uint64)]))
+            rows, waiting = rows + size_of(block), waiting + len(keys)
+        if waiting and (not block or waiting >= RUN_KEYS):
+            run, held, waiting = np.hstack(held), [], 0
+            firsts, links = _grouped(run)
+            distinct += firsts.shape[1]
+            yield from (firsts, links)
+    yield np.array([rows, distinct])
+
+
+def _grouped(keyed: Array) -> tuple[Array, Array]:
+    """Of columns (key, key, row): each key's first, sorted; and links (later row, first row)."""
+    order, is_first = sort_hashes(keyed[:2].T)
+    firsts, links = keyed[:, order[is_first]], np.vstack([keyed[2], keyed[2]]).view(np.int64)
+    links[1, order] = firsts[2, np.cumsum(is_first) - 1]
+    # A copy has all the keys of its original, and one link says as much as all of them.
+    is_new = np.diff(links, prepend=-1).any(axis=0)
+    return firsts, links[:, is_new & (links[0] != links[1])]
+
+
+def _merged(
+    scans: Sequence[SurveyResults], starts: Offsets, with_keys: bool, bounds: tuple[int, int]
+) -> Iterator[Array]:
+    (least, most), pieces = np.array(bounds, np.uint64), []
+    for scan, start in zip(scans, starts.astype(np.uint64), strict=False):
+        for run in map(scan.load, range(0, scan.size - 1, 2)):
+            inside = slice(run[0].searchsorted(least), run[0].searchsorted(most, "right"))
+            pieces.append(np.array(run[:, inside]))
+            pieces[-1][2] += start
+    firsts, links = _grouped(np.hstack(pieces))
+    yield from (links, firsts[:2].T) if with_keys else (links,)
+
+
+def _joined(links: Iterable[Array], total: int) -> Iterator[Ints]:
+    """The rows that any chain of links leads to an earlier row from, by union-find."""
+    parents = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
+    for pairs in links:
+        while pairs.size:
+            pairs = np.sort(_roots(parents, pairs), axis=0)
+            pairs = pairs[:, pairs[0] != pairs[1]]
+            np.minimum.at(parents, pairs[1], pairs[0])
+            yield pairs[1]
+
+
+def _roots(parents: Array, rows: Array) -> Array:
+    roots: Array = parents[rows]
+    while (parents[roots] != roots).any():
+        parents[roots] = parents[parents[roots]]  # This halves the paths that are walked.
+        roots = parents[roots]
+    parents[rows] = roots
+    return roots
+
+
+def _cut(bits: Array, start: int, stop: int) -> Marks:
+    marks = np.unpackbits(bits[start >> 3 : (stop >> 3) + 1], bitorder="little")
+    return Marks(np.packbits(marks[start & 7 :][: stop - start], bitorder="little"))

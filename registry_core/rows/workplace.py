@@ -1,0 +1,108 @@
+"""Where surveys run: on which workers, and in which folder their results are kept.
+
+Results are arrays, kept in files. So they need not fit in memory together, and a killed `prepare`
+goes on from those that it had finished.
+"""
+
+import contextlib
+import functools
+import io
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from registry_core.errors import DataError, blaming
+
+T = TypeVar("T")
+Array = npt.NDArray[Any]
+MapOnWorkers = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+
+class SurveyResults(NamedTuple):
+    """The arrays that one call of a survey's function yielded. It is small, and can be pickled."""
+
+    stem: Path
+    """The start of the names of its files."""
+    size: int
+    """How many arrays there are."""
+
+    def load(self, number: int = 0) -> Array:
+        """One of the arrays, mapped from its file. Use it before the survey ends."""
+        array: Array = np.load(f"{self.stem}-{range(self.size)[number]}.npy", mmap_mode="r")
+        return array
+
+    def arrays(self) -> Iterator[Array]:
+        """All the arrays, in order."""
+        return map(self.load, range(self.size))
+
+
+class Workplace:
+    def __init__(self, folder: Path, map_on_workers: MapOnWorkers = map) -> None:
+        self.folder, self._map = folder, map_on_workers
+        self._known: dict[object, tuple[Any, object]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workplace, (self.folder,)  # A worker has no workers of its own.
+
+    def to_option(self) -> None:
+        """Where the work is done is no setting of a problem."""
+
+    def once(self, work: Callable[[], T], label: object, owners: Sequence[object]) -> T:
+        """What `work` gave the first time for this label and these very objects."""
+        key = (label, *map(id, owners))
+        if key not in self._known:
+            self._known[key] = work(), owners  # Kept alive, so that their ids stay theirs.
+        return cast(T, self._known[key][0])
+
+    def map(
+        self, name: str, function: Callable[[Any], Iterable[Array]], items: Sequence[Any]
+    ) -> list[SurveyResults]:
+        """For each item, the arrays that `function` yields, unless `name` has them already."""
+        stems = [self.stem(name, number) for number in range(len(items))]
+        todo = [pair for pair in zip(stems, items, strict=True) if not pair[0].exists()]
+        list(self._map(functools.partial(_work, function), todo))
+        return [SurveyResults(stem, int(stem.read_text())) for stem in stems]
+
+    def stem(self, name: str, number: int) -> Path:
+        return self.folder / f"{name}-{number}"
+
+
+@contextlib.contextmanager
+def temporary_workplace() -> Iterator[Workplace]:
+    """One that works in this process."""
+    with _writing_in(Path(tempfile.gettempdir())):
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with folder:
+        yield Workplace(Path(folder.name))
+
+
+def keep(stem: Path, arrays: Iterable[Array]) -> None:
+    count = 0
+    for count, array in enumerate(arrays, 1):
+        # Not straight into the file: NumPy does not say why a write failed.
+        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+        with _writing_in(stem.parent):
+            Path(f"{stem}-{count - 1}.npy").write_bytes(buffer.getbuffer())
+    with _writing_in(stem.parent):  # The count comes last, and whole: it marks the work as done.
+        Path(f"{stem}.partial").write_text(str(count))
+        Path(f"{stem}.partial").replace(stem)
+
+
+def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) -> None:
+    with blaming("A survey", "on a worker"):
+        keep(task[0], function(task[1]))
+
+
+@contextlib.contextmanager
+def _writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write to {folder}: {error.strerror or error}. Fix that and run again; "
+            "`prepare` goes on from what was finished."
+        ) from error
