@@ -20,6 +20,7 @@ import registry_core as rc
 from registry_core.torch import loader
 from registry_examples.devices import Batch, on_device
 from registry_examples.model import Model, Source
+from registry_examples.references import References
 from registry_examples.reports import Scores, report
 from registry_examples.runs import any_dataset, held_out
 from registry_examples.search import beam_search
@@ -103,15 +104,14 @@ def share_in_language(outputs: list[list[int]], name: str, data: Mapping[str, rc
 
 def evaluate(run: rc.Experiment, network: Translator, name: str, split: rc.Split) -> Scores:
     outputs = translate_all(network, split)
-    texts = network.target_encoder.decode_batch(outputs)
+    references = References(run.problems[name], split)
+    texts = list(map(references.without_tags, network.target_encoder.decode_batch(outputs)))
     file = f"translations.{urllib.parse.quote(name, safe='')}" if run.mixture else "translations"
     lines = "".join(" ".join(text.splitlines()) + "\n" for text in texts)
     (run.out / f"{file}.txt").write_text(lines, encoding="utf-8")
 
-    # The references are the problem's own text, not ids decoded again, which may have lost some.
-    references = [example["target"] for example in run.problems[name].examples(split.name)]
     bleu = BLEU(tokenize=network.params.bleu_tokenizer)
-    scores: Scores = {"bleu": bleu.corpus_score(texts, [references]).score}
+    scores: Scores = {"bleu": bleu.corpus_score(texts, [references.texts]).score}
     scores["signature"] = str(bleu.get_signature())
     if run.mixture:
         scores["in_language"] = share_in_language(outputs, name, run.datasets)
@@ -123,6 +123,8 @@ def main(run: rc.Experiment) -> Scores:
     if data.fields != ("source", "target"):
         raise rc.ConfigError(f"Translation needs the fields source and target, not {data.fields}.")
     splits = held_out(run, params.score_on)  # Now, so that its absence does not waste the training.
+    if not splits.keys() <= run.problems.keys():
+        raise rc.ConfigError("BLEU needs the corpus's own text: give a problem, not a dataset.")
 
     network = Translator(run.component("model"), data, params)
     losses = Trainer(run, params, network, network.loss).train()

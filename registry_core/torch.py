@@ -1,14 +1,15 @@
 """Serve batches as tensors through PyTorch's DataLoader."""
 
+import collections
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from registry_core.batching import frameworks
+from registry_core.batching.collation import Batch
 from registry_core.batching.dealer import Progress
 from registry_core.batching.iterator import Batches
-from registry_core.batching.plan import Batch, Position
 from registry_core.errors import ConfigError, check_integer, quote
 from registry_core.extras import import_extra
 
@@ -31,6 +32,10 @@ _PASSED_ON = (
 )
 
 _Step = tuple[Batch, Progress]
+
+# A running trainer that gets no hook for loaders adds a function here. Each loader calls it before
+# it counts or serves its batches.
+watchers: list[Callable[["Loader"], None]] = []
 
 
 class _Steps(data.IterableDataset[_Step]):
@@ -58,17 +63,26 @@ def _unchanged(step: _Step) -> _Step:
     return step
 
 
-class Loader(frameworks.ForAccelerate, data.DataLoader[Any]):
+class Loader(data.DataLoader[Any]):
     """A DataLoader whose state counts the batches consumed, not those prefetched.
 
     A pass serves the `epochs` of the batches, and each `iter` starts the next pass.
     """
 
+    # Accelerate reads these three. They make it save the state, take the optimiser step of a last,
+    # partial accumulation, and drop no row in `gather_for_metrics`.
+    use_stateful_dataloader = True
+    end_of_dataloader = False
+    remainder = 0
+
     def __init__(self, batches: Batches, **options: Any) -> None:
         self.batches = batches
         """The `rc.Batches` that it serves, at the position of the last batch consumed."""
+        # Under a trainer that fetches ahead, the progress after each batch that it has yet to use.
+        self.held: collections.deque[Progress] | None = None
         self._steps = _Steps()
-        self._served_to: Position | None = None
+        self._left_at: Progress | None = None  # Unless the last loop ran to its end.
+        self._accelerate: Any = None
         # Lightning passes all of these back when it copies a loader.
         options |= {
             "dataset": self._steps,
@@ -83,23 +97,30 @@ class Loader(frameworks.ForAccelerate, data.DataLoader[Any]):
 
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         # This is a generator, so an iterator that is never used changes nothing.
-        if state := frameworks.state_left_by_lightning(self):
-            # Between epochs, a run may move to other batches, which start from their beginning.
-            with contextlib.suppress(ConfigError):
-                self.load_state_dict(state)
-                self._served_to = self.batches._progress.position  # That epoch's pass is over.
-        start, end_epoch = self._next_pass()
-        held_back = frameworks.lightning_is_prefetching()
-        with self._tracked():
+        self._report()
+        if self._left_at == self._served_to():
+            self._end_pass()
+        start, end_epoch = self._served_to(), self.batches.epochs
+        if end_epoch and self.batches.total_steps:
+            end_epoch *= start.position.epoch // end_epoch + 1
+        with self._under_accelerate() as device:
             for batch, after in map(_as_tensors, self._start_workers(start, end_epoch)):
-                if not held_back:
-                    self._count_as_consumed(after, end_epoch)
-                yield self._on_device(batch)
-                if held_back:
-                    self._count_as_consumed(after, end_epoch)
+                self._left_at = after
+                if self.held is None:
+                    self.batches.progress = after
+                else:
+                    self.held.append(after)
+                # Groups of `accumulate` steps end with each epoch, so Accelerate's must too.
+                epoch = after.position.epoch
+                self.end_of_dataloader = epoch == end_epoch or (
+                    self.batches.accumulate > 1 and after == self.batches.start_of(epoch)
+                )
+                yield batch if device is None else on_device(batch, device)
+        self._left_at = None
 
     def __len__(self) -> int:
         """The steps of one pass."""
+        self._report()
         return self.batches.total_steps or len(self.batches)  # The latter says why there is none.
 
     def __getitem__(self, index: object) -> Any:
@@ -115,37 +136,84 @@ class Loader(frameworks.ForAccelerate, data.DataLoader[Any]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state` at the next `iter`."""
         self.batches.load_state_dict(state)
-        self._served_to = None
-        frameworks.correct_lightning_count(self.batches)
+        self._left_at = None
+        if self.held:
+            self.held.clear()
 
-    def _next_pass(self) -> tuple[Progress, int | None]:
-        """Where the pass starts, and the epoch before which it ends."""
-        start, epochs = self.batches._progress, self.batches._epochs
-        if epochs is None or self.batches.total_steps is None:
-            return start, epochs
-        first_epoch = start.position.epoch // epochs * epochs
-        if start.position == self._served_to != Position(first_epoch, 0):  # A pass was left early.
-            first_epoch += epochs
-            start = Progress(Position(first_epoch, 0), Position(first_epoch, 0))
-        return start, first_epoch + epochs
+    def _place_in_pass(self) -> tuple[int, int]:
+        """The passes that are done, and the steps left in the next."""
+        epochs = self.batches.epochs or 1
+        passes = self.batches.progress.position.epoch // epochs
+        return passes, self.batches.steps_until((passes + 1) * epochs)
+
+    def _end_pass(self) -> None:
+        """Drop the batches held back, and the rest of a pass that has begun and has an end."""
+        if self.held:
+            self.held.clear()
+        if self.batches.total_steps and (epochs := self.batches.epochs):
+            first = self._place_in_pass()[0] * epochs
+            if self.batches.progress != self.batches.start_of(first):
+                self.batches.progress = self.batches.start_of(first + epochs)
+
+    def _served_to(self) -> Progress:
+        return self.held[-1] if self.held else self.batches.progress
+
+    def _report(self) -> None:
+        for watcher in watchers:
+            watcher(self)
 
     def _start_workers(self, start: Progress, end_epoch: int | None) -> Iterator[_Step]:
-        dealer = self.batches._dealer
-        dealer.fix_ranks()
-        self._steps.serve = functools.partial(dealer.serve, start, end_epoch)
+        self._steps.serve = functools.partial(self.batches.server(), start, end_epoch)
         try:
             return super().__iter__()
         finally:
             self._steps.serve = None
 
-    def _count_as_consumed(self, after: Progress, end_epoch: int | None) -> None:
-        position = self._served_to = after.position
-        self.batches._move_to(after)
-        # Groups of `accumulate` steps end with each epoch, so Accelerate's must end there too.
-        ends_groups = self.batches._dealer.accumulate > 1 and position == Position(
-            position.epoch, 0
-        )
-        self.end_of_dataloader = position.epoch == end_epoch or ends_groups
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """`accelerator.prepare` asks this, and leaves a loader that says yes as it is.
+
+        It would otherwise divide the batches among the ranks again. Should it stop asking, it
+        rebuilds the loader around `_Steps`, which is an error.
+        """
+        state = sys.modules.get("accelerate.state")
+        if state and state.is_initialized():
+            self._accelerate = shared = state.AcceleratorState()
+            mesh = getattr(shared, "ds_device_mesh", getattr(shared, "device_mesh", None))
+            sizes = dict(zip(mesh.mesh_dim_names, mesh.shape, strict=True)) if mesh else {}
+            alike = sizes.get("tp", 1) * sizes.get("cp", 1)  # These ranks get the same rows.
+            if shared.num_processes > 1:
+                self.batches.default_ranks(
+                    shared.process_index // alike, shared.num_processes // alike
+                )
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None:
+        """`prepare` sets it to True afterwards."""
+
+    @contextlib.contextmanager
+    def _under_accelerate(self) -> Iterator[Any]:
+        """If prepared, be the loader whose end Accelerate watches, and give its device."""
+        self.end_of_dataloader = False
+        if self._accelerate is None:
+            yield None
+            return
+        state = sys.modules["accelerate.state"].GradientState()
+        state.dataloader_references += [self]
+        try:
+            yield self._accelerate.device
+        finally:
+            others = getattr(state, "dataloader_references", [None])
+            state.dataloader_references = [each for each in others if each is not self]
+
+
+def on_device(batch: Batch, device: Any) -> Batch:
+    """Pinned tensors are copied in the background."""
+    return {
+        key: value if isinstance(value, list) else value.to(device, non_blocking=value.is_pinned())
+        for key, value in batch.items()
+    }
 
 
 def loader(batches: Batches, num_workers: int = 0, **options: Any) -> Loader:

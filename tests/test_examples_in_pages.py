@@ -20,18 +20,14 @@ from support import ROOT
 
 # Pages that need nothing but what they write themselves, with something that each prints.
 SELF_CONTAINED = {
-    "accelerate": "1 epoch",
     "batches": " -1 ",
     "commands": "",
     "contracts": "",
     "experiments": "passes",
-    "jax": "'epoch': 1",
-    "lightning": "40 steps",
     "mixtures": "passes=",
     "own-text": "('birds', 'plants')",
     "samplers": "",
-    "training": "steps left",
-    "transformers": "tensor(",
+    "training": "40 steps",
     "transforms": "('money', 'sport')",
 }
 # test_install.py follows these, in a clean environment.

@@ -1,6 +1,7 @@
 """The training loop. Started again after an interruption, it goes on to the same losses."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -30,6 +31,7 @@ class TrainingParams:
     muon: bool = False
     precision: Precision = "float32"
     checkpoint_every: int = attrs.field(default=250, validator=gt(0))
+    checkpoint: Path | None = None  # Of another run, to go on from until this one has its own.
     seed: int = attrs.field(default=0, validator=ge(0))
 
 
@@ -52,8 +54,8 @@ class Trainer:
 
     def train(self) -> list[float]:
         """Train to the end of the batches, and return the mean loss of each optimiser step."""
-        if self.checkpoint.exists():
-            self.restore()
+        if file := self.checkpoint if self.checkpoint.exists() else self.params.checkpoint:
+            self.restore(file)
         self.network.train()
         torch.set_flush_denormal(True)  # A CPU is slow with numbers that are all but zero.
         total, left = self.batches.total_steps, self.batches.steps_left
@@ -111,8 +113,8 @@ class Trainer:
         with rc.atomic_write(self.checkpoint) as temporary, temporary.open("wb") as file:
             torch.save({"states": states, "losses": self.losses, "tokens": self.tokens}, file)
 
-    def restore(self) -> None:
-        saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+    def restore(self, file: Path) -> None:
+        saved = torch.load(file, map_location="cpu", weights_only=True)
         for part, state in zip(self.stateful, saved["states"], strict=True):
             part.load_state_dict(state)
         self.losses, self.tokens = saved["losses"], saved.get("tokens", 0)

@@ -1,189 +1,190 @@
 """Turn a batch into the keyword arguments of a transformers model."""
 
-import inspect
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from registry_core.errors import ConfigError, quote, suggest
 from registry_core.extras import import_extra
+from registry_core.transformers.forms import IGNORED, Form, Rows, Tensors, arranged
+from registry_core.transformers.labels import numbered_for
+from registry_core.transformers.models import Task, takes_full_mask, task_of, unwrapped
+from registry_core.transformers.probe import form_for
 
 if TYPE_CHECKING:
     import torch
 else:
     torch = import_extra("torch", "transformers")
 
-IGNORED = -100
-_ENDINGS = ("", "_mask", "_total", "_input", "_segments", "_positions")
-# The causal classes of these model types score each label at its own place, unlike all the others.
-_UNSHIFTED = {
-    *("bart", "bigbird_pegasus", "blenderbot", "blenderbot-small", "cpmant", "marian", "mbart"),
-    *("mvp", "pegasus", "plbart", "prophetnet", "trocr", "whisper", "xlm", "xlnet"),
-}
-# Layers that carry a state from one token to the next, whatever the attention mask says.
-_RECURRENT = {"conv", "hybrid", "hybrid_sliding", "linear_attention", "mamba", "recurrent"}
-
-Task = Literal["causal", "encoder-decoder", "classification"]
-Tensors = dict[str, Any]
+PREFERENCES = ["chosen", "rejected"]
+_ENDINGS = ("", "_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
 
 def model_inputs(
-    batch: Mapping[str, Any], model: Any = None, *, label: str | None = None
+    batch: Mapping[str, Any],
+    model: Any = None,
+    *,
+    label: str | None = None,
+    classes: Sequence[str] | None = None,
+    check: bool = True,
 ) -> Tensors:
-    """The arguments with which a model scores every masked token once, or every row's label.
+    """The arguments with which a model scores every masked token once, or every label.
 
-    Without `model`, the batch decides: two fields are for an encoder-decoder model, one that is
-    shifted for a causal model, and one with the value "label" for a classifier. `label` renames it.
+    `model` decides the task, and is tested once to see how it must be run, unless `check` is
+    false. Without it, the batch decides. `label` names the value or track to predict, and
+    `classes`, from `data.classes`, lets the model's `label2id` number it.
     """
-    tensors = {k: torch.as_tensor(v) for k, v in batch.items() if not isinstance(v, list)}
-    fields = [key for key in tensors if f"{key}_mask" in tensors and f"{key}_total" in tensors]
+    batch = {k: torch.as_tensor(v) for k, v in batch.items() if not isinstance(v, list)}
+    fields = [key for key in batch if f"{key}_mask" in batch and f"{key}_total" in batch]
     of_fields = {f"{field}{ending}" for field in fields for ending in _ENDINGS}
-    values = [key for key in tensors if key not in of_fields | {"index", "origin"}]
-    model = _unwrapped(model) or model
-    task = "classification" if label else task_of(model) or _task_for(tensors, fields, values)
-    if len(fields) != (wanted := 2 if task == "encoder-decoder" else 1):
+    values = {k: v for k, v in batch.items() if k not in of_fields | {"index", "origin"}}
+    task = task_of(model) or _task_for(batch, fields, values, label)
+    sides = _sides(fields, task)
+    tags = None
+    if task == "tagging" and (values or label):
+        tags = numbered_for(model, values[_label_among(values, label, "tags")], classes)
+    rows = _stacked([_rows(batch, field, task, tags) for field in sides])
+    is_packed = bool((rows.segments > 1).any())
+    if task == "classification" and batch["index"].ndim > 1:
+        raise ConfigError("A classifier gives one label for each row. Use batches, not packed.")
+
+    others = {}
+    if task == "encoder-decoder":
+        others = _decoder_inputs(batch, fields[1], model)
+    elif task == "classification" and sides == PREFERENCES:
+        is_chosen = torch.arange(len(rows.ids), device=rows.ids.device) < len(batch["index"])
+        others = {"labels": numbered_for(model, is_chosen, None)}
+    elif task == "classification" and (values or label):
+        labels = values[_label_among(values, label, "label")]
+        others = {"labels": numbered_for(model, labels, classes)}
+
+    is_plain = task != "causal" and len(rows.ids) <= 1 and bool((rows.segments == 1).all())
+    if check and unwrapped(model) and not is_plain:
+        form = form_for(model, task, rows, is_packed)
+    else:
+        form = _untested_form(task, is_packed, model)
+    return arranged(rows, form, task, model) | others
+
+
+def _task_for(batch: Tensors, fields: list[str], values: Tensors, label: str | None) -> Task:
+    if len(fields) > 1 and fields != PREFERENCES:
+        return "encoder-decoder"
+    if fields and _is_corrupted(batch, fields[0]):
+        return "masked"
+    if label is None and any(f"{field}_input" in batch for field in fields):
+        return "causal"
+    if not label and values.keys().isdisjoint({"label", "tags"}):
+        return "causal"
+    name = _label_among(values, label, "label" if "label" in values else "tags")
+    return "tagging" if values[name].shape == batch[fields[0]].shape else "classification"
+
+
+def _sides(fields: list[str], task: Task) -> list[str]:
+    """The fields whose rows the model reads, one below the other."""
+    if fields == PREFERENCES and task in ("causal", "classification", "encoder"):
+        return fields
+    wanted = 2 if task == "encoder-decoder" else 1
+    if len(fields) != wanted or fields == PREFERENCES:
         hint = " Set join=True to put a pair in one row." if len(fields) > wanted == 1 else ""
         raise ConfigError(f"This {task} model cannot take the fields {fields}.{hint}")
-    if task == "causal":
-        return _causal(tensors, fields[0], model)
-    if task == "encoder-decoder":
-        return _encoder_decoder(tensors, fields[0], fields[1], model)
-    return _classification(tensors, fields[0], _label_among(values, label))
+    return fields[:1]
 
 
-def task_of(model: Any) -> Task | None:
-    """What a transformers model does, also inside a wrapper. None for any other model."""
-    if (inner := _unwrapped(model)) is None:
-        return None
-    if any(cls.__name__.endswith("ForSequenceClassification") for cls in type(inner).__mro__):
-        return "classification"
-    if not inner.can_generate():
+def _rows(batch: Tensors, field: str, task: Task, tags: Any) -> Rows:
+    ids, mask, types = batch[field], batch[f"{field}_mask"], batch.get(f"{field}_types")
+    segments = torch.as_tensor(batch.get(f"{field}_segments", mask)).long()
+    places = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
+    positions = batch.get(f"{field}_positions", places)
+    is_corrupted = _is_corrupted(batch, field)
+    if task == "causal" and (f"{field}_input" not in batch or is_corrupted):
         raise ConfigError(
-            f"{type(inner).__name__} is not a causal, encoder-decoder or sequence classification "
-            "model, so its inputs are not known."
+            "A causal model needs batches made with shift=True and no masking objective. Without "
+            "it, the first token of each example has no input. For any other model, pass model."
         )
-    if inner.config.is_encoder_decoder:
-        return "encoder-decoder"
-    if inner.config.model_type in _UNSHIFTED:
-        raise ConfigError(
-            f"{type(inner).__name__} does not shift its labels, so it would learn to copy its "
-            'input. Use another model, or a loop that feeds it "text_input" and scores "text".'
-        )
-    return "causal"
+    if task == "causal" or (task == "masked" and is_corrupted):
+        labels = ids.where(mask, IGNORED)
+        types = None if task == "causal" else types
+        return Rows(batch[f"{field}_input"], segments, positions, types, labels)
+    if task == "masked":
+        raise ConfigError('A masked language model needs batches with objective="masked_lm".')
+    if tags is not None and tags.shape != ids.shape:
+        raise ConfigError("A token classifier needs a tag for each id. Use the problem tagged.")
+    return _as_tokenized(batch, field, Rows(ids, segments, positions, types, tags))
 
 
-def _unwrapped(model: Any) -> Any:
-    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
-    return next((each for each in modules if hasattr(type(each), "can_generate")), None)
+def _is_corrupted(batch: Tensors, field: str) -> bool:
+    """Whether the input is the text itself but for the scored places, rather than shifted."""
+    if f"{field}_input" not in batch or f"{field}_segments" not in batch:
+        return False
+    unscored = (batch[f"{field}_segments"] > 0) & ~batch[f"{field}_mask"]
+    changed = batch[f"{field}_input"] != batch[field]
+    return bool(unscored.any() and not (changed & unscored).any())
 
 
-def _task_for(batch: Tensors, fields: list[str], values: list[str]) -> Task:
-    if len(fields) > 1:
-        return "encoder-decoder"
-    is_shifted = any(f"{field}_input" in batch for field in fields)
-    return "classification" if "label" in values and not is_shifted else "causal"
-
-
-def _causal(batch: Tensors, field: str, model: Any) -> Tensors:
-    if f"{field}_input" not in batch:
-        raise ConfigError(
-            "A causal model needs batches made with shift=True. Without it, the first token of "
-            "each example has no input, and would go unscored. For a classifier, pass the model "
-            "or label=."
-        )
-    # The model shifts its labels by one place, so it gets one place more and they start there.
-    pad, ids = torch.nn.functional.pad, batch[f"{field}_input"]
-    segments = batch.get(f"{field}_segments")
-    positions = batch.get(f"{field}_positions", torch.arange(ids.shape[1], device=ids.device))
-    inputs: Tensors = {
-        "input_ids": pad(ids, (0, 1)),
-        "labels": pad(_labels(batch, field), (1, 0), value=IGNORED),
-        "position_ids": pad(positions.expand_as(ids), (0, 1)),
-    }
-    if segments is None or not (segments > 1).any():
-        return inputs | {"attention_mask": pad(_holds_token(batch, field), (0, 1))}
-    if _unwrapped(model) and not _can_separate_examples(model):
-        raise ConfigError(
-            f"{type(model).__name__} cannot keep the examples of one row apart. "
-            "Use batches, or windows without segments or a stride."
-        )
-    if _must_build_its_own_mask(model):
-        # Given neither a mask nor a cache, it starts a new example wherever a position is 0.
-        return inputs | {"use_cache": False}
-    segments = pad(segments, (0, 1))
-    hidden = ~(segments[:, :, None] == segments[:, None, :]).tril()[:, None]
-    # Added to the attention scores: eager attention would misread a mask of booleans.
-    dtype = getattr(model, "dtype", torch.float32)
-    mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
-    return inputs | {"attention_mask": mask}
-
-
-def _can_separate_examples(model: Any) -> bool:
-    """It takes positions, and its tokens meet only through attention."""
-    config = model.config.get_text_config()
-    layers = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", ())
-    return _RECURRENT.isdisjoint(layers) and any(
-        "position_ids" in inspect.signature(cls.forward).parameters
-        for cls in type(model).__mro__
-        if hasattr(cls, "forward")
+def _as_tokenized(batch: Tensors, field: str, rows: Rows) -> Rows:
+    """The rows as the tokenizer gives them: with its opening token, and without an EOS of ours."""
+    lacks_opening = f"{field}_input" in batch
+    if (added := batch.get(f"{field}_added")) is not None:
+        if f"{field}_segments" in batch:
+            raise ConfigError(
+                "These rows are made for a causal model, and not as the tokenizer joins a pair. "
+                "Make the batches with bare=True, and without shift."
+            )
+        lacks_opening &= not added[:, 0].any()
+        lengths = (rows.segments.sum(1) - added[:, 1].long()).clamp(min=1)
+        held, filler = rows.positions < lengths[:, None], rows.ids[rows.segments == 0]
+        ids = rows.ids.where(held, filler[0]) if len(filler) else rows.ids
+        rows, width = rows._replace(ids=ids, segments=held.long()), max(lengths.tolist(), default=1)
+        rows = Rows._make(each if each is None else each[:, :width].contiguous() for each in rows)
+    if not lacks_opening:
+        return rows
+    if (rows.segments > 1).any() or _is_corrupted(batch, field):
+        raise ConfigError("This model reads whole texts. Leave out shift and objective.")
+    openings = Rows(batch[f"{field}_input"][:, :1], 1, 0, 0, IGNORED)
+    return Rows._make(
+        each if each is None else torch.cat([torch.zeros_like(each[:, :1]) + opening, each], 1)
+        for each, opening in zip(rows, openings, strict=True)
     )
 
 
-def _must_build_its_own_mask(model: Any) -> bool:
-    """Flash attention takes no full mask, and one would replace a model's sliding window."""
-    config = getattr(model, "config", None)
-    implementation = getattr(config, "_attn_implementation", None) or "eager"
-    return implementation not in ("eager", "sdpa") or bool(getattr(config, "sliding_window", None))
+def _stacked(sides: list[Rows]) -> Rows:
+    if len(sides) == 1:
+        return sides[0]
+    pad, width = torch.nn.functional.pad, max(side.ids.shape[1] for side in sides)
+    return Rows._make(
+        None
+        if arrays[0] is None
+        else torch.cat([pad(each, (0, width - each.shape[1]), value=fill) for each in arrays])
+        for *arrays, fill in zip(*sides, Rows(0, 0, 0, 0, IGNORED), strict=True)
+    )
 
 
-def _encoder_decoder(batch: Tensors, source: str, target: str, model: Any) -> Tensors:
-    inputs = {
-        "input_ids": batch[source],
-        "attention_mask": batch[f"{source}_mask"].long(),
-        "labels": _labels(batch, target),
-    }
-    # A model generates from its own start token, which need not be the encoder's. Given no decoder
-    # inputs, it makes them from the labels.
-    if model is not None and f"{target}_input" in batch:
-        inputs["decoder_input_ids"] = ids = batch[f"{target}_input"].clone()
-        if (start := _decoder_start(model)) is not None:
-            ids[:, 0] = start
-    elif hasattr(model, "prepare_decoder_input_ids_from_labels"):
-        # The model would do this itself, but label smoothing takes its labels away.
-        inputs["decoder_input_ids"] = model.prepare_decoder_input_ids_from_labels(inputs["labels"])
-    return inputs
+def _untested_form(task: Task, is_packed: bool, model: Any) -> Form:
+    if not is_packed:
+        return Form(positions="zero" if task == "causal" else None)
+    if unwrapped(model) and not takes_full_mask(model):
+        return Form("one row", "zero")
+    return Form("positions" if unwrapped(model) and task == "causal" else "mask", "zero")
 
 
-def _decoder_start(model: Any) -> int | None:
-    """The token that the model puts before its labels, or else the one that `generate` uses."""
-    config, generation = (getattr(model, name, None) for name in ("config", "generation_config"))
-    starts = [getattr(each, "decoder_start_token_id", None) for each in (config, generation)]
-    starts.append(getattr(generation, "bos_token_id", None))
-    return next((start for start in starts if start is not None), None)
+def _decoder_inputs(batch: Tensors, target: str, model: Any) -> Tensors:
+    """The labels and, for a model, the decoder's input, which opens as `generate` opens it."""
+    inputs = {"labels": batch[target].where(batch[f"{target}_mask"], IGNORED)}
+    if (inner := unwrapped(model)) is None:
+        return inputs
+    generation = inner.generation_config
+    starts = [generation.decoder_start_token_id, generation.bos_token_id]
+    starts.append(getattr(inner.config, "decoder_start_token_id", None))
+    if (start := next((each for each in starts if each is not None), None)) is None:
+        raise ConfigError(
+            f"{type(inner).__name__} has no token to start its decoder with. "
+            "Set decoder_start_token_id in its config."
+        )
+    shifted = torch.nn.functional.pad(batch[target][:, :-1], (1, 0), value=start)
+    return inputs | {"decoder_input_ids": shifted}
 
 
-def _classification(batch: Tensors, field: str, label: str) -> Tensors:
-    if batch[label].ndim != 1:
-        raise ConfigError("A classifier gives one label for each row. Use batches, not packed.")
-    ids = batch[field]
-    mask = _holds_token(batch, field)
-    if f"{field}_input" in batch:  # The start token, such as BERT's [CLS], goes in front.
-        ids = torch.cat([batch[f"{field}_input"][:, :1], ids], dim=1)
-        mask = torch.nn.functional.pad(mask, (1, 0), value=1)
-    labels = batch[label].float() if batch[label].is_floating_point() else batch[label].long()
-    return {"input_ids": ids, "attention_mask": mask, "labels": labels}
-
-
-def _holds_token(batch: Tensors, field: str) -> Any:
-    segments = batch.get(f"{field}_segments")
-    return (batch[f"{field}_mask"] if segments is None else segments > 0).long()
-
-
-def _labels(batch: Tensors, field: str) -> Any:
-    return batch[field].masked_fill(~batch[f"{field}_mask"], IGNORED)
-
-
-def _label_among(values: list[str], label: str | None) -> str:
-    label = label or (values[0] if len(values) == 1 else "label")
+def _label_among(values: Tensors, label: str | None, usual: str) -> str:
+    label = label or (next(iter(values)) if len(values) == 1 else usual)
     if label not in values:
         raise ConfigError(
             f"A classifier needs a label, and the batch has no value {quote(label)}. "

@@ -1,6 +1,7 @@
 """transformers' trainers, taking batches in place of datasets."""
 
 import collections
+import copy
 import itertools
 import json
 import math
@@ -8,13 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from registry_core.batching.collation import Batch
 from registry_core.batching.iterator import Batches
-from registry_core.batching.plan import Batch
 from registry_core.errors import ConfigError, quote
 from registry_core.extras import import_extra
-from registry_core.torch import Loader, loader
+from registry_core.torch import Loader, loader, on_device
 from registry_core.transformers.evaluation import Evaluation
-from registry_core.transformers.inputs import IGNORED, Tensors, model_inputs, task_of
+from registry_core.transformers.feeding import feed_for
+from registry_core.transformers.forms import IGNORED, Tensors
+from registry_core.transformers.inputs import PREFERENCES, model_inputs
+from registry_core.transformers.labels import name_classes
+from registry_core.transformers.models import task_of
 
 if TYPE_CHECKING:
     import torch
@@ -24,40 +29,78 @@ else:
     transformers = import_extra("transformers", "transformers")
 
 STATE_FILE = "batches.json"
+# Training arguments that the batches, or this trainer's evaluation, would leave without effect.
+_REFUSED = (
+    *("auto_find_batch_size", "data_seed", "dataloader_drop_last", "train_sampling_strategy"),
+    *("sortish_sampler", "batch_eval_metrics", "include_for_metrics", "eval_do_concat_batches"),
+)
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """transformers' `Trainer`, with `rc.Batches` as its `train_dataset` and `eval_dataset`.
 
     The batches decide the order and the batch sizes, and a checkpoint holds their state. `label`
-    names the value that a classifier predicts.
+    names the value or track that a classifier predicts. `check=False` skips the test of the model.
     """
 
     control: Any
+    label_smoother: Any
 
-    def __init__(self, *arguments: Any, label: str | None = None, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        if self.compute_loss_func is not None:
-            raise ConfigError(
-                "compute_loss_func expects to scale the loss itself. Override compute_loss "
-                "instead, and return the mean over the batch's labels."
-            )
-        self._label = label
-        self._checkpoint: str | None = None
-        self._weights: collections.deque[float] = collections.deque()
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: Any = None,
+        *arguments: Any,
+        label: str | None = None,
+        check: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, args, None, *arguments, **options)
+        self._refuse_what_would_be_ignored(data_collator)
+        self._label, self._check = label, check
+        self._checkpoint: Path | None = None
+        self._step_start: tuple[int, Any] = (-1, None)
+        self._upcoming: collections.deque[tuple[float, Any]] = collections.deque()
+        # Every loss is a mean over its own batch, which this class then weights.
+        self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
+        # The base class infers these two from the model's class, which a wrapper hides.
+        self.label_names = self.args.label_names or ["labels"]
+        if (smooth := self.label_smoother) and task_of(self.model) == "causal":
+            self.label_smoother = lambda output, labels, **_: smooth(output, labels, True)
+
+    def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
+        """`resume_from_checkpoint=True` takes the last checkpoint that was written to its end."""
+        resume = resume_from_checkpoint
+        if resume is True:
+            states = Path(self.args.output_dir).glob("checkpoint-*[0-9]/trainer_state.json")
+            folders = [str(file.parent) for file in states if file.stat().st_size]
+            resume = max(folders, key=lambda name: int(name.rpartition("-")[2]), default=True)
+        is_resumed = resume not in (None, False, True) and not self.args.ignore_data_skip
+        self._checkpoint = Path(resume) if is_resumed else None
+        return super().train(resume, *arguments, **options)
 
     def get_train_dataloader(self) -> Loader:
         # The trainer adds up the tokens of an optimiser step itself.
-        self._train_loader = self._loader(self.train_dataset, accumulate=1)
-        self._train_loader.load_state_dict(self._saved_state() or self.train_dataset.state_dict())
-        return self._train_loader
+        served = self._loader(self.train_dataset, "per_device_train_batch_size", accumulate=1)
+        served.load_state_dict(self._saved_state() or self.train_dataset.state_dict())
+        table = served.batches.table
+        if list(table.columns) == PREFERENCES and type(self).compute_loss is Trainer.compute_loss:
+            raise ConfigError(
+                "The model's own loss would learn the rejected replies too. Override "
+                "compute_loss, which gets the chosen rows and then the rejected ones."
+            )
+        if classes := feed_for(task_of(self.model), table, self._label).classes:
+            name_classes(self.model, classes)
+        self._train_loader = served
+        return served
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Loader:
         if isinstance(eval_dataset, str):
             eval_dataset = self.eval_dataset[eval_dataset]
         given = self.eval_dataset if eval_dataset is None else eval_dataset
-        served = self._loader(given, epochs=1)
-        if served.batches._plan.is_endless:
+        served = self._loader(given, "per_device_eval_batch_size", epochs=1)
+        if served.batches.is_endless:
             raise ConfigError("Evaluation on this mixture would never end. Give it tokens.")
         return served
 
@@ -67,25 +110,74 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
         return dataloader  # Its state has put it in the right place.
 
+    def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
+        values: tuple[Any, ...] = super().set_initial_training_values(args, dataloader)
+        if not self._checkpoint or not dataloader.batches.total_steps:
+            return values
+        epochs, updates, *sizes, steps, max_steps = values
+        # On other ranks or with other accumulation, the data is at another step than the run.
+        done = json.loads((self._checkpoint / "trainer_state.json").read_bytes())["global_step"]
+        (passes, left), accumulate = dataloader._place_in_pass(), args.gradient_accumulation_steps
+        lead = (passes + 1) * updates - math.ceil(left / accumulate) - done
+        if not lead and not (steps - left) % accumulate:
+            return values
+        if args.max_steps > 0:
+            epochs = math.ceil((max_steps + lead) / updates)
+        else:
+            max_steps -= lead
+        # The base class finds its place from the step. In epochs this long it is still in the
+        # first, with room for a whole pass, and each ends when the loader does.
+        updates += done
+        return epochs - passes, updates, *sizes, updates * accumulate, max_steps
+
     def get_batch_samples(
         self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any
     ) -> tuple[list[Tensors], Any]:
         """The inputs of one optimiser step. Each will count by its share of all ranks' labels."""
-        counted = list(map(self._counted_inputs, itertools.islice(epoch_iterator, num_batches)))
-        if not counted:
+        served = self._train_loader.batches
+        self._step_start = (self.state.global_step, served.progress)
+        if not (batches := list(itertools.islice(epoch_iterator, num_batches))):
             return [], None
-        own = torch.tensor(sum(count for _, count in counted), device=device)
-        total = max(1, int(self.accelerator.reduce(own, "sum")))
-        # Gradients are averaged over the ranks, which the weights make up for.
-        ranks = self.accelerator.num_processes
-        self._weights = collections.deque(count * ranks / total for _, count in counted)
-        return [inputs for inputs, _ in counted], None
+        samples, counts = zip(*(self._counted_inputs(b, served) for b in batches), strict=True)
+        total = max(
+            1, int(self.accelerator.reduce(torch.tensor(sum(counts), device=device), "sum"))
+        )
+        self._upcoming.clear()
+        for batch, inputs, count in zip(batches, samples, counts, strict=True):
+            if "labels" not in inputs:
+                raise ConfigError("The batches have no label for this model. Prepare with values.")
+            if not count:  # The mean of no labels is NaN, even at a weight of zero.
+                inputs["labels"].view(-1)[-1] = 0
+            tokens = sum((v > 0).sum() for k, v in batch.items() if k.endswith("_segments"))
+            # Gradients are averaged over the ranks, which the weights make up for.
+            self._upcoming.append((count * self.accelerator.num_processes / total, tokens))
+        return list(samples), None
 
     def training_step(self, model: Any, inputs: Tensors, num_items_in_batch: Any = None) -> Any:
         # The base class divides a batch's mean loss by this number.
-        weight = self._weights.popleft()
+        weight, tokens = self._upcoming.popleft()
         self.current_gradient_accumulation_steps = 1 / weight if weight else math.inf
-        return super().training_step(model, inputs, None)
+        loss = super().training_step(model, inputs, None)
+        if torch.is_tensor(tokens):  # It then counts tokens by a mask, which packed rows lack.
+            inputs["attention_mask"] = tokens
+        return loss
+
+    def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
+        is_resumed = self.is_in_train and self._checkpoint
+        if is_resumed and (steps := self._train_loader.batches.total_steps):
+            passes, left = self._train_loader._place_in_pass()
+            self.state.epoch = passes + (steps - left) / steps  # And not by those long epochs.
+        super().log(logs, *arguments, **options)
+
+    def save_model(self, output_dir: str | None = None, *arguments: Any, **options: Any) -> None:
+        # A checkpoint starts with this call, so one that has the trainer's state has this too.
+        if self.is_in_train and output_dir and self.args.should_save:
+            batches, (step, progress) = copy.copy(self._train_loader.batches), self._step_start
+            if step == self.state.global_step:  # Its batches are fetched, but not yet learned.
+                batches.progress = progress
+            Path(output_dir).mkdir(parents=True, exist_ok=True)
+            Path(output_dir, STATE_FILE).write_text(json.dumps(batches.state_dict()))
+        super().save_model(output_dir, *arguments, **options)
 
     def evaluation_loop(
         self,
@@ -96,115 +188,87 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         metric_key_prefix: str = "eval",
     ) -> Any:
         """The mean loss of all labels, and predictions in the order of the split."""
+        # With no batches, the base class only prepares the model: its wrappers, dtype and mode.
+        super().evaluation_loop([], description, True)
         args, results = self.args, Evaluation()
-        if args.batch_eval_metrics or args.include_for_metrics:
-            raise ConfigError("This trainer takes no batch_eval_metrics or include_for_metrics.")
-        model = self._wrap_model(self.model, training=False)
-        if not self.accelerator._models:  # It has not been prepared for training.
-            model = self.accelerator.prepare_model(model, evaluation_mode=True)
-        model.eval()
-        if callable(getattr(self.optimizer, "eval", None)):  # A schedule-free one has two modes.
-            self.optimizer.eval()
-        loss_only = (
-            args.prediction_loss_only if prediction_loss_only is None else prediction_loss_only
-        )
+        only = args.prediction_loss_only if prediction_loss_only is None else prediction_loss_only
         self.callback_handler.eval_dataloader = dataloader
         for batch in dataloader:
-            inputs, count = self._counted_inputs(batch)
-            loss, predictions, labels = self.prediction_step(model, inputs, loss_only, ignore_keys)
+            inputs, count = self._counted_inputs(batch, dataloader.batches)
+            loss, predictions, labels = self.prediction_step(self.model, inputs, only, ignore_keys)
             if predictions is not None and self.preprocess_logits_for_metrics:
                 predictions = self.preprocess_logits_for_metrics(predictions, labels)
-            if count:
-                results.add(batch["index"], count, float(loss), predictions, labels)
+            results.add(batch, count, loss, predictions, labels)
             self.control = self.callback_handler.on_prediction_step(args, self.state, self.control)
-        return results.of_all_ranks(self.compute_metrics, metric_key_prefix)
+        rank = dataloader.batches.rank
+        return results.of_all_ranks(rank, self.compute_metrics, metric_key_prefix)
 
-    def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
-        epochs, updates, *others, max_steps = super().set_initial_training_values(args, dataloader)
-        if self._checkpoint and dataloader.batches.total_steps:
-            # On other ranks or with other accumulation, the data is at another step than the run.
-            passes, left = self._train_loader.batches._place_in_pass()
-            data_step = (passes + 1) * updates - math.ceil(left / args.gradient_accumulation_steps)
-            file = Path(self._checkpoint, transformers.trainer.TRAINER_STATE_NAME)
-            lead = data_step - transformers.TrainerState.load_from_json(file).global_step
-            if args.max_steps > 0:
-                epochs = math.ceil((max_steps + lead) / updates)
-            else:
-                max_steps -= lead
-        return epochs, updates, *others, max_steps
+    def _refuse_what_would_be_ignored(self, data_collator: Any) -> None:
+        if self.compute_loss_func is not None or self.loss_is_scaled_for_ga:
+            raise ConfigError(
+                "compute_loss_func and loss_is_scaled_for_ga expect to scale the loss themselves. "
+                "Override compute_loss instead, and return the mean over the batch's labels."
+            )
+        given = [name for name in _REFUSED if self._is_set(name)]
+        given += ["data_collator"] if data_collator is not None else []
+        given += ["cp_size or sp_size"] if self.get_cp_size() * self.get_sp_size() > 1 else []
+        if given:
+            raise ConfigError(
+                f"This trainer does not take {given[0]}, since the batches decide the rows, their "
+                "order and their shape. Leave it out, or give the stock Trainer to_dataset(split)."
+            )
 
-    def _get_num_items_in_batch(self, batch_samples: list[Tensors], device: Any) -> None:
-        """None makes every loss a mean over its own batch, which this class then weights."""
-
-    def _inner_training_loop(self, *arguments: Any, **options: Any) -> Any:
-        # Only a checkpoint whose batches are to be resumed matters here.
-        self._checkpoint = None if self.args.ignore_data_skip else options["resume_from_checkpoint"]
-        return super()._inner_training_loop(*arguments, **options)
-
-    def _init_training_state(self, *arguments: Any, **options: Any) -> tuple[int, int]:
-        """The epoch to start in, and the batches of it that count as done."""
-        by_steps: tuple[int, int] = super()._init_training_state(*arguments, **options)
-        if not self._checkpoint or not (steps := self._train_loader.batches.total_steps):
-            return by_steps
-        passes, left = self._train_loader.batches._place_in_pass()
-        accumulate = self.args.gradient_accumulation_steps
-        return passes, (steps - left) // accumulate * accumulate
-
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        # First, so that a checkpoint that has the trainer's state has this too.
-        if self.args.should_save:
-            folder = Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}")
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / STATE_FILE).write_text(json.dumps(self._train_loader.state_dict()))
-        super()._save_checkpoint(model, trial)
+    def _is_set(self, name: str) -> bool:
+        default = getattr(type(self.args), name, None)
+        return (getattr(self.args, name, None) or None) != (default or None)
 
     def _saved_state(self) -> Any:
         if not self._checkpoint:
             return None
         try:
-            return json.loads(Path(self._checkpoint, STATE_FILE).read_bytes())
+            return json.loads((self._checkpoint / STATE_FILE).read_bytes())
         except (OSError, ValueError) as error:
             raise ConfigError(
                 f"The checkpoint {self._checkpoint} has no readable {STATE_FILE} ({error}). "
                 "Set ignore_data_skip=True to resume it with the batches from their start."
             ) from error
 
-    def _loader(self, batches: Any, **changes: Any) -> Loader:
+    def _loader(self, batches: Any, size_name: str, **changes: Any) -> Loader:
         batches = batches.batches if isinstance(batches, Loader) else batches
         if not isinstance(batches, Batches):
             raise ConfigError(
                 f"This trainer takes split.batches(...) or another layout, not {quote(batches)}."
             )
-        task = task_of(self.model)
-        if task == "classification":
-            self._label = self._label or batches._plan.reader.label
-        if task == "causal" or (task == "classification" and batches._plan.reader.has_bos):
-            changes["shift"] = True
-        args, workers = self.args, self.args.dataloader_num_workers
+        args, size = self.args, getattr(self.args, size_name)
+        if self._is_set(size_name) and size != batches.settings.table().get("batch_size"):
+            raise ConfigError(
+                f"{size_name}={size} would be ignored, since the batches decide their size. "
+                "Leave it out, and give the batches batch_size."
+            )
+        changes |= feed_for(task_of(self.model), batches.table, self._label).changes
+        batches, alike = batches.replace(**changes), self.get_tp_size()
+        batches.default_ranks(args.process_index // alike, args.world_size // alike)
         options = {"pin_memory": args.dataloader_pin_memory and args.device.type == "cuda"}
-        if workers:
+        if workers := args.dataloader_num_workers:
             options["prefetch_factor"] = args.dataloader_prefetch_factor
             options["multiprocessing_context"] = args.dataloader_multiprocessing_context
-        return loader(batches._remake(**changes), workers, **options)
+        return loader(batches, workers, **options)
 
-    def _counted_inputs(self, batch: Batch) -> tuple[Tensors, int]:
-        """The model's inputs, and the number of labels in the batch."""
-        batch = self._prepare_input(batch)
-        inputs = model_inputs(batch, self.model, label=self._label)
-        if count := int((inputs["labels"] != IGNORED).sum()):
-            return inputs, count
-        # The other ranks wait for this one's gradients, and a model cannot take an empty batch.
-        return model_inputs(_stand_in(batch), self.model, label=self._label), 0
+    def _counted_inputs(self, batch: Batch, batches: Batches) -> tuple[Tensors, int]:
+        """The model's inputs, and the number of labels, or of pairs, that its loss is a mean of."""
+        rows = len(batch["index"])
+        if not rows:  # The other ranks wait for this one, and a model cannot take an empty batch.
+            batch = next(iter(loader(batches.replace(rank=0, world_size=1))))
+        _, label, classes = feed_for(task_of(self.model), batches.table, self._label)
+        batch = on_device(batch, self.args.device)
+        inputs = model_inputs(batch, self.model, label=label, classes=classes, check=self._check)
+        if "shift_labels" in inputs and self.label_smoother:
+            raise ConfigError("With label_smoothing_factor, this model needs rows one id shorter.")
+        if not rows or list(batches.table.columns) == PREFERENCES:
+            return inputs, rows
+        labels = inputs.get("shift_labels", inputs.get("labels"))
+        return inputs, 0 if labels is None else int((labels != IGNORED).sum())
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """`Trainer` with transformers' `predict_with_generate`."""
-
-
-def _stand_in(batch: Batch) -> Batch:
-    """A batch of one made-up row, whose loss will count for nothing."""
-    return {
-        key: value.new_full((1, *value.shape[1:]), key.endswith(("_mask", "_segments")))
-        for key, value in batch.items()
-        if not isinstance(value, list)
-    }

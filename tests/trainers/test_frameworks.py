@@ -1,27 +1,28 @@
 """The loader under the real Lightning and Accelerate. As a script, this is one of two ranks."""
 
 import itertools
+import pickle
 import sys
 from pathlib import Path
 
 import accelerate
 import lightning
 import pytest
+import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.strategies import ModelParallelStrategy
 
 import registry_core as rc
-from batching.ranks import from_all_ranks, on_two_ranks
 from registry_core.torch import loader
+from trainers.ranks import from_all_ranks, on_two_ranks, tensor_parallel_on_cpus
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture
 def data(corpus):
-    yield rc.prepare(corpus.problem(), workers=1)
-    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
-    accelerate.state.GradientState._reset_state()
+    return rc.prepare(corpus.problem(), workers=1)
 
 
 def indices(batches):
@@ -40,7 +41,7 @@ class Recorder(lightning.LightningModule):
         self.trained, self.validated = [], []
 
     def training_step(self, batch):
-        self.trained.append(batch["index"].tolist())
+        self.trained.append(indices(batch) if isinstance(batch, list) else batch["index"].tolist())
         return self.weight.sum()
 
     def on_validation_epoch_start(self):
@@ -61,7 +62,7 @@ def make_trainer(folder, ranks, **options):
     return lightning.Trainer(
         accelerator="cpu",
         devices=ranks,
-        strategy="ddp" if ranks > 1 else "auto",
+        strategy=options.pop("strategy", "ddp" if ranks > 1 else "auto"),
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
@@ -83,11 +84,10 @@ def check_lightning_runs_and_resumes_whole_epochs(data, folder, ranks):
     assert covers(data["train"], unbroken.trained, times=3)
     # The first is Lightning's sanity check, which stops early.
     assert [covers(data["valid"], each) for each in unbroken.validated] == [False, True, True, True]
-    per_epoch = len(unbroken.trained) // 3
-    for step in (2, per_epoch, per_epoch + 1):
+    for step in range(1, len(unbroken.trained) * 2 // 3 + 1):
         resumed, _ = fit(folder / f"step={step}.ckpt")
         assert resumed.trained == unbroken.trained[step:]
-        assert all(covers(data["valid"], each) for each in resumed.validated[-2:])
+        assert covers(data["valid"], resumed.validated[-1])
     predicted = trainer.predict(unbroken, loader(data["valid"].batches(batch_size=6)))
     assert covers(data["valid"], predicted)
 
@@ -127,15 +127,37 @@ def check_accelerate_accumulates_to_the_end_and_saves_the_state(data, folder, ra
             updates.append(accelerator.sync_gradients)
             tokens = accelerator.gather_for_metrics(batch["text_mask"].sum()[None])
             assert len(tokens) == ranks and tokens.sum() == batch["text_total"]
-            if len(seen) == 4:
-                accelerator.save_state(folder)
+            accelerator.save_state(folder / str(len(seen)))
 
     count = len(steps)
     assert count % 4 and covers(data["train"], seen, times=2)
     assert updates == [step % 4 == 0 or step == count for step in range(1, count + 1)] * 2
-    accelerator, _, _, steps = prepare(workers=0)
-    accelerator.load_state(folder)
-    assert indices(steps) + indices(steps) == seen[4:]
+    accelerator.wait_for_everyone()
+    for step in range(1, 2 * count):
+        accelerator, _, _, steps = prepare(workers=0)
+        accelerator.load_state(folder / str(step))
+        assert indices(steps) + (indices(steps) if step < count else []) == seen[step:]
+
+
+def check_ranks_that_share_a_model_get_the_same_rows(data, folder):
+    class Shared(Recorder):
+        def configure_model(self):
+            pass
+
+    def batches(**options):
+        return data["train"].batches(batch_size=50, epochs=None, **options)
+
+    expected = indices(itertools.islice(batches(world_size=1), 4))
+    strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
+    trainer = make_trainer(folder, 2, strategy=strategy, max_steps=4, limit_val_batches=0)
+    trainer.fit(model := Shared(), loader(batches()))
+    assert model.trained == expected
+
+    accelerate.state.AcceleratorState._reset_state()
+    sharing = accelerate.ParallelismConfig(tp_size=2)
+    accelerator = accelerate.Accelerator(cpu=True, parallelism_config=sharing)
+    served = accelerator.prepare_data_loader(loader(batches()))
+    assert indices(itertools.islice(served, 4)) == expected
 
 
 CHECKS = [
@@ -198,15 +220,53 @@ def test_lightning_resumes_between_epochs_with_the_next_order(data, tmp_path, li
     assert fit(4, tmp_path / "end.ckpt", size=60) == fit(1, size=60)
 
 
-def test_accelerate_places_batches_on_its_device_unless_told_not_to(data, monkeypatch):
-    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
-    accelerator = accelerate.Accelerator()
+@pytest.mark.parametrize(
+    ("sizes", "epochs", "options"),
+    [
+        ([50], 1, {"limit_train_batches": 3}),
+        ([50], 1, {"limit_train_batches": 3, "limit_val_batches": 1}),
+        ([50, 90], 1, {}),
+        ([50], 1, {"reload_dataloaders_every_n_epochs": 1}),
+        ([50], 1, {"reload_dataloaders_every_n_epochs": 1, "limit_train_batches": 3}),
+        ([50], None, {"reload_dataloaders_every_n_epochs": 1, "limit_train_batches": 3}),
+    ],
+)
+def test_lightning_resumes_any_step_of_any_loop(data, tmp_path, sizes, epochs, options):
+    class Loading(Recorder):
+        def train_dataloader(self):
+            return [loader(data["train"].batches(batch_size=n, epochs=epochs)) for n in sizes]
 
-    placed, left = accelerator.prepare(
-        loader(data["valid"].batches(batch_size=8)),
-        loader(data["valid"].batches(batch_size=8)),
-        device_placement=[True, False],
-    )
+        def val_dataloader(self):
+            return loader(data["valid"].batches(batch_size=6))
+
+    def fit(resume=None):
+        trainer = make_trainer(tmp_path, 1, max_epochs=3, **{"limit_val_batches": 0} | options)
+        trainer.fit(model := Loading(), ckpt_path=resume)
+        return model.trained
+
+    unbroken = fit()
+
+    per_epoch, first = len(unbroken) // 3, [step[0] for step in unbroken]
+    expected = indices(data["train"].batches(batch_size=50, epochs=3))
+    if epochs:
+        expected = [expected[5 * epoch + step] for epoch in range(3) for step in range(per_epoch)]
+    assert first == expected[: len(first)]
+    for step in range(1, 2 * per_epoch + 1):
+        assert fit(tmp_path / f"step={step}.ckpt") == unbroken[step:]
+
+
+def test_the_callback_suits_both_of_lightnings_packages_and_a_spawned_process():
+    for package in (lightning, pytorch_lightning):
+        callbacks = package.Trainer(accelerator="cpu", barebones=True).callbacks
+        (callback,) = pickle.loads(pickle.dumps(callbacks))
+        assert isinstance(callback, package.Callback)
+
+
+def test_accelerate_places_the_batches_of_a_prepared_loader_on_its_device(data, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
+    placed, left = (loader(data["valid"].batches(batch_size=8)) for _ in range(2))
+
+    placed = accelerate.Accelerator().prepare(placed)
 
     assert {value.device.type for value in next(iter(placed)).values()} == {"meta"}
     assert {value.device.type for value in next(iter(left)).values()} == {"cpu"}
@@ -223,4 +283,8 @@ def test_skipping_batches_on_top_of_a_loaded_state_is_refused(data):
 if __name__ == "__main__":
     for check in CHECKS:
         check(rc.load(sys.argv[1]), Path(sys.argv[2], check.__name__), 2)
+    with tensor_parallel_on_cpus():
+        check_ranks_that_share_a_model_get_the_same_rows(
+            rc.load(sys.argv[1]), Path(sys.argv[2], "tp")
+        )
     torch.distributed.destroy_process_group()

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from unittest import mock
 
 from support import ROOT, run
 
@@ -20,6 +21,11 @@ def on_two_ranks(script, *arguments, succeed=True):
     result = run(*command, env=environment)
     assert (result.returncode == 0) == succeed, result.stderr[-6000:]
     return result.stderr[-6000:]
+
+
+def tensor_parallel_on_cpus():
+    """Accelerate allows it only on accelerators, though PyTorch runs it over gloo too."""
+    return mock.patch("accelerate.ParallelismConfig._validate_accelerator")
 
 
 def from_all_ranks(items):

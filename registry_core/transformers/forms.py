@@ -1,0 +1,96 @@
+"""The ways to hand rows of ids to a model. The test of the model chooses among them."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from registry_core.extras import import_extra
+from registry_core.transformers.models import Task, setting, takes_full_mask, unwrapped
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = import_extra("torch", "transformers")
+
+IGNORED = -100
+Tensors = dict[str, Any]
+
+
+class Rows(NamedTuple):
+    """Tensors of rows by width. A label stands at the place whose output is to predict it."""
+
+    ids: Any
+    segments: Any  # The example that a place belongs to, from 1 in each row. Filler is 0.
+    positions: Any
+    types: Any = None
+    labels: Any = None
+
+
+class Form(NamedTuple):
+    # What keeps the examples of a row apart: the model's own mask, which it builds from the
+    # positions, of rows or of the whole batch as one row; or a mask of ours.
+    apart: Literal["positions", "one row", "mask"] | None = None
+    # Where positions start, if they are given. RoBERTa counts from after its pad id.
+    positions: Literal["zero", "after pad"] | None = None
+    # Filler is the model's own pad id, on this side, where a classifier looks for the last token.
+    padding: Literal["right", "left"] | None = None
+    # A causal model shifts its labels, so it is given one place more, or else `shift_labels`.
+    wider: bool = True
+
+
+def forms_for(task: Task, is_packed: bool, model: Any) -> list[Form]:
+    """The forms to try, the best first."""
+    if is_packed:
+        forms = [Form(apart, "zero") for apart in ("positions", "one row", "mask")]
+        forms = forms if takes_full_mask(model) else forms[:-1]
+        forms += [form._replace(positions="after pad") for form in forms]
+    elif task == "causal":
+        forms = [Form(positions="zero"), Form(positions="after pad"), Form()]
+    else:
+        forms = [Form(), Form(padding="right")]
+        forms += [Form(padding="left")] if task == "classification" else []
+    return forms + [form._replace(wider=False) for form in forms if task == "causal"]
+
+
+def arranged(rows: Rows, form: Form, task: Task, model: Any) -> Tensors:
+    """The model's keyword arguments."""
+    pad, labels = torch.nn.functional.pad, {"labels": rows.labels}
+    if task == "causal":
+        labels = {"labels": pad(rows.labels, (1, 0), value=IGNORED)}
+        if form.wider:
+            rows = Rows(*(pad(each, (0, 1)) for each in rows[:3]))
+        else:
+            labels = {"labels": labels["labels"][:, :-1].contiguous(), "shift_labels": rows.labels}
+    inputs = {"input_ids": rows.ids, "token_type_ids": rows.types}
+    if form.positions:
+        first = 0 if form.positions == "zero" else setting(model, "pad_token_id") + 1
+        inputs["position_ids"] = rows.positions + first
+    if form.padding:
+        inputs["input_ids"] = rows.ids.where(rows.segments > 0, setting(model, "pad_token_id"))
+    if form.apart is None:
+        inputs["attention_mask"] = (rows.segments > 0).long()
+    inputs = {key: value for key, value in (inputs | labels).items() if value is not None}
+    if form.padding == "left":
+        order = inputs["attention_mask"].argsort(dim=1, stable=True)
+        return {key: value.gather(1, order) for key, value in inputs.items()}
+    if form.apart == "one row":
+        inputs = {key: value.reshape(1, -1) for key, value in inputs.items()}
+    if form.apart == "mask":
+        inputs["attention_mask"] = _full_mask(rows, task == "causal", model)
+    elif form.apart:  # With a cache, a model does not look for examples in the positions.
+        inputs["use_cache"] = False
+    return inputs
+
+
+def _full_mask(rows: Rows, is_causal: bool, model: Any) -> Any:
+    """Lets a token attend within its own example. Chunks are counted from the example's start."""
+    dtype = getattr(unwrapped(model) or model, "dtype", torch.float32)
+
+    def within(groups: Any) -> Any:
+        seen = groups[:, None, :, None] == groups[:, None, None, :]
+        hidden = ~(seen.tril() if is_causal else seen)
+        # Added to the attention scores: eager attention would misread a mask of booleans.
+        return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
+
+    if not (chunk := setting(model, "attention_chunk_size")):
+        return within(rows.segments)
+    chunks = rows.segments * rows.ids.shape[1] + rows.positions // chunk
+    return {"full_attention": within(rows.segments), "chunked_attention": within(chunks)}
