@@ -40,6 +40,7 @@ class Info(NamedTuple):
     seekable: bool = False
     modified: str = ""  # Empty unless it is too old to hide a second change within that second.
     coding: str | None = None  # Its Content-Encoding; None until a reply has shown it.
+    media_type: str = ""  # Its Content-Type, such as text/csv.
 
     def differs_from(self, other: Info) -> bool:
         versions = (self.version, other.version)
@@ -66,6 +67,7 @@ def described(status: int, headers: Mapping[str, str]) -> tuple[Info, int | None
         modified if _timestamp(modified) + 1 < _timestamp(headers.get("date", "")) else "",
         # Anything else, such as "utf-8", is a mistake for the character set.
         coding if re.search(r"gzip|deflate|\bbr\b|zstd|compress", coding) else "",
+        headers.get("content-type", "").partition(";")[0].strip().lower(),
     )
     return info, int(start) if start else None
 

@@ -23,6 +23,7 @@ _BY_SUFFIX = {
     ".tmx": "tmx",
     **dict.fromkeys([".xml", ".sgm", ".sgml"], "xml"),
 }
+_BY_MEDIA_TYPE = {"text/csv": "csv", "text/tab-separated-values": "tsv"}
 FORMATS = ("lines", *dict.fromkeys(_BY_SUFFIX.values()))
 _PACKED = {".7z", ".rar", ".lz4", ".lzma"}
 _DOCUMENTS = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".xls", ".xlsx", ".ods"}
@@ -65,7 +66,8 @@ def format_of(file: Source, chosen: str | None) -> str:
             f"{file} is a {suffix} file, which is not read. Save its text as plain lines, CSV or "
             "JSON Lines, or leave it out with a glob such as *.txt."
         )
-    return chosen or _BY_SUFFIX.get(suffix, "lines")
+    served = _BY_MEDIA_TYPE.get(file.info.media_type) if file.info and suffix != ".txt" else None
+    return chosen or _BY_SUFFIX.get(suffix) or served or "lines"
 
 
 def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool) -> None:

@@ -84,7 +84,8 @@ def find_shape(
     if not found:
         return _headerless(file, splits, columns, options, quoted)
     _, line, split, header = min(found, key=lambda each: each[:2])
-    if b"\r" in head.split(b"\n", line)[line - 1]:
+    last = line + "".join(header).count("\n")
+    if b"\r" in b"".join(head.split(b"\n", last)[line - 1 : last]):
         raise file.fault(line - 1, lines.CR_LINE_ENDS)
     if quoted is None and any(cell.startswith('"') for cell in header):
         return find_shape(file, head, columns, options._replace(quoted=True))

@@ -2,9 +2,11 @@
 
 import csv
 import gzip
+import http.server
 import io
 import json
 import re
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -204,6 +206,22 @@ def test_following_each_errors_advice_gives_the_right_rows(save, case):
 def test_text_names_the_problem_that_reads_a_file(save, name, data, field, problem):
     with pytest.raises(rc.DataError, match=f"problem {problem}"):
         rows("text", path=save(name, data), field=field)
+
+
+def test_a_file_that_is_served_as_csv_is_a_table(save, tmp_path, monkeypatch):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def guess_type(self, path):
+            return "text/csv; charset=utf-8"
+
+    save("export", 'text\n"a, b"\n')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        found = rows("text", path=f"http://127.0.0.1:{server.server_port}/export")
+        server.shutdown()
+
+    assert found == [("a, b",)]
 
 
 def test_a_template_says_how_to_bring_a_column_in(save):
