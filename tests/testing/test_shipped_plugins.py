@@ -3,6 +3,7 @@
 import pytest
 
 import registry_core as rc
+from conversations import saved
 from hub import serve_hub
 from published_corpora import LAYOUTS, write_corpus
 from registry_core.registry.discovery import plugins_of
@@ -35,6 +36,12 @@ def settings_for(name, folder, request):
     if name == "tagged":
         (folder / "a.conll").write_text("".join(f"owl{n} B-BIRD\nhunts O\n\n" for n in range(50)))
         return [f"train={folder / 'a.conll'}", "valid_fraction=0.2"]
+    if name in ("chat", "preferences"):
+        rows = [
+            {"instruction": f"Owl {n}?", "output": "a", "chosen": "b", "rejected": "c"}
+            for n in range(50)
+        ]
+        return [f"train={saved(folder, rows)}", "valid_fraction=0.2"]
     if name == "huggingface":
         return [
             f"tokenizer={write_word_tokenizer(folder / 'tokenizer.json', ['the', 'owl', 'moss'])}"

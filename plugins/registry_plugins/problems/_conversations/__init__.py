@@ -1,0 +1,153 @@
+"""What the problems `chat` and `preferences` share: their options, and from a row to its ids."""
+
+import abc
+import datetime
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+import numpy as np
+
+import registry_core as rc
+from registry_plugins.problems._conversations.messages import (
+    BlankRowError,
+    Example,
+    InvalidRowError,
+    contents_of,
+)
+from registry_plugins.problems._own_text import OwnText
+from registry_plugins.problems._own_text.classes import fault
+
+if TYPE_CHECKING:
+    from registry_plugins.problems._conversations.rendering import Renderer
+
+PARSED = "parsed"
+"""The rider that has each row's examples, one for each field."""
+
+_SHARED_KEYS = (
+    *("messages", "conversations", "instruction", "input", "history", "prompt"),
+    *("system", "tools", "chat_template_kwargs", "images"),
+)
+
+
+@attrs.frozen(kw_only=True)
+class Conversations(OwnText):
+    field: str = "messages"
+    keys: dict[str, str] = attrs.field(factory=dict, hash=False)
+    template: Path | None = None
+    template_args: dict[str, Any] = attrs.field(factory=dict, hash=False)
+    date: str = "2025-01-01"
+    invalid: Literal["error", "skip"] = "error"
+
+    reply_keys: ClassVar[tuple[str, ...]]
+
+    @abc.abstractmethod
+    def parse(self, row: Mapping[str, Any]) -> Sequence[Example]:
+        """The example of each field, or an `InvalidRowError`."""
+
+    @property
+    def scoring(self) -> str:
+        return "last"
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        known = [*_SHARED_KEYS, *self.reply_keys]
+        for key in self.keys.keys() - known:
+            raise rc.ConfigError(f"The option keys has {rc.quote(key)}. {rc.suggest(key, known)}")
+        try:
+            datetime.date.fromisoformat(self.date)
+        except ValueError:
+            raise rc.ConfigError(
+                f'The option date must be a day such as "2025-01-31", not {rc.quote(self.date)}.'
+            ) from None
+
+    @property
+    def tracks(self) -> Mapping[str, rc.Track]:
+        return {f"{field}_mask": rc.Track(field) for field in self.fields}
+
+    def files(self, split: str) -> list[Any]:
+        return [*super().files(split), *filter(None, [self.template])]
+
+    def wanted(self, split: str) -> dict[str, rc.io.Column]:
+        names = {key: key for key in (*_SHARED_KEYS, *self.reply_keys)}
+        names |= {"messages": self.field, **self.keys}
+        # The keys are set apart from those of `values`, which may name the same columns.
+        return {f"@{key}": rc.io.Column(name, "json") for key, name in names.items()}
+
+    def convert(self, block: dict[str, Any]) -> rc.Block:
+        keys, parsed = (*_SHARED_KEYS, *self.reply_keys), []
+        for number, cells in enumerate(zip(*(block.pop(f"@{key}") for key in keys), strict=True)):
+            try:
+                parsed.append(self.parse(dict(zip(keys, cells, strict=True))))
+            except InvalidRowError as error:
+                self._skip_or_raise(error, block, number)
+                parsed.append(())
+        block[PARSED] = parsed
+        for side, field in enumerate(self.fields):
+            block[field] = [contents_of(each[side]) if each else "" for each in parsed]
+        for key in {*self.riders} - {PARSED}:
+            block[key] = [getattr(each[0], key) if each else None for each in parsed]
+        return rc.take_rows(block, np.array(list(map(bool, parsed)), np.bool_))
+
+    def fit_texts(self) -> Iterator[rc.Block]:
+        from registry_plugins.problems._conversations.rendering import PLAIN_WORDS
+
+        return itertools.chain([dict.fromkeys(self.fields, [PLAIN_WORDS] * 8)], super().fit_texts())
+
+    def chat_template(self, encoder: rc.Encoder) -> str:
+        return self._templates(encoder)["default"]
+
+    def encode(self, block: rc.Block, encoders: Mapping[str, rc.Encoder]) -> rc.Encoded:
+        renderers = [self._renderer(encoders[field]) for field in self.fields]
+        numbers: list[int] = []
+        rendered: list[list[Any]] = [[] for _ in self.fields]
+        for number, examples in enumerate(block[PARSED]):
+            notes: set[str] = set()
+            try:
+                sides = [
+                    renderer.render(example, self.scoring, notes)
+                    for renderer, example in zip(renderers, examples, strict=True)
+                ]
+            except InvalidRowError as error:
+                self._skip_or_raise(error, block, number)
+                continue
+            for note in notes:
+                rc.tally(note)
+            for rows, side in zip(rendered, sides, strict=True):
+                rows += side
+            numbers += [number] * len(sides[0])
+        columns = {}
+        for field, renderer, rows in zip(self.fields, renderers, rendered, strict=True):
+            columns[field], columns[f"{field}_mask"] = renderer.encode(rows)
+        return rc.Encoded(columns, np.array(numbers, np.int64))
+
+    def _skip_or_raise(self, error: InvalidRowError, block: rc.Block, row: int) -> None:
+        if self.invalid == "skip" or isinstance(error, BlankRowError):
+            return rc.tally(f"skipped: {error.kind}")
+        advice = 'To leave such rows out and count them, set the option `invalid` to "skip".'
+        raise fault(block, row, f"{error} {advice}") from None
+
+    def _templates(self, encoder: rc.Encoder) -> Mapping[str, str]:
+        from registry_plugins.problems._conversations.rendering import plain_template
+
+        if self.template:
+            try:
+                return {"default": self.template.read_text("utf-8-sig")}
+            except (OSError, UnicodeDecodeError) as error:
+                raise rc.ConfigError(
+                    f"The option template must name a Jinja file in UTF-8: {error}"
+                ) from error
+        if encoder.chat_templates and "default" not in encoder.chat_templates:
+            raise rc.ConfigError(
+                f"The tokenizer has the chat templates {rc.quote([*encoder.chat_templates])}, and "
+                "no default. Save the one that you want, and name the file in the option template."
+            )
+        return encoder.chat_templates or {"default": plain_template(encoder)}
+
+    def _renderer(self, encoder: rc.Encoder) -> "Renderer":
+        from registry_plugins.problems._conversations.rendering import Renderer
+
+        date = datetime.date.fromisoformat(self.date)
+        return Renderer(encoder, self._templates(encoder), self.template_args, date)

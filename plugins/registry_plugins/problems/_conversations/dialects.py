@@ -1,0 +1,135 @@
+"""Find the form of messages in which a template leaves nothing out, or say what it leaves out.
+
+A search for a message's own text would pass for "yes" and fail for text that is escaped. So each
+piece is swapped for a mark, and the marks are sought.
+"""
+
+import itertools
+import json
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from registry_plugins.problems._conversations.messages import InvalidRowError, Message, left_out
+from registry_plugins.problems._conversations.template import Template
+
+Dialect = Callable[[Message], Message]
+
+NO_REASONING = "conversations whose reasoning the template leaves out"
+NO_TOOLS = "conversations whose list of tools the template leaves out"
+_END_OF_THOUGHT = "</think>"
+
+
+def _usual(message: Message) -> Message:
+    if "reasoning_content" in message:  # Templates know it by two names.
+        return {"thinking": message["reasoning_content"], **message}
+    return message
+
+
+def _with_content(message: Message) -> Message:
+    return {"content": "", **_usual(message)}
+
+
+def _with_arguments_as_text(message: Message) -> Message:
+    def as_text(function: dict[str, Any]) -> dict[str, Any]:
+        return {**function, "arguments": json.dumps(function["arguments"], ensure_ascii=False)}
+
+    calls = [{**c, "function": as_text(c["function"])} for c in message.get("tool_calls", ())]
+    return {**_with_content(message), "tool_calls": calls} if calls else _usual(message)
+
+
+def _in_parts(message: Message) -> Message:
+    return {**_usual(message), "content": [{"type": "text", "text": message.get("content", "")}]}
+
+
+_DIALECTS = (_usual, _with_content, _with_arguments_as_text, _in_parts)
+
+
+class Fit(NamedTuple):
+    dialect: Dialect
+    notes: frozenset[str]  # What is left out though it is no message, for the summary.
+
+
+class _Piece(NamedTuple):
+    mark: str
+    message: int
+    name: str
+    is_needed: bool = True
+
+
+def shape_of(messages: Sequence[Message]) -> Hashable:
+    """Conversations of one shape have the same pieces in the same places."""
+    return tuple(
+        (
+            *message,
+            message["role"],
+            bool(content := message.get("content")),
+            _END_OF_THOUGHT in (content or ""),
+            len(message.get("tool_calls", ())),
+        )
+        for message in messages
+    )
+
+
+def fit(template: Template, messages: Sequence[Message], given: Mapping[str, Any]) -> Fit:
+    """The first dialect in which the template gives every message and tool call."""
+    pieces: list[_Piece] = []
+    marked = [_marked(message, number, pieces) for number, message in enumerate(messages)]
+    if given["tools"]:
+        first, mark = given["tools"][0], _add(pieces, 0, NO_TOOLS, is_needed=False)
+        named = first.get("function", first) | {"name": mark}
+        first = first | {"function": named} if "function" in first else named
+        given = {**given, "tools": [first, *given["tools"][1:]]}
+    failure, absent = None, None
+    for dialect in _DIALECTS:
+        try:
+            missing = _missing(template, list(map(dialect, marked)), given, pieces)
+        except InvalidRowError as error:
+            failure = error if dialect is _with_content else failure or error
+            continue
+        needed = [piece for piece in missing if piece.is_needed]
+        if not needed:
+            return Fit(dialect, frozenset(piece.name for piece in missing))
+        # The dialect that got furthest is the template's own.
+        absent = max(absent or needed[0], needed[0], key=lambda piece: piece.message)
+    if absent is None and failure:
+        raise failure
+    raise left_out(f"the chat template leaves out {absent and absent.name}.")
+
+
+def _missing(
+    template: Template, messages: list[Message], given: Mapping[str, Any], pieces: list[_Piece]
+) -> list[_Piece]:
+    whole = template.render(given, messages)
+    missing = []
+    # A template may drop what a reply held once later turns follow. That reply gets its own row.
+    absent = [piece for piece in pieces if piece.mark not in whole]
+    for number, group in itertools.groupby(absent, lambda piece: piece.message):
+        is_reply = messages[number]["role"] == "assistant"
+        own = template.render(given, messages[: number + 1]) if is_reply else ""
+        missing += [piece for piece in group if piece.mark not in own]
+        if any(piece.is_needed for piece in missing):
+            break
+    return missing
+
+
+def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
+    marked, name = dict(message), f"message {number + 1} ({message['role']})"
+    if "reasoning_content" in message:
+        marked["reasoning_content"] = _add(pieces, number, NO_REASONING, is_needed=False)
+    if message.get("content"):
+        marked["content"] = _add(pieces, number, name)
+        if message["role"] == "assistant" and _END_OF_THOUGHT in message["content"]:
+            thought = _add(pieces, number, NO_REASONING, is_needed=False)
+            marked["content"] = f"<think>\n{thought}\n{_END_OF_THOUGHT}\n\n{marked['content']}"
+    if "tool_calls" in message:
+        marked["tool_calls"] = []
+        for call in message["tool_calls"]:
+            called, value = (_add(pieces, number, f"a tool call of {name}") for _ in range(2))
+            function = {**call["function"], "name": called, "arguments": {"key": value}}
+            marked["tool_calls"].append({**call, "function": function})
+    return marked
+
+
+def _add(pieces: list[_Piece], message: int, name: str, is_needed: bool = True) -> str:
+    pieces.append(_Piece(f"Zq7Piece{len(pieces)}Zq7", message, name, is_needed))
+    return pieces[-1].mark

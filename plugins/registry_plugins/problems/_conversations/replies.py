@@ -1,0 +1,153 @@
+"""Find the characters that a model has to write, with its chat template unchanged.
+
+Each reply is rendered as the last turn, beside the prompt that the model would get for it. The
+reply starts where the two part. So it is scored in the context that it has at inference.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from registry_plugins.problems._conversations.messages import (
+    InvalidRowError,
+    Message,
+    common_start,
+    left_out,
+)
+
+Span = tuple[int, int]
+
+_MARK, _NEXT_MARK = "Zq7Mark1Zq7", "Zq7Mark2Zq7"
+_QUESTION: Message = {"role": "user", "content": "Why?"}
+_TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
+_MANY_REPLIES = 8
+
+
+class Render(Protocol):
+    def __call__(self, messages: Sequence[Message], generation_prompt: bool = False) -> str: ...
+
+
+class Row(NamedTuple):
+    text: str
+    scored: list[Span]
+
+
+class Endings:
+    """How a template ends a reply, learned from short conversations."""
+
+    def __init__(self, render: Callable[[list[Message]], str]) -> None:
+        self._render = render
+        self._exchange = [_QUESTION, {"role": "assistant", "content": _MARK}]
+        self._before: Callable[[str], str] = functools.cache(self._text_before)
+        last = render(self._exchange).partition(_MARK)[2]
+        self.has_end_token = bool(last.strip())
+        self._last = last
+        # What comes only after the last turn, such as an EOS or a generation prompt.
+        self.appended = ""
+        shared = common_start(last, self._before("user"))
+        if len(shared) < len(last.rstrip()) and (own_end := _TAG.search(shared)):
+            self.appended = last[own_end.end() :].lstrip()
+
+    def closed(self, text: str, next_role: str | None) -> str:
+        """`text`, which ends in a reply, through the token that stops the model."""
+        if self.has_end_token or next_role is None:
+            return text.removesuffix(self.appended)
+        header = self._before(next_role)
+        stop = header[: tag.end()] if (tag := _TAG.search(header)) else header.rstrip()
+        return text.removesuffix(self._last) + stop if stop else text
+
+    def _text_before(self, role: str) -> str:
+        """What stands between a reply and the content of the next message."""
+        try:
+            text = self._render([*self._exchange, {"role": role, "content": _NEXT_MARK}])
+        except InvalidRowError:
+            return ""
+        between, found, _ = text.partition(_MARK)[2].partition(_NEXT_MARK)
+        return between if found else ""
+
+
+def rows_of(
+    messages: Sequence[Message], scored: Sequence[int], render: Render, endings: Endings
+) -> list[Row]:
+    """The rows in which the replies with the numbers `scored` are each scored once.
+
+    That is one row, unless the template rewrites a turn when others follow it.
+    """
+    if len(scored) > _MANY_REPLIES and (row := _stitched(messages, scored, render, endings)):
+        return [row]
+    rows: list[Row] = []
+    so_far = None
+    for number in scored:
+        text, closed, start = _turn(messages, number, render, endings)
+        extends = so_far is not None and start >= len(so_far) and closed.startswith(so_far)
+        spans = rows.pop().scored if extends else []
+        rows.append(Row(max(text, closed, key=len), [*spans, (start, len(closed))]))
+        so_far = closed
+    if so_far is not None and scored[-1] + 1 < len(messages):
+        whole = render(messages)
+        rows[-1] = rows[-1]._replace(text=whole) if whole.startswith(so_far) else rows[-1]
+    return rows
+
+
+def _turn(
+    messages: Sequence[Message], number: int, render: Render, endings: Endings
+) -> tuple[str, str, int]:
+    """The rendering up to a reply, the same through its stop token, and where the reply starts."""
+    through = messages[: number + 1]
+    text = render(through)
+    next_role = messages[number + 1]["role"] if number + 1 < len(messages) else None
+    closed = endings.closed(text, next_role)
+    if number and text.startswith(prompt := render(through[:-1], True)):
+        start = len(prompt)
+    elif (reply := _lined_up(through, render)) and text.endswith(reply):
+        start = len(text) - len(reply)
+    else:  # A greeting, which answers no prompt, may be rendered as no other reply is.
+        content = through[-1].get("content")
+        start = text.rfind(content.strip()) if isinstance(content, str) and not number else -1
+    if not 0 <= start < len(closed):
+        raise left_out(f"message {number + 1}, a reply, is not in what the chat template gives.")
+    return text, closed, start
+
+
+def _lined_up(messages: Sequence[Message], render: Render) -> str:
+    """The last reply's text, where earlier text may differ between its prompt and the whole."""
+    before = messages[-2] if len(messages) > 1 else _QUESTION
+    in_parts = isinstance(before.get("content"), list)
+    mark = [{"type": "text", "text": _MARK}] if in_parts else _MARK
+    marked = [*messages[:-2], {**before, "content": mark}, messages[-1]]
+    _, found, after = render(marked).rpartition(_MARK)
+    start = len(common_start(render(marked[:-1], True).rpartition(_MARK)[2], after))
+    cut_tags = (tag.start() for tag in _TAG.finditer(after) if tag.start() < start < tag.end())
+    return after[next(cut_tags, start) :] if found else ""
+
+
+def _stitched(
+    messages: Sequence[Message], scored: Sequence[int], render: Render, endings: Endings
+) -> Row | None:
+    """The one row of a long conversation, in linear time; None if the template allows no such way.
+
+    Each reply is rendered after the opening and the reply before it alone. The result stands only
+    if those pieces add up to the rendering of the whole.
+    """
+    replies = [number for number, each in enumerate(messages) if each["role"] == "assistant"]
+    opening, whole, wanted = messages[: replies[0]], render(messages), set(scored)
+    spans: list[Span] = []
+    end, previous = 0, None
+    try:
+        for number in replies:
+            shared = ""
+            if previous is not None:
+                known = render([*opening, messages[previous]])
+                shared = endings.closed(known, messages[previous + 1]["role"])
+            first = number if previous is None else previous
+            short = [*opening, *messages[first : number + 2]]
+            _, closed, start = _turn(short, len(opening) + number - first, render, endings)
+            if not (closed.startswith(shared) and whole.startswith(closed[len(shared) :], end)):
+                return None
+            shift = end - len(shared)
+            end, previous = shift + len(closed), number
+            spans += [(shift + start, end)] if number in wanted else []
+    except InvalidRowError:  # The template may insist on an order that the short form lacks.
+        return None
+    return Row(whole, spans)

@@ -1,0 +1,118 @@
+"""Run a chat template, which is someone else's code, in Jinja's sandbox.
+
+The settings and helpers are those that transformers gives a template, so the text is the same.
+"""
+
+import datetime
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import jinja2
+import jinja2.ext
+import jinja2.parser
+import jinja2.sandbox
+import jinja2.utils
+
+import registry_core as rc
+from registry_plugins.problems._conversations.messages import InvalidRowError, Message
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # The same value as Jinja's, without the exception that it raises for each `message.role`.
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+class _GenerationMarks(jinja2.ext.Extension):
+    """Accept `{% generation %}` blocks. They change no text, and are too often wrong to use."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: jinja2.parser.Parser) -> jinja2.nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return jinja2.nodes.Scope(body, lineno=line)
+
+
+class _Namespace(jinja2.utils.Namespace):
+    """With names such as `__html__`, a template could make an object that Python calls into."""
+
+    def __init__(self, /, *args: Any, **names: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **names).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if str(name).startswith("_"):
+            raise jinja2.sandbox.SecurityError(f"A namespace cannot have the name {name!r}.")
+        super().__setitem__(name, value)
+
+
+def _tojson(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: Any = None,
+    separators: Any = None,
+    sort_keys: bool = False,
+) -> str:
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(source: str) -> jinja2.Template:
+    sandbox = _Sandbox(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationMarks, jinja2.ext.loopcontrols]
+    )
+    sandbox.filters["tojson"] = _tojson
+    sandbox.globals |= {
+        "raise_exception": _raise_exception,
+        "namespace": _Namespace,
+        "dict": lambda *args, **keys: dict(*args, **keys),  # The class would offer its methods.
+    }
+    try:
+        return sandbox.from_string(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise rc.ConfigError(
+            f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}"
+        ) from None
+
+
+class Template:
+    """A template with its variables, such as `eos_token`, and the date that it takes for today."""
+
+    def __init__(self, source: str, variables: Mapping[str, Any], date: datetime.date) -> None:
+        self._template = _compiled(source)
+        self._variables = {
+            **self._template.globals,
+            "strftime_now": lambda pattern: date.strftime(pattern),
+            "documents": None,
+            **variables,
+        }
+
+    def render(
+        self, given: Mapping[str, Any], messages: Sequence[Message], generation_prompt: bool = False
+    ) -> str:
+        """The text of `messages`. `given` has the row's own variables, such as its tools."""
+        variables = {**self._variables, **given}
+        variables["messages"], variables["add_generation_prompt"] = messages, generation_prompt
+        # `render` would merge the globals in again, which takes as long as a short template does.
+        context = self._template.new_context(variables, shared=True)
+        try:
+            return "".join(self._template.root_render_func(context))
+        except Exception as error:  # A template's expressions can raise anything.
+            raise InvalidRowError(
+                "rows that the template rejects",
+                f"the chat template failed ({type(error).__name__}: {error}).",
+            ) from None
