@@ -3,8 +3,6 @@
 import random
 from pathlib import Path
 
-from registry_plugins.encoders._piece_cache import FIRST_BYTES
-
 _PARTS = """
 the owl's Moss DON'T 's 're , . ... ....... ---- 833333 1000000 3.14 Hmmm a I x_y {} \\ ## @@
 naïve café ﬁve ½ Привет мир ΟΔΟΣ 今天下雨 こんにちは 안녕 مرحبا नमस्ते 🦉 e\u0301 \u0301 ¨ ▁ Ġ
@@ -42,5 +40,5 @@ def odd_texts(count, seed=0):
 
 def with_cache_on(encoder):
     """A SentencePiece encoder that has met enough text to use its word cache."""
-    encoder.encode_batch(["a" * 63] * (FIRST_BYTES // 63 + 1))
+    encoder.encode_batch(["a" * 63] * 2000)
     return encoder

@@ -200,6 +200,13 @@ class Encoder(Component, Shown, abc.ABC):
         """The encoder that `save` wrote into `folder`."""
         raise PluginError(f"{cls.__name__} needs a class method load(folder) to match its save.")
 
+    def as_pretrained(self) -> tuple[Mapping[str, Any], Mapping[str, bytes]] | None:
+        """The tokenizer_config.json and other files from which AutoTokenizer gets the same ids.
+
+        None if there are none, as by default. `export --to tokenizer` writes them.
+        """
+        return None
+
     def tokens(self) -> Sequence[str]:
         """The text of each id, for matching ids with the words of an embedding table."""
         return [self.decode([number]) for number in range(self.vocab_size)]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from registry_core.errors import ConfigError
 from registry_core.io.paths import expand_path
 from registry_core.io.staging import ExportFolder
 from registry_core.kinds.showing import Shown
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 class Exporter(Shown, abc.ABC):
     """Writes a dataset in another format. Write `export`; `staging` replaces files safely."""
+
+    keeps_tracks = False
+    """Whether it writes tracks, such as a loss mask. If not, `staging` refuses a dataset with any."""
+    writes_examples = True
+    """False for an exporter that writes only what describes them, such as the vocabulary."""
 
     @abc.abstractmethod
     def export(self, dataset: Dataset, out: Path) -> None:
@@ -40,7 +46,13 @@ class Exporter(Shown, abc.ABC):
         `overwrite`. `related` is a regular expression for the names that a reader would take as
         part of this export: one in `out` that is not among `names` is an error.
         """
-        folder = ExportFolder(expand_path(out), names, type(self).__name__.lower())
+        name = type(self).__name__.lower()
+        if dataset.tracks and self.writes_examples and not self.keeps_tracks:
+            raise ConfigError(
+                f"The exporter {name} would lose the tracks {list(dataset.tracks)}, which say "
+                "what a model is to learn. The exporters parquet and tfrecord keep them."
+            )
+        folder = ExportFolder(expand_path(out), names, name)
         folder.check(related)
         dataset.verify()
         with folder.receiving(overwrite) as scratch:

@@ -43,11 +43,12 @@ class ExporterContract(Contract[Exporter]):
         return None
 
     def test_every_split_and_field_is_exported(self, tmp_path: Path) -> None:
-        dataset, out = _dataset(tmp_path), new_folder(tmp_path, "out")
+        dataset, out = self._dataset(tmp_path), new_folder(tmp_path, "out")
         self.instance(tmp_path).export(dataset, out)
-        for split in dataset:
+        # A vocabulary is learned from train alone.
+        for split in dataset if self.instance(tmp_path).writes_examples else ["train"]:
             for field in dataset.fields:
-                other = _dataset(tmp_path, (split, field))
+                other = self._dataset(tmp_path, (split, field))
                 require(
                     _exported(self.instance(tmp_path), other, tmp_path) != contents(out),
                     f"A change to the last {field} of {split} left the export as it was. "
@@ -60,14 +61,14 @@ class ExporterContract(Contract[Exporter]):
                 )
 
     def test_a_second_export_gives_the_same_bytes(self, tmp_path: Path) -> None:
-        exporter, dataset = self.instance(tmp_path), _dataset(tmp_path)
+        exporter, dataset = self.instance(tmp_path), self._dataset(tmp_path)
         require(
             _exported(exporter, dataset, tmp_path) == _exported(exporter, dataset, tmp_path),
             "Two exports of one dataset differ. Write no times or paths, and seed any shuffle.",
         )
 
     def test_other_files_are_left_alone(self, tmp_path: Path) -> None:
-        dataset, out = _dataset(tmp_path), new_folder(tmp_path, "out")
+        dataset, out = self._dataset(tmp_path), new_folder(tmp_path, "out")
         before = contents(dataset.path)
         (out / "notes.md").write_bytes(b"mine")
         self.instance(tmp_path).export(dataset, out)
@@ -77,17 +78,17 @@ class ExporterContract(Contract[Exporter]):
         )
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
-        exporter, dataset = self.instance(tmp_path), _dataset(tmp_path)
+        exporter, dataset = self.instance(tmp_path), self._dataset(tmp_path)
         copy = repickled(exporter)
         require(
             _exported(copy, dataset, tmp_path) == _exported(exporter, dataset, tmp_path),
             "A pickled copy exported other bytes. Keep its settings in attrs fields.",
         )
 
-
-def _dataset(tmp_path: Path, changed: tuple[str, str] | None = None) -> Dataset:
-    out = tmp_path / "-".join(["dataset", *(changed or ())])
-    return prepare(Invented(changed), "byte", out=out, workers=1)
+    def _dataset(self, tmp_path: Path, changed: tuple[str, str] | None = None) -> Dataset:
+        out = tmp_path / "-".join(["dataset", *(changed or ())])
+        encoder = "byte" if self.instance(tmp_path).writes_examples else "sentencepiece"
+        return prepare(Invented(changed), encoder, out=out, workers=1)
 
 
 def _exported(exporter: Exporter, dataset: Dataset, tmp_path: Path) -> dict[str, bytes]:

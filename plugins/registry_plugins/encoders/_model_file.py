@@ -4,59 +4,50 @@ The file is a protocol buffer, defined in the library's sentencepiece_model.prot
 """
 
 import re
-import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-NORMAL, USER_DEFINED = 1, 4
+import numpy as np
+import numpy.typing as npt
 
 _UNIGRAM, _BPE = 1, 2
+_USER_DEFINED = b"\x18\x04"  # The field `type`, with which a piece of that type ends.
 _USUAL_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
-_USUAL_PIECE = re.compile(rb"\n[\x00-\x7f].*\x15....", re.DOTALL)
-_CROSSING = re.compile(" |[^▁\0]▁")
-
-
-class Piece(NamedTuple):
-    text: str
-    score: float
-    type: int
+_CROSSING = re.compile(" |▁(?<=[^▁\0]▁)")
 
 
 class Model(NamedTuple):
-    pieces: list[Piece]
+    pieces: list[str]
+    scores: list[float]
+    is_normal: npt.NDArray[np.bool_]
+    user_defined: set[int]
     is_unigram: bool
     # Each word gets a ▁ in front, as a whole text does, and no piece reaches into the next word.
     has_separate_words: bool
 
 
-def parse(proto: bytes) -> Model:
+def parse(proto: bytes, processor: Any) -> Model:
     fields = list(_fields(proto))
     trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
-    pieces = [_piece(value) for number, value in fields if number == 1]
-    algorithm, has_space_last = trainer.get(3, _UNIGRAM), trainer.get(24, False)
-    rules, adds_space, escapes_spaces = (
-        normalizer.get(1),
-        normalizer.get(3, 1),
-        normalizer.get(5, 1),
-    )
-    has_separate_words = (
+    messages = enumerate(value for number, value in fields if number == 1)
+    user_defined = {n for n, m in messages if m.endswith(_USER_DEFINED) and 3 in dict(_fields(m))}
+    ids = list(range(len(processor)))
+    kinds = (processor.is_control, processor.is_unknown, processor.is_unused, processor.is_byte)
+    is_normal = ~np.any([is_kind(ids) for is_kind in kinds], axis=0)
+    is_normal[list(user_defined)] = False
+    pieces, algorithm = processor.id_to_piece(ids), trainer.get(3, _UNIGRAM)
+    adds_space, escapes_spaces = normalizer.get(3, True), normalizer.get(5, True)
+    has_separate_words = bool(
         algorithm in (_UNIGRAM, _BPE)
-        and rules in _USUAL_RULES
-        and bool(adds_space and escapes_spaces and not has_space_last)
-        and any(piece.text == "▁" and piece.type == NORMAL for piece in pieces)
-        and not _CROSSING.search("\0".join(piece.text for piece in pieces))
+        and normalizer.get(1) in _USUAL_RULES
+        and adds_space
+        and escapes_spaces
+        and not trainer.get(24)  # The space comes last.
+        and is_normal[processor.piece_to_id("▁")]
+        and not _CROSSING.search("\0".join(pieces))
     )
-    return Model(pieces, algorithm == _UNIGRAM, has_separate_words)
-
-
-def _piece(message: bytes) -> Piece:
-    # Nearly all have a short text and a score, and nothing else.
-    is_usual = _USUAL_PIECE.fullmatch(message) and message[1] == len(message) - 7
-    fields: dict[int, Any] = (
-        {1: message[2:-5], 2: message[-4:]} if is_usual else dict(_fields(message))
-    )
-    (score,) = struct.unpack("<f", fields.get(2, bytes(4)))
-    return Piece(fields[1].decode(errors="replace"), score, fields.get(3, NORMAL))
+    scores, is_unigram = processor.get_score(ids), algorithm == _UNIGRAM
+    return Model(pieces, scores, is_normal, user_defined, is_unigram, has_separate_words)
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:

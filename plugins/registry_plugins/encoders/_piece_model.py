@@ -3,8 +3,7 @@
 import abc
 import functools
 import itertools
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,15 +13,18 @@ import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders import _model_file
-from registry_plugins.encoders._piece_cache import PieceCache
-from registry_plugins.encoders._reserved import Reserved, checked, ids_of
+from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._ties import Ties
+from registry_plugins.encoders._vocabulary_files import read_if_there, write_files
 
 _MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
 _WORD_START = "▁"
+# The word cache takes 40 ms to set up, which a few short texts should not wait for.
+_SMALLEST_CACHED = 2**12
 
 
 @attrs.frozen
-class PieceModel(rc.Encoder):
+class PieceModel(ReservingEncoder):
     bos_id: int | None = attrs.field(default=None, kw_only=True)
     reserved: tuple[str, ...] | None = attrs.field(default=None, kw_only=True, converter=checked)
     _proto: bytes | None = attrs.field(default=None, kw_only=True, repr=False)
@@ -31,9 +33,6 @@ class PieceModel(rc.Encoder):
     def serialized(self) -> bytes:
         """The contents of the model's file."""
 
-    def encode(self, text: str) -> list[int]:
-        return self._cut_out.encode(text, self._encode)
-
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         texts = rc.Texts.of(texts).refuse_surrogates()
         for character, name in (("\n", "line breaks"), ("\t", "tabs")):
@@ -41,16 +40,15 @@ class PieceModel(rc.Encoder):
                 "a a"
             ):
                 rc.tally(f"{name} encoded as spaces", texts.buffer.count(character.encode()))
-        return self._cut_out.encode_batch(texts, self._cache.encode_batch)
+        return super().encode_batch(texts)
 
     def decode(self, ids: Sequence[int]) -> str:
-        # The library refuses bad ids itself, so checking them first would only double the time.
-        try:
-            if type(ids) is list and ids and type(ids[0]) is int:
-                return str(self._processor.decode(ids))
-        except (IndexError, TypeError, ValueError, RuntimeError):
-            pass
-        return self._decode(self.check_ids(ids))
+        return str(self._processor.decode(self.check_ids(ids)))
+
+    def decode_rows(self, rows: rc.Ragged) -> list[str]:
+        if not len(ids := rows.values) or ids.min() < 0 or ids.max() >= len(self._processor):
+            return super().decode_rows(rows)
+        return [self._processor.decode(row) if row else "" for row in rows.tolist()]
 
     def tokens(self) -> list[str]:
         """A piece that starts a word is spelt as text; one that does not has ## in front."""
@@ -64,25 +62,41 @@ class PieceModel(rc.Encoder):
         return previous, following
 
     def special_tokens(self) -> dict[str, int]:
-        return self._special_tokens | self._reserved_ids
+        # A model may hold these as pieces that it finds in any text.
+        names = ["<mask>", "[MASK]", self._processor.id_to_piece(self.specials.eos or 0)]
+        found = {name: number for name in names if (number := self._find(name)) is not None}
+        return found | super().special_tokens()
 
-    def markup(self) -> list[str]:
-        return [token for token in self._controls if token not in self._reserved_ids]
-
-    def reserved_ids(self) -> list[int]:
-        return list(self._reserved_ids.values())
+    def as_pretrained(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """For transformers' own use of sentencepiece: a tokenizer.json would give other ids."""
+        spelt = {number: token for token, number in self._extra_tokens().items()}
+        roles = (*self.specials._asdict().items(), ("mask", self.mask_id))
+        ids = {f"{role}_token": number for role, number in roles if number is not None}
+        named = {key: spelt.get(n) or self._processor.id_to_piece(n) for key, n in ids.items()}
+        for key, token in named.items():
+            if token not in self._cut_out.ids and ids[key] in np.flatnonzero(self._model.is_normal):
+                raise rc.ConfigError(
+                    f"transformers would take every {rc.quote(token)} in a text for the {key}, "
+                    "so this encoder cannot be written exactly. Choose a special piece for it."
+                )
+        added = sorted((n, token) for token, n in (self._markers | self._cut_out.ids).items())
+        config = {
+            "tokenizer_class": "SentencePieceBackend",
+            "special_tokens_pattern": "eos" if self.frame else "none",
+            "added_tokens_decoder": {n: {"content": t, "special": True} for n, t in added},
+            "extra_special_tokens": [token for _, token in added if token not in named.values()],
+        }
+        return config | named, {"tokenizer.model": self.serialized()}
 
     def is_ordinary(self, number: int) -> bool:
         return number < len(self._processor) and not self._processor.is_control(number)
 
     def save(self, folder: Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        Path(folder, _MODEL_FILE).write_bytes(self.serialized())
-        Path(folder, _OPTIONS_FILE).write_text(json.dumps(self._saved_options()))
+        write_files(folder, {_MODEL_FILE: self.serialized(), _OPTIONS_FILE: self._saved_options()})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        options = json.loads(Path(folder, _OPTIONS_FILE).read_bytes())
+        options = read_if_there(folder, _OPTIONS_FILE)
         # The folder may be a stranger's, so it must not set an option that names a file.
         kept = {name: options[name] for name in ("bos_id", "eos", "reserved") if name in options}
         return cls(proto=read_model(Path(folder, _MODEL_FILE)), **kept)
@@ -91,10 +105,10 @@ class PieceModel(rc.Encoder):
         """Special tokens that have an id and are not in the model's file."""
         return {}
 
-    def _find(self, piece: str) -> int | None:
-        number: int = self._processor.piece_to_id(piece)
-        is_piece = self._processor.id_to_piece(number) == piece
-        return number if is_piece else self._extra_tokens().get(piece)
+    def _find(self, string: str) -> int | None:
+        number: int = self._processor.piece_to_id(string)
+        is_piece = self._processor.id_to_piece(number) == string
+        return number if is_piece else self._extra_tokens().get(string)
 
     def _encode(self, text: str) -> list[int]:
         try:
@@ -105,20 +119,17 @@ class PieceModel(rc.Encoder):
         return ids
 
     def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
-        return rc.Ragged.from_rows(self._processor.encode(list(texts), num_threads=1))
+        return (self._cached if len(texts.buffer) > _SMALLEST_CACHED else self._encode_whole)(texts)
 
-    def _decode(self, ids: list[int]) -> str:
-        return str(self._processor.decode(ids))
+    def _encode_whole(self, texts: rc.Texts) -> rc.Ragged:
+        return rc.Ragged.from_rows(self._processor.encode(list(texts.as_bytes()), num_threads=1))
 
     def _saved_options(self) -> dict[str, object]:
         return {"bos_id": self.bos_id, "reserved": self.reserved}
 
     def _check_bos_id(self) -> None:
-        if self.bos_id is not None and not 0 <= self.bos_id < self.vocab_size:
-            raise rc.ConfigError(
-                f"The option bos_id must be an id from 0 to {self.vocab_size - 1}, "
-                f"not {self.bos_id}."
-            )
+        if self.bos_id is not None:
+            rc.check_integer("The option bos_id", self.bos_id, 0, self.vocab_size - 1)
 
     def _token(self, number: int) -> str:
         model = self._processor
@@ -132,39 +143,30 @@ class PieceModel(rc.Encoder):
         return f"##{piece}"
 
     @functools.cached_property
-    def _controls(self) -> dict[str, int]:
+    def _markers(self) -> dict[str, int]:
         is_control = self._processor.is_control(list(range(len(self._processor))))
         numbers = itertools.compress(itertools.count(), is_control)
         return {self._processor.id_to_piece(n): n for n in numbers} | self._extra_tokens()
 
     @functools.cached_property
-    def _special_tokens(self) -> dict[str, int]:
-        """The model may hold its EOS and a mask as pieces that it finds in any text."""
-        names = ["<mask>", "[MASK]", self._processor.id_to_piece(self.specials.eos or 0)]
-        found = {name: number for name in names if (number := self._find(name)) is not None}
-        return found | self._controls
-
-    @functools.cached_property
-    def _reserved_ids(self) -> dict[str, int]:
-        return ids_of(self.reserved, self._find, "the model")
-
-    @functools.cached_property
     def _cut_out(self) -> Reserved:
         """The reserved strings that the library would not find by itself."""
-        pieces = self._model.pieces if self.reserved else []
-        # It looks for them after it has replaced each space.
-        found = {
-            text for text, _, kind in pieces if kind == _model_file.USER_DEFINED and " " not in text
-        }
-        return Reserved({text: n for text, n in self._reserved_ids.items() if text not in found})
+        # It looks for its user-defined pieces after it has replaced each space.
+        found = self._model.user_defined if self.reserved else ()
+        reserved = self._reserved_ids.items()
+        return Reserved({text: n for text, n in reserved if n not in found or " " in text})
 
     @functools.cached_property
-    def _cache(self) -> PieceCache:
-        return PieceCache(self._encode_batch, lambda: self._model)
+    def _cached(self) -> Callable[[rc.Texts], rc.Ragged]:
+        if not self._model.has_separate_words:
+            return self._encode_whole
+        longest_row = Ties(self._model).longest_row if self._model.is_unigram else None
+        cache = rc.WordCache(self._encode_whole, keep_spaces=False, longest_row=longest_row)
+        return cache.encode_batch
 
     @functools.cached_property
     def _model(self) -> _model_file.Model:
-        return _model_file.parse(self.serialized())
+        return _model_file.parse(self.serialized(), self._processor)
 
     @functools.cached_property
     def _processor(self) -> Any:

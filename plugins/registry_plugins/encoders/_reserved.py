@@ -1,15 +1,14 @@
 """The option `reserved`: strings that are always one id, wherever they stand in a text."""
 
-import json
+import abc
+import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 
+import attrs
 import numpy as np
 
 import registry_core as rc
-
-_FILE = "reserved.json"
 
 
 class Reserved:
@@ -71,17 +70,51 @@ def ids_of(
             raise rc.ConfigError(
                 f"The option reserved names {rc.quote(string)}, which {owner} has no id for. "
                 "Only a vocabulary that is being learned can add one, as the encoders "
-                "'sentencepiece', 'subword' and 'word' do when they are given no file."
+                "'bpe', 'sentencepiece', 'subword' and 'word' do when they are given no file."
             )
         ids[string] = number
     return ids
 
 
-def save_reserved(folder: Path, reserved: Sequence[str] | None) -> None:
-    if reserved is not None:
-        Path(folder, _FILE).write_text(json.dumps(reserved))
+@attrs.frozen
+class ReservingEncoder(rc.Encoder):
+    """An encoder with the field `reserved`, which encodes what lies between those strings."""
 
+    @abc.abstractmethod
+    def _encode(self, text: str) -> list[int]: ...
 
-def load_reserved(folder: Path) -> tuple[str, ...] | None:
-    path = Path(folder, _FILE)
-    return tuple(json.loads(path.read_bytes())) if path.exists() else None
+    @abc.abstractmethod
+    def _encode_batch(self, texts: rc.Texts) -> rc.Ragged: ...
+
+    @abc.abstractmethod
+    def _find(self, string: str) -> int | None:
+        """The id of a string that may be reserved."""
+
+    @property
+    @abc.abstractmethod
+    def _markers(self) -> Mapping[str, int]:
+        """The special tokens that no text becomes unless they are reserved."""
+
+    def encode(self, text: str) -> list[int]:
+        return self._cut_out.encode(text, self._encode)
+
+    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
+        return self._cut_out.encode_batch(rc.Texts.of(texts), self._encode_batch)
+
+    def special_tokens(self) -> dict[str, int]:
+        return {**self._markers, **self._reserved_ids}
+
+    def markup(self) -> list[str]:
+        return [token for token in self._markers if token not in self._reserved_ids]
+
+    def reserved_ids(self) -> list[int]:
+        return list(self._reserved_ids.values())
+
+    @functools.cached_property
+    def _reserved_ids(self) -> dict[str, int]:
+        listed = self.reserved if isinstance(self.reserved, tuple) else ()
+        return ids_of(listed, self._find, "the vocabulary")
+
+    @functools.cached_property
+    def _cut_out(self) -> Reserved:
+        return Reserved(self._reserved_ids)

@@ -6,13 +6,12 @@ margin between the two best ways bounds the length of a row in which that cannot
 """
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders._model_file import NORMAL, USER_DEFINED, Piece
+from registry_plugins.encoders._model_file import Model
 from registry_plugins.encoders._trie import Trie, terminated
 
 _ROUNDING = 2.0**-24
@@ -20,16 +19,16 @@ _MOST_PIECES = 32
 
 
 class Ties:
-    def __init__(self, pieces: Sequence[Piece]) -> None:
-        texts = rc.Texts.of(piece.text for piece in pieces)
+    def __init__(self, model: Model) -> None:
+        texts = rc.Texts.of(model.pieces)
         self._texts = rc.Ragged(texts.array, texts.offsets)
-        is_normal = [piece.type == NORMAL for piece in pieces]
         # The library scores other pieces by rules of its own. NaN spreads to any word with one.
-        self._scores = np.where(is_normal, [piece.score for piece in pieces], np.nan)
+        self._scores = np.where(model.is_normal, model.scores, np.nan)
         self._largest_score = np.nanmax(np.abs(self._scores), initial=1)
-        ids = {p.text: n for n, p in enumerate(pieces) if p.type in (NORMAL, USER_DEFINED)}
+        sought = [*np.flatnonzero(model.is_normal).tolist(), *model.user_defined]
+        ids = {model.pieces[number]: number for number in sought}
         # A character that is no piece by itself may also be taken as unknown.
-        self._trie = Trie(dict.fromkeys(set("".join(ids)), is_normal.index(False)) | ids)
+        self._trie = Trie(dict.fromkeys(set("".join(ids)), int(model.is_normal.argmin())) | ids)
 
     def longest_row(self, words: rc.Ragged) -> npt.NDArray[np.float64]:
         """For the ids of each word, the most ids that a row may have for them to be certain."""

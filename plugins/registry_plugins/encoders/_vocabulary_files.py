@@ -1,9 +1,29 @@
-"""Vocabulary files with one entry a line, as the encoders `subword` and `word` keep them."""
+"""Read and write the files in which the encoders keep their vocabularies."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import registry_core as rc
+
+_BREAK_OR_SURROGATE = re.compile("[\n\r\ud800-\udfff]")
+
+
+def write_files(folder: Path, files: Mapping[str, object]) -> None:
+    """Write bytes and text as they are, and anything else but None as JSON."""
+    for name, contents in files.items():
+        if contents is not None:
+            data = contents if isinstance(contents, bytes | str) else json.dumps(contents)
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def read_if_there(folder: Path, name: str) -> Any:
+    """The JSON that `write_files` wrote under `name`, or None."""
+    path = Path(folder, name)
+    return json.loads(path.read_bytes()) if path.exists() else None
 
 
 def read_entries(path: Path, parse: Callable[[str], str]) -> tuple[str, ...]:
@@ -14,28 +34,14 @@ def read_entries(path: Path, parse: Callable[[str], str]) -> tuple[str, ...]:
     return entries
 
 
-def write_entries(
-    path: Path, entries: Sequence[str], form: str, parse: Callable[[str], str]
-) -> None:
-    """Write each entry as `form.format(entry)`, unless one would not read back the same."""
+def as_lines(entries: Sequence[str], form: str, parse: Callable[[str], str]) -> str:
+    """A line `form.format(entry)` for each entry, unless one would not read back the same."""
     lines = list(map(form.format, entries))
-    if not _read_back(lines, entries, parse, at_top=True):
-        alone = (_read_back([lines[n]], [e], parse, at_top=not n) for n, e in enumerate(entries))
-        number = list(alone).index(False)
-        raise rc.DataError(
-            f"A vocabulary file cannot hold entry {number}, {rc.quote(entries[number])}."
-        )
-    with rc.atomic_write(path) as temporary:
-        temporary.write_bytes("\n".join([*lines, ""]).encode())
-
-
-def _read_back(
-    lines: list[str], entries: Sequence[str], parse: Callable[[str], str], at_top: bool
-) -> bool:
-    text = "".join(lines)
-    is_cut = "\n" in text or "\r" in text or (at_top and "".join(lines[:1]).startswith("\ufeff"))
-    is_unicode = text.encode(errors="replace").decode() == text
-    return is_unicode and not is_cut and list(map(parse, lines)) == list(entries)
+    for number, (line, entry) in enumerate(zip(lines, entries, strict=True)):
+        is_taken_for_mark = number == 0 and line.startswith("\ufeff")
+        if is_taken_for_mark or _BREAK_OR_SURROGATE.search(line) or parse(line) != entry:
+            raise rc.DataError(f"A vocabulary file cannot hold entry {number}, {rc.quote(entry)}.")
+    return "\n".join([*lines, ""])
 
 
 def one_of(encoder: str, **options: object) -> None:
@@ -48,8 +54,9 @@ def one_of(encoder: str, **options: object) -> None:
         )
 
 
-def not_learned(encoder: str) -> rc.ConfigError:
+def not_learned(encoder: str, option: str | None = "vocab") -> rc.ConfigError:
+    give = f"Give it the option `{option}`, call" if option else "Call"
     return rc.ConfigError(
-        f"The encoder {encoder!r} has no vocabulary yet. Give it the option `vocab`, call fit, "
+        f"The encoder {encoder!r} has no vocabulary yet. {give} fit, "
         "or take the `encoder` of a prepared dataset."
     )

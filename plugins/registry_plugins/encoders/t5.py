@@ -1,6 +1,7 @@
 """The encoder `t5`."""
 
 import itertools
+from collections.abc import Sequence
 
 import attrs
 
@@ -45,9 +46,9 @@ class T5(PieceModel):
     def serialized(self) -> bytes:
         return self._proto or MODEL.fetch().read_bytes()
 
-    def _decode(self, ids: list[int]) -> str:
+    def decode(self, ids: Sequence[int]) -> str:
         parts: list[str] = []
-        for is_piece, run in itertools.groupby(ids, lambda each: each < _PIECES):
+        for is_piece, run in itertools.groupby(self.check_ids(ids), lambda each: each < _PIECES):
             if is_piece:
                 parts.append(self._processor.decode(list(run)))
             else:

@@ -1,8 +1,6 @@
 """The encoder `word`."""
 
 import functools
-import json
-import operator
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -11,22 +9,11 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.encoders._file_kinds import require_word_list
-from registry_plugins.encoders._reserved import (
-    Reserved,
-    checked,
-    ids_of,
-    load_reserved,
-    save_reserved,
-)
-from registry_plugins.encoders._vocabulary_files import (
-    not_learned,
-    one_of,
-    read_entries,
-    write_entries,
-)
+from registry_plugins.encoders import _vocabulary_files as files
+from registry_plugins.encoders._file_kinds import require_kind
+from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
 
-_WORDS_FILE, _SPECIALS_FILE = "words.txt", "specials.json"
+_WORDS_FILE, _SPECIALS_FILE, _RESERVED_FILE = "words.txt", "specials.json", "reserved.json"
 _PAD, _EOS, _UNK = "<pad>", "<EOS>", "<UNK>"
 
 
@@ -36,7 +23,7 @@ class _WordList(NamedTuple):
 
 
 @attrs.frozen
-class Word(rc.Encoder):
+class Word(ReservingEncoder):
     """One id for each word of `str.split()`; a word outside the vocabulary is unknown.
 
     `vocab` is a file with one word a line, whose ids are its line numbers from 0; a line equal to
@@ -57,7 +44,7 @@ class Word(rc.Encoder):
     _list: _WordList | None = attrs.field(default=None, kw_only=True, repr=False, alias="word_list")
 
     def __attrs_post_init__(self) -> None:
-        one_of("word", vocab=self.vocab, min_count=self.min_count, size=self.size)
+        files.one_of("word", vocab=self.vocab, min_count=self.min_count, size=self.size)
         if self.size is not None:
             least = len({_PAD, self.eos or _EOS, self.unk or _UNK, *(self.reserved or ())})
             rc.check_integer("size, which counts special and reserved words,", self.size, least)
@@ -91,24 +78,12 @@ class Word(rc.Encoder):
     def tokens(self) -> tuple[str, ...]:
         return self._learned().words
 
-    def encode(self, text: str) -> list[int]:
-        return self._reserved.encode(text, self._encode)
-
-    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
-        return self._reserved.encode_batch(rc.Texts.of(texts), self._encode_batch)
-
-    def reserved_ids(self) -> list[int]:
-        return list(self._reserved.ids.values())
-
     def decode(self, ids: Sequence[int]) -> str:
         words = self.tokens()
-        try:
-            # Indexing refuses the other bad ids, and checking them first would double the time.
-            if type(ids) is list and len(ids) > 1 and min(ids) >= 0:
-                return " ".join(operator.itemgetter(*ids)(words))
-        except (IndexError, TypeError, ValueError):
-            pass
         return " ".join([words[number] for number in self.check_ids(ids)])
+
+    def markup(self) -> list[str]:
+        return []  # <EOS> is looked up like any word.
 
     def fit(self, blocks: Iterable[rc.Block]) -> Self:
         if not self.needs_fit:
@@ -127,16 +102,22 @@ class Word(rc.Encoder):
         return attrs.evolve(self, word_list=_WordList(words, rc.Specials(pad=0, eos=1, unk=2)))
 
     def save(self, folder: Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        write_entries(Path(folder, _WORDS_FILE), self.tokens(), "{}", str.strip)
-        Path(folder, _SPECIALS_FILE).write_text(json.dumps(self.specials._asdict()))
-        save_reserved(folder, self.reserved)
+        words, specials = files.as_lines(self.tokens(), "{}", str.strip), self.specials._asdict()
+        contents = {_WORDS_FILE: words, _SPECIALS_FILE: specials, _RESERVED_FILE: self.reserved}
+        files.write_files(folder, contents)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        specials = rc.Specials(**json.loads(Path(folder, _SPECIALS_FILE).read_bytes()))
-        words = read_entries(Path(folder, _WORDS_FILE), str.strip)
-        return cls(word_list=_WordList(words, specials), reserved=load_reserved(folder))
+        specials = rc.Specials(**files.read_if_there(folder, _SPECIALS_FILE))
+        words = _WordList(files.read_entries(Path(folder, _WORDS_FILE), str.strip), specials)
+        return cls(word_list=words, reserved=files.read_if_there(folder, _RESERVED_FILE))
+
+    def _find(self, string: str) -> int | None:
+        return self._ids.get(string)
+
+    @property
+    def _markers(self) -> dict[str, int]:
+        return {self.tokens()[number]: number for number in self.specials[:3] if number is not None}
 
     def _encode(self, text: str) -> list[int]:
         ids, unknown = self._ids, self.specials.unk or 0
@@ -149,11 +130,11 @@ class Word(rc.Encoder):
 
     def _learned(self) -> _WordList:
         if self._list is None:
-            raise not_learned("word")
+            raise files.not_learned("word")
         return self._list
 
     def _read(self, path: Path) -> _WordList:
-        require_word_list(path)
+        require_kind(path, "word")
         words = rc.io.read_word_list(path, self.skip)
         marks = [word for word in words if word.startswith("<")]
         eos = self.eos or _first_of(marks, _EOS, "</S>") or _EOS
@@ -162,10 +143,6 @@ class Word(rc.Encoder):
         ids = {word: number for number, word in enumerate(words)}
         pad, bos = (ids.get(_first_of(marks, name) or " ") for name in (_PAD, "<S>"))
         return _WordList(tuple(words), rc.Specials(pad, ids[eos], bos, ids[unk]))
-
-    @functools.cached_property
-    def _reserved(self) -> Reserved:
-        return Reserved(ids_of(self.reserved, lambda word: self._ids.get(word), "the word list"))
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:

@@ -16,11 +16,13 @@ _VALUE_TYPES = {"int": "int64", "label": "int64", "float": "float64", "str": "st
 class Parquet(rc.Exporter):
     """Parquet files for pyarrow and Hugging Face datasets. Needs the extra `parquet`.
 
-    Each split is one file, SPLIT.parquet, with a column of lists of ids for each field, and a
-    column for each value. `overwrite` replaces files that have the same names and other contents.
+    Each split is one file, SPLIT.parquet, with a list for each field and track, and a column for
+    each value. `overwrite` replaces files that have the same names and other contents.
     """
 
     overwrite: bool = False
+
+    keeps_tracks = True
 
     def export(self, dataset: rc.Dataset, out: str | Path) -> None:
         rc.import_extra("pyarrow.parquet", "parquet")
@@ -37,6 +39,7 @@ def _write(split: rc.Split, path: Path) -> None:
 
     # Signed, since PyTorch does little with unsigned types.
     id_types = {f: np.int32 if split.vocab_size_of(f) <= 2**31 else np.int64 for f in split.fields}
+    id_types |= dict.fromkeys(split.tracks, np.int32)
     types = {field: pa.list_(pa.from_numpy_dtype(each)) for field, each in id_types.items()}
     types |= {name: _VALUE_TYPES[kind] for name, kind in split.value_types.items()}
     schema = pa.schema(types.items(), metadata=_metadata(split))
@@ -68,7 +71,11 @@ def _metadata(split: rc.Split) -> dict[str, str]:
         return {"registry_core": json.dumps(about)}
     classes = {name: list(map(str, names)) for name, names in split.classes.items()}
     # This makes each label a ClassLabel in Hugging Face datasets.
-    labels = {name: {"_type": "ClassLabel", "names": names} for name, names in classes.items()}
+    labels = {
+        name: {"_type": "ClassLabel", "names": names}
+        for name, names in classes.items()
+        if name not in split.tracks
+    }
     return {
         "registry_core": json.dumps(about | {"classes": classes}),
         "huggingface": json.dumps({"info": {"features": labels}}),

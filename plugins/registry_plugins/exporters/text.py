@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
-import numpy as np
 
 import registry_core as rc
 from registry_plugins.exporters._names import any_of, any_split
@@ -71,7 +70,7 @@ class Text(rc.Exporter):
         changed = 0
         with path.open("wb") as file:
             for block in split.blocks(_BLOCK_TOKENS):
-                lines = spell(_without_eos(block[field]))
+                lines = spell(_without_eos(block[field], split.specials_of(field).eos))
                 for row, line in enumerate(lines):
                     if not line.isprintable() and len(parts := _LINE_BREAK.split(line)) > 1:
                         lines[row], changed = self.line_break.join(parts), changed + 1
@@ -94,9 +93,9 @@ def _pieces(tokens: Sequence[str]) -> list[str]:
     return list(pieces)
 
 
-def _without_eos(rows: rc.Ragged) -> rc.Ragged:
-    ids = np.delete(rows.values, rows.offsets[1:] - 1)
-    return rc.Ragged(ids, rows.offsets - np.arange(len(rows.offsets)))
+def _without_eos(rows: rc.Ragged, eos: int | None) -> rc.Ragged:
+    lengths = rows.lengths - (rows.values[rows.offsets[1:] - 1] == eos)
+    return rc.Ragged.gather(rows.values, rows.offsets[:-1], lengths)
 
 
 def _joining(pieces: list[str]) -> _Spelling:

@@ -28,6 +28,8 @@ def resolved(found: Files, languages: Mapping[str, str | None]) -> Files:
         return attrs.evolve(found, tokenizer=found.tokenizer | _rebuilt(found.tokenizer, found))
     tokenizer = _ask(found, {name: tag for name, tag in languages.items() if tag})
     frames = _frames(tokenizer, languages, found.origin)
+    for setting in ("is_local", "local_files_only"):  # They would vary what is stored.
+        tokenizer.init_kwargs.pop(setting, None)
     with tempfile.TemporaryDirectory() as folder:
         tokenizer.save_pretrained(folder)
         saved = attrs.evolve(files.read(Path(folder), None), origin=found.origin, frames=frames)

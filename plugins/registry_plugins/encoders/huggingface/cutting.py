@@ -138,18 +138,3 @@ def _splits_before_spaces(splitter: dict[str, Any]) -> bool:
         return isolates and splitter.get("pattern") in _PATTERNS
     flag = {"ByteLevel": "use_regex", "Metaspace": "split"}.get(splitter["type"])
     return flag is not None and splitter.get(flag) is not False
-
-
-def separator(definition: Definition) -> str | None:
-    """A special token that parts texts so that each is encoded as if it stood alone."""
-    added = definition.get("added_tokens") or ()
-    splitters = steps(definition.get("pre_tokenizer"))
-    if (
-        keeps_spaces(definition) is None
-        or any(step.get("prepend_scheme") == "first" for step in splitters)
-        or any(token.get("single_word") for token in added)
-        or (definition.get("normalizer") and any(t["special"] and t["normalized"] for t in added))
-    ):
-        return None
-    usable = (t for t in added if t["special"] and not (t["lstrip"] or t["rstrip"]))
-    return next((token["content"] for token in usable), None)

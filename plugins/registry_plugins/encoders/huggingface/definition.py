@@ -13,10 +13,10 @@ Definition = dict[str, Any]
 
 # A noncharacter and a random string, so that no text holds it.
 UNMATCHABLE = "\uffff4f1c9a7e20b6d835"
-# The bytes that UTF-8 uses, and the characters that stand for them in a byte-level vocabulary.
+# The bytes that UTF-8 uses, and the character that stands for each byte in a byte-level vocabulary.
 _BYTES = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_BYTE_CHARACTERS = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in _BYTES]
+BYTE_CHARACTERS = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256)]
 
 
 def parse(text: str, origin: str = "The tokenizer") -> Definition:
@@ -93,7 +93,7 @@ def may_drop_text(definition: Definition, has_token: Callable[[str], bool]) -> b
     if model.get("byte_fallback"):
         return not all(has_token(f"<0x{byte:02X}>") for byte in _BYTES)
     if last and last[0].get("type") == "ByteLevel" and not has_affix:
-        return not all(map(has_token, _BYTE_CHARACTERS))
+        return not all(has_token(BYTE_CHARACTERS[byte]) for byte in _BYTES)
     return True
 
 

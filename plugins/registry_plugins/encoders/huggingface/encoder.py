@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -118,6 +118,33 @@ class TokenizerEncoder(rc.Encoder):
 
     def save(self, folder: Path) -> None:
         model.save(self._model, folder, reserved=self.reserved, allow_loss=self.allow_loss)
+
+    def as_pretrained(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        frame, added = self.frame or rc.Frame(), self._library.added_tokens
+        roles = self.specials._asdict() | {"mask": self.mask_id}
+        if frame.before and frame.after:
+            roles |= {"cls": frame.before[0], "sep": frame.after[-1]}
+        spelt = {
+            f"{r}_token": self._library.id_to_token(n) for r, n in roles.items() if n is not None
+        }
+        named = {**self._usage.named_tokens, **spelt}
+        for key, token in named.items():
+            if token and len(token) == 1 and self._library.token_to_id(token) not in added:
+                raise rc.ConfigError(
+                    f"transformers would take every {rc.quote(token)} in a text for the {key}, "
+                    "so this encoder cannot be written exactly. Choose a special token for it."
+                )
+        types = ["token_type_ids"] if frame.pair_types else []
+        config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", *types, "attention_mask"],
+            "truncation_side": "left" if frame.truncates_left else "right",
+            "clean_up_tokenization_spaces": False,
+        }
+        lacking = {token: n for token, n in self._reserved.items() if n not in added}
+        text = definition.text_of(definition.matching(self._definition, lacking))
+        contents = dict(self._model.python_files) or {"tokenizer.json": text.encode()}
+        return config | self._usage.config | named, contents
 
     @classmethod
     def load(cls, folder: Path) -> Self:

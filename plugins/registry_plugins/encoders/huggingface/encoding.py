@@ -32,8 +32,6 @@ class TextEncoder:
         if definition.may_drop_text(tokenizer, lambda token: plain.token_to_id(token) is not None):
             self._marking_loss = definition.with_unknown(tokenizer, plain.get_vocab(), self._lost)
         self._library = compiled(definition.text_of(self._marking_loss))
-        separator = cutting.separator(tokenizer)
-        self._separator = self._library.token_to_id(separator) if separator else None
         self._encode_with_cache: Callable[[rc.Texts], rc.Ragged] = self._encode
         self._running_text: RunningText | None = None
         if (keep := cutting.keeps_spaces(tokenizer)) is not None:
@@ -66,20 +64,14 @@ class TextEncoder:
 
     def _encode(self, texts: rc.Texts) -> rc.Ragged:
         if self._running_text and len(texts) >= _FEWEST_JOINED:
-            rows = self._running_text.encode(texts, self._encode_apart)
+            rows = self._running_text.encode(texts)
         else:
-            rows = self._encode_apart(texts)
+            rows = self._library.encode_batch(texts)
         # Some models, T5's among them, hold </s> as a piece of their own and find it in text.
         spelt = rows.rows_where(np.isin(rows.values, list(self._hidden.values())))
         if len(spelt):
             return rows.replacing(spelt, self._hiding.encode_batch(texts.take(spelt)))
         return rows
-
-    def _encode_apart(self, texts: rc.Texts) -> rc.Ragged:
-        rows = None
-        if self._separator is not None and len(texts) >= _FEWEST_JOINED:
-            rows = self._library.encode_joined(texts, self._separator)
-        return rows or self._library.encode_batch(texts)
 
     def _loss_error(self, text: str) -> rc.DataError:
         characters = rc.Texts.of(dict.fromkeys(text))

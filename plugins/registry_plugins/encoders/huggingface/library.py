@@ -8,8 +8,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 import registry_core as rc
 
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
@@ -53,32 +51,6 @@ class Tokenizer:
         except Exception as error:  # Version 0.23 raises nothing more specific.
             raise rc.DataError(f"The tokenizer cannot encode this text: {error}") from error
         return rc.Ragged.from_rows(rows)
-
-    def encode_joined(self, texts: rc.Texts, separator: int) -> rc.Ragged | None:
-        """The texts' ids from one string, in which the special token `separator` follows each.
-
-        On words this is five times as quick as a batch in version 1.0, and no quicker in 0.23.
-        None if that does not apply, as when a text spells a special token itself.
-        """
-        special = {n: t.content.encode() for n, t in self.added_tokens.items() if t.special}
-        if self._is_old or separator not in special or special[separator] in texts.buffer:
-            return None
-        # UTF-8 never holds 0xFF.
-        marked = rc.Ragged(texts.array, texts.offsets).ending_in(0xFF).values.tobytes()
-        joined = marked.replace(b"\xff", special[separator]).decode()
-        try:
-            with _threads_lock, self._one_thread():
-                ids = np.from_dlpack(
-                    self._inner.encode(joined, add_special_tokens=False).ids_dlpack
-                )
-        except (ValueError, RuntimeError):
-            return None
-        ends = np.flatnonzero(ids == separator)
-        others = np.unique(ids[np.isin(ids, [*special.keys() - {separator}])]).tolist()
-        # The unknown token is special, and turns up without being spelt.
-        if len(ends) != len(texts) or any(special[n] in texts.buffer for n in others):
-            return None
-        return rc.Ragged(np.delete(ids, ends), np.append(0, ends - np.arange(len(ends))))
 
     @contextlib.contextmanager
     def _one_thread(self) -> Iterator[None]:

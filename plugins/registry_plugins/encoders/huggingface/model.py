@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Self
 import attrs
 
 import registry_core as rc
+from registry_plugins.encoders._vocabulary_files import read_if_there, write_files
 from registry_plugins.encoders.huggingface import definition, files
 from registry_plugins.encoders.huggingface.files import Files
 from registry_plugins.encoders.huggingface.library import Tokenizer, compiled, framed
 
 _SPECIALS, _OPTIONS, _USAGE, _PYTHON = "specials.json", "options.json", "model.json", "python"
+_KEPT_SETTINGS = ("model_max_length", "padding_side")
 _USUAL = {
     "pad": ("<pad>", "[PAD]", "<PAD>", "<|pad|>", "<|padding|>"),
     "eos": ("</s>", "<|end_of_text|>", "<|endoftext|>", "<eos>", "<EOS>", "[EOS]", "[SEP]"),
@@ -41,6 +43,7 @@ class Usage:
     target_frame: rc.Frame | None = None
     chat_templates: dict[str, str] = attrs.field(factory=dict)
     named_tokens: dict[str, str] = attrs.field(factory=dict)
+    config: dict[str, Any] = attrs.field(factory=dict)  # What an exported one keeps.
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -65,29 +68,30 @@ def described(found: Files) -> tuple[Model, Tokenizer]:
     specials = rc.Specials(ids.get("pad_token"), ids.get("eos_token"), ids.get("bos_token"), unk)
     frame, target_frame = found.frames or [_frame_of_file(found)] * 2
     # A config that names any token names all. Otherwise transformers takes the usual ones.
-    usage = Usage(frame, target_frame, found.chat_templates, declared or usual)
+    named = declared or usual
+    # Only the tokenizer's own class can add language tags, or run without a tokenizer.json.
+    has_class = found.python_files or "tgt_lang" in found.config
+    config = {k: v for k, v in found.config.items() if has_class or k in _KEPT_SETTINGS}
+    usage = Usage(frame, target_frame, found.chat_templates, named, config)
     start = _decoder_start(library, specials, found.model_config)
     return Model(text, specials, start, usage.to_json(), found.python_files), library
 
 
 def save(model: Model, folder: Path, **options: object) -> None:
-    texts = {
+    contents = {
         files.TOKENIZER: model.definition,
-        _SPECIALS: json.dumps(model.specials._asdict()),
-        _OPTIONS: json.dumps({"decoder_start": model.decoder_start, **options}),
+        _SPECIALS: model.specials._asdict(),
+        _OPTIONS: {"decoder_start": model.decoder_start, **options},
         _USAGE: model.usage,
     }
-    contents = {name: text.encode() for name, text in texts.items()}
-    for name, data in (contents | {f"{_PYTHON}/{n}": d for n, d in model.python_files}).items():
-        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, name).write_bytes(data)
+    write_files(folder, contents | {f"{_PYTHON}/{name}": data for name, data in model.python_files})
 
 
 def load(folder: Path) -> tuple[Model, dict[str, Any]]:
     """The model and the encoder's options. Older releases stored fewer files."""
     path = folder / files.TOKENIZER
     model, _ = described(Files(str(path), definition.parse(files.read_text(path), str(path))))
-    options = files.read_json(folder / _OPTIONS) if (folder / _OPTIONS).exists() else {}
+    options = read_if_there(folder, _OPTIONS) or {}
     model = Model(
         model.definition,
         rc.Specials(**files.read_json(folder / _SPECIALS)),

@@ -58,9 +58,9 @@ class RunningText:
         self._marking, self._keep_spaces = marking, keep_spaces
         self._is_odd_byte = ~np.isin(np.arange(256), list(marking.alphabet))
 
-    def encode(self, texts: rc.Texts, apart: Callable[[rc.Texts], rc.Ragged]) -> rc.Ragged:
-        """The ids of each text. Those that are not plain words are encoded by `apart`."""
-        is_plain = self._is_plain_word(texts)
+    def encode(self, texts: rc.Texts) -> rc.Ragged:
+        """The ids of each text. Those that are not plain words are encoded apart."""
+        apart, is_plain = self._library.encode_batch, self._is_plain_word(texts)
         plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
         if not len(plain):
             return apart(texts)

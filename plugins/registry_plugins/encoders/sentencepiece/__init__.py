@@ -10,6 +10,7 @@ import attrs
 
 import registry_core as rc
 from registry_plugins.encoders._piece_model import PieceModel, read_model
+from registry_plugins.encoders._vocabulary_files import not_learned
 from registry_plugins.encoders.sentencepiece.learning import learn
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,8 @@ class SentencePiece(PieceModel):
         if self.model is not None:
             self._refuse_learning_options()
             object.__setattr__(self, "_proto", read_model(Path(self.model)))
-        if self.size is not None and not 5 <= self.size <= _LARGEST_SIZE:
-            raise rc.ConfigError(f"size must be from 5 to {_LARGEST_SIZE:,}, not {self.size}.")
+        if self.size is not None:
+            rc.check_integer("size", self.size, 5, _LARGEST_SIZE)
         if not 0.98 <= self.character_coverage <= 1:
             raise rc.ConfigError(
                 f"character_coverage must be from 0.98 to 1, not {self.character_coverage}."
@@ -70,10 +71,7 @@ class SentencePiece(PieceModel):
 
     def serialized(self) -> bytes:
         if self._proto is None:
-            raise rc.ConfigError(
-                "The encoder 'sentencepiece' has no model yet. Give it the option `model`, call "
-                "fit, or take the `encoder` of a prepared dataset."
-            )
+            raise not_learned("sentencepiece", "model")
         return self._proto
 
     def fit(self, blocks: Iterable[rc.Block]) -> Self:

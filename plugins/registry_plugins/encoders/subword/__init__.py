@@ -11,20 +11,9 @@ from typing import Self
 import attrs
 
 import registry_core as rc
-from registry_plugins.encoders._file_kinds import require_subword_file
-from registry_plugins.encoders._reserved import (
-    Reserved,
-    checked,
-    ids_of,
-    load_reserved,
-    save_reserved,
-)
-from registry_plugins.encoders._vocabulary_files import (
-    not_learned,
-    one_of,
-    read_entries,
-    write_entries,
-)
+from registry_plugins.encoders import _vocabulary_files as files
+from registry_plugins.encoders._file_kinds import require_kind
+from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
 from registry_plugins.encoders.subword import definition
 from registry_plugins.encoders.subword.joining import Joiner
 from registry_plugins.encoders.subword.learning import SPECIAL, Learner
@@ -33,13 +22,13 @@ from registry_plugins.encoders.subword.segmenting import Segmenter, find_tokens
 
 log = logging.getLogger(__name__)
 
-_FILE = "vocab.subwords"
+_FILE, _RESERVED_FILE = "vocab.subwords", "reserved.json"
 _DEFAULT_MIN_COUNT = 5
 _FEWEST_JOINED = 2**12  # Fewer ids would not pay for the tables.
 
 
 @attrs.frozen
-class Subword(rc.Encoder):
+class Subword(ReservingEncoder):
     """Tensor2Tensor's SubwordTextEncoder: the same ids, vocabulary files and learning.
 
     `vocab` is a vocabulary file. Without it, one is learned: of the pieces seen `min_count` times
@@ -56,12 +45,12 @@ class Subword(rc.Encoder):
     specials = rc.Specials(pad=0, eos=1)
 
     def __attrs_post_init__(self) -> None:
-        one_of("subword", vocab=self.vocab, min_count=self.min_count, size=self.size)
+        files.one_of("subword", vocab=self.vocab, min_count=self.min_count, size=self.size)
         if self.size is not None:
             rc.check_integer("size", self.size, 1)
         if self.vocab is not None:
-            require_subword_file(self.vocab)
-            object.__setattr__(self, "_entries", read_entries(self.vocab, _unquote))
+            require_kind(self.vocab, "subword")
+            object.__setattr__(self, "_entries", files.read_entries(self.vocab, _unquote))
         if self.reserved and not self.needs_fit:
             self.reserved_ids()
 
@@ -73,24 +62,18 @@ class Subword(rc.Encoder):
     def entries(self) -> tuple[str, ...]:
         """The escaped piece of text that each id stands for."""
         if self._entries is None:
-            raise not_learned("subword")
+            raise files.not_learned("subword")
         return self._entries
 
     @property
     def vocab_size(self) -> int:
         return len(self.entries)
 
-    def encode(self, text: str) -> list[int]:
-        return self._reserved.encode(text, self._vocabulary.encode)
-
-    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
-        return self._reserved.encode_batch(rc.Texts.of(texts), self._encode_batch)
-
     def decode(self, ids: Sequence[int]) -> str:
         if not self.reserved:
             return self._vocabulary.decode(self.check_ids(ids))
         # In runs, so that no space is put between a reserved string and a word.
-        spelt = {number: string for string, number in self._reserved.ids.items()}
+        spelt = {number: string for string, number in self._reserved_ids.items()}
         return "".join(
             "".join(spelt[n] for n in run) if is_reserved else self._vocabulary.decode(run)
             for is_reserved, run in itertools.groupby(self.check_ids(ids), spelt.__contains__)
@@ -104,12 +87,6 @@ class Subword(rc.Encoder):
         for row in left_out:
             texts[row] = self.decode(rows[row].tolist())
         return texts
-
-    def markup(self) -> list[str]:
-        return [token for token in SPECIAL if token not in (self.reserved or ())]
-
-    def reserved_ids(self) -> list[int]:
-        return list(self._reserved.ids.values())
 
     def tokens(self) -> list[str]:
         """An entry that ends a token is spelt as text; one that does not keeps a trailing @@."""
@@ -140,23 +117,24 @@ class Subword(rc.Encoder):
         return attrs.evolve(self, entries=tuple(entries))
 
     def save(self, folder: Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        write_entries(Path(folder, _FILE), self.entries, "'{}'", _unquote)
-        save_reserved(folder, self.reserved)
+        lines = files.as_lines(self.entries, "'{}'", _unquote)
+        files.write_files(folder, {_FILE: lines, _RESERVED_FILE: self.reserved})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(
-            entries=read_entries(Path(folder, _FILE), _unquote), reserved=load_reserved(folder)
-        )
+        entries = files.read_entries(Path(folder, _FILE), _unquote)
+        return cls(entries=entries, reserved=files.read_if_there(folder, _RESERVED_FILE))
 
-    @functools.cached_property
-    def _reserved(self) -> Reserved:
-        return Reserved(ids_of(self.reserved, self._find, "the vocabulary"))
+    @property
+    def _markers(self) -> dict[str, int]:
+        return dict(zip(SPECIAL, itertools.count()))
+
+    def _encode(self, text: str) -> list[int]:
+        return self._vocabulary.encode(text)
 
     def _find(self, string: str) -> int | None:
         if string in SPECIAL:
-            return SPECIAL.index(string)
+            return self._markers[string]
         entry = definition.escape(string, self._vocabulary.alphabet)
         return self.entries.index(entry) if entry in self.entries else None
 

@@ -29,8 +29,8 @@ class TfRecord(rc.Exporter):
     other split, valid being called dev. `name` is by default Tensor2Tensor's name for the problem,
     and `vocab_name` the one under which it looks for a `subword` or `word` vocabulary. The last
     field is the feature targets and the first of two is inputs, unless the table `features` gives
-    a field or a value another name. `overwrite` replaces files that have the same names and other
-    contents.
+    a field, track or value another name. `overwrite` replaces files that have the same names and
+    other contents.
     """
 
     name: str | None = None
@@ -40,13 +40,17 @@ class TfRecord(rc.Exporter):
     features: dict[str, str] = attrs.field(factory=dict, hash=False)
     overwrite: bool = False
 
+    keeps_tracks = True
+
     def __attrs_post_init__(self) -> None:
         for option in ("train_shards", "eval_shards"):
             rc.check_integer(option, getattr(self, option), 1, _MOST_SHARDS)
 
     def export(self, dataset: rc.Dataset, out: str | Path) -> None:
         problem = self.name or naming.problem_name(dataset)
-        features = naming.feature_names(dataset.fields, list(dataset.value_types), self.features)
+        features = naming.feature_names(
+            dataset.fields, [*dataset.tracks, *dataset.value_types], self.features
+        )
         shards = {
             split: naming.shard_names(problem, split, self._count(split)) for split in dataset
         }

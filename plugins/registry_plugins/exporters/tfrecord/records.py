@@ -44,9 +44,7 @@ def _features(name: str, column: Any) -> list[bytes]:
         kind, data = _FLOAT_LIST, _as_float32(name, column).tobytes()
         offsets = list(range(0, len(data) + 1, 4))
     else:
-        # Protobuf spells a negative number as its two's complement.
-        bits = column.astype(np.int64).view(np.uint64)
-        return _features(name, rc.Ragged(bits, np.arange(len(bits) + 1)))
+        return _features(name, rc.Ragged(column, np.arange(len(column) + 1)))
     return [_feature_head(name, kind, b - a) + data[a:b] for a, b in itertools.pairwise(offsets)]
 
 
@@ -63,11 +61,12 @@ def _as_float32(name: str, column: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 def _varints(rows: rc.Ragged) -> tuple[bytes, list[int]]:
     """The varints of all the ids, and where each row's begin."""
-    widest = len(_varint(int(rows.values.max(initial=0))))
+    # Protobuf spells a negative number as its two's complement.
+    rest = rows.values.astype(np.uint64) if rows.values.dtype.kind == "i" else rows.values
+    widest = len(_varint(int(rest.max(initial=0))))
     digits = np.empty((len(rows.values), widest), np.uint8)
     used = np.ones(digits.shape, np.bool_)
     sizes = np.ones(len(rows.values), np.uint8)
-    rest = rows.values
     for place in range(widest):
         low, rest = (rest & 0x7F).astype(np.uint8), rest >> 7
         more = rest > 0
