@@ -40,5 +40,5 @@ def odd_texts(count, seed=0):
 
 def with_cache_on(encoder):
     """A SentencePiece encoder that has met enough text to use its word cache."""
-    encoder.encode_batch(["a" * 63] * 2000)
+    encoder.encode_batch(["a" * 63] * 10_000)
     return encoder

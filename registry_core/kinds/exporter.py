@@ -22,7 +22,7 @@ class Exporter(Shown, abc.ABC):
     """Writes a dataset in another format. Write `export`; `staging` replaces files safely."""
 
     keeps_tracks = False
-    """Whether it writes tracks, such as a loss mask. If not, `staging` refuses a dataset with any."""
+    """Whether it writes tracks, such as a loss mask. If not, `staging` refuses any."""
     writes_examples = True
     """False for an exporter that writes only what describes them, such as the vocabulary."""
 

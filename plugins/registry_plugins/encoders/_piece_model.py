@@ -1,6 +1,7 @@
 """What the encoders `sentencepiece` and `t5` share: a model that the library runs."""
 
 import abc
+import collections
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -19,8 +20,8 @@ from registry_plugins.encoders._vocabulary_files import read_if_there, write_fil
 
 _MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
 _WORD_START = "▁"
-# The word cache takes 40 ms to set up, which a few short texts should not wait for.
-_SMALLEST_CACHED = 2**12
+# Reading the pieces and building their tables takes as long as encoding this much text.
+_FIRST_BYTES = 2**19
 
 
 @attrs.frozen
@@ -119,7 +120,8 @@ class PieceModel(ReservingEncoder):
         return ids
 
     def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
-        return (self._cached if len(texts.buffer) > _SMALLEST_CACHED else self._encode_whole)(texts)
+        self._seen["bytes"] += len(texts.buffer)
+        return (self._cached if self._seen["bytes"] > _FIRST_BYTES else self._encode_whole)(texts)
 
     def _encode_whole(self, texts: rc.Texts) -> rc.Ragged:
         return rc.Ragged.from_rows(self._processor.encode(list(texts.as_bytes()), num_threads=1))
@@ -155,6 +157,10 @@ class PieceModel(ReservingEncoder):
         found = self._model.user_defined if self.reserved else ()
         reserved = self._reserved_ids.items()
         return Reserved({text: n for text, n in reserved if n not in found or " " in text})
+
+    @functools.cached_property
+    def _seen(self) -> collections.Counter[str]:
+        return collections.Counter()
 
     @functools.cached_property
     def _cached(self) -> Callable[[rc.Texts], rc.Ragged]:

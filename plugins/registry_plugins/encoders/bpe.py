@@ -33,6 +33,7 @@ class Bpe(TokenizerEncoder):
     """
 
     size: int = _DEFAULT_SIZE
+    allow_loss: bool = attrs.field(default=False, init=False, repr=False)  # It loses nothing.
 
     def __attrs_post_init__(self) -> None:
         if self.needs_fit:

@@ -99,7 +99,11 @@ def load(folder: Path) -> tuple[Model, dict[str, Any]]:
         files.read_text(folder / _USAGE) if (folder / _USAGE).exists() else model.usage,
         files.contents(folder / _PYTHON),
     )
-    return model, {key: options[key] for key in ("reserved", "allow_loss") if key in options}
+    return model, {
+        key: options[key]
+        for key in ("reserved", "allow_loss")
+        if options.get(key, False) is not False
+    }
 
 
 def frame_of(
