@@ -52,8 +52,8 @@ def test_auto_tokenizer_has_the_same_ids_frame_and_special_tokens(
         assert getattr(tokenizer, f"{role}_token_id") == getattr(encoder.specials, role)
     assert (len(tokenizer), tokenizer.mask_token_id) == (encoder.vocab_size, encoder.mask_id)
     assert tokenizer.chat_template == encoder.chat_templates.get("default")
-    for token, number in encoder.special_tokens().items():
-        assert tokenizer.convert_tokens_to_ids(token.replace(" ", "▁")) == number or " " in token
+    markup = {token: encoder.special_tokens()[token] for token in encoder.markup()}
+    assert markup.items() <= tokenizer.get_added_vocab().items()
 
 
 @pytest.mark.parametrize("encoder", ["bpe", "sentencepiece"])
