@@ -2,14 +2,13 @@
 
     pip install ".[bench]"
     pip install --no-deps --target tokenizers-1 "tokenizers>=1"
-    python benchmarks/encoders.py NEWS --tokenizers-1 tokenizers-1 [--cjk FILE] [--only GROUP...]
+    python benchmarks/encoders.py NEWS --tokenizers-1 tokenizers-1 [--only GROUP...] [--large]
 
-NEWS is the folder of LM1B's held-out files (42 MB), which do not repeat. "Large" is that text ten
-times over, so it does. "Code" is 30 MB of installed Python source, one file a row of JSON Lines.
-FILE is Chinese and Japanese text, such as Debian's manpages-zh and manpages-ja, unpacked.
+NEWS is the folder of LM1B's held-out files (42 MB), which do not repeat. `--large` adds that text
+ten times over, so it does. "Code" is 30 MB of installed Python source, one file a row of JSON Lines.
 
-Ours is the whole `prepare` command. A peer is a script of encoder_peers.py. It all takes about 25
-minutes, most of them for the peers on "large".
+Ours is the whole `prepare` command. A peer is a script of encoder_peers.py. The groups t5,
+gigatoken, bpe and offsets take a minute together, and the others several.
 """
 
 import argparse
@@ -38,7 +37,7 @@ MODELS = {
 }
 CODE_BYTES, REPEATS_IN_LARGE = 30_000_000, 10
 # A row is timed again, up to so many times, until this much time has passed.
-LEAST_TURNS, MOST_TURNS, SECONDS_A_ROW = 3, 7, 20
+LEAST_TURNS, MOST_TURNS, SECONDS_A_ROW = 3, 5, 5
 
 
 class Bench:
@@ -47,6 +46,7 @@ class Bench:
         self.versions = {"0.23": None}
         if arguments.tokenizers_1:
             self.versions["1.0"] = arguments.tokenizers_1.absolute()
+        self.news = ["news.txt", "large.txt"] if arguments.large else ["news.txt"]
 
     def file(self, name):
         path = self.scratch / name
@@ -59,8 +59,6 @@ class Bench:
         if name.endswith(".jsonl"):
             texts = news.decode().split("\n")[:-1] if name == "news.jsonl" else source_files()
             return "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
-        if name == "ten.txt":
-            return b"".join(news.splitlines(keepends=True)[:10])
         return news * (REPEATS_IN_LARGE if name == "large.txt" else 1)
 
     def cpu_time(self, version, *command):
@@ -82,11 +80,10 @@ class Bench:
         script = Path(__file__).with_name("encoder_peers.py")
         return self.cpu_time(version, script, peer, model_file(model), self.file(name))
 
-    def compare(self, peer, version, model, name, target, ours_on=None):
+    def compare(self, peer, version, model, name, ours_on=None):
         ours, theirs, until = [], [], time.monotonic() + SECONDS_A_ROW
-        while (
-            len(ours) < MOST_TURNS and time.monotonic() < until
-        ):  # In turns, to meet the same load.
+        # In turns, to meet the same load.
+        while len(ours) < MOST_TURNS and time.monotonic() < until:
             ours.append(self.ours(ours_on or version, model, name))
             theirs.append(self.theirs(peer, version, model, name))
         while len(ours) < LEAST_TURNS:  # A slow peer's one run is long enough to even out noise.
@@ -94,7 +91,7 @@ class Bench:
         own, other = statistics.median(ours), statistics.median(theirs)
         label = f"{peer} {version}" if peer in ("tokenizers", "datasets", "datatrove") else peer
         result = f"{own:.2f} s against {other:.2f} s: {other / own:.2f}x"
-        report(f"prepare {name}, {model}, against {label}", result, target)
+        report(f"prepare {name}, {model}, against {label}", result)
 
 
 @functools.cache
@@ -120,86 +117,69 @@ def source_files():
     return list(texts)
 
 
-def huggingface(bench):
-    targets = {"0.23": ("4x", "25x"), "1.0": ("1x", "1.3x")}
-    for version, model in itertools.product(bench.versions, MODELS):
-        for name, target in zip(("news.txt", "large.txt"), targets[version], strict=True):
-            bench.compare("tokenizers", version, model, name, target)
-
-
 def t5(bench):
-    for name, target in (("news.txt", "2.5x"), ("large.txt", "6x")):
-        bench.compare("sentencepiece", "0.23", "T5", name, target)
+    for name in bench.news:
+        bench.compare("sentencepiece", "0.23", "T5", name)
 
 
 def gigatoken(bench):
-    for version, name in itertools.product(bench.versions, ("news.txt", "news.jsonl")):
+    for version in bench.versions:
         print(f"With tokenizers {version} on our side:")
-        bench.compare("gigatoken", "0.23", "GPT-2", name, "0.6x", ours_on=version)
+        for name in ("news.txt", "news.jsonl"):
+            bench.compare("gigatoken", "0.23", "GPT-2", name, ours_on=version)
+
+
+def bpe(bench):
+    """Learning 8,000 tokens from the same 8 MB in memory."""
+    import tokenizers
+
+    lines = bench.file("news.txt").read_text(encoding="utf-8").split("\n")[:60_000]
+    special = ["<|pad|>", "<|endoftext|>"]
+    own, other = best_seconds(
+        lambda: rc.encoder("bpe", size=8000).fit([{"text": lines}]),
+        lambda: tokenizers.ByteLevelBPETokenizer().train_from_iterator(
+            lines, 8000, 0, False, special
+        ),
+        rounds=2,
+    )
+    report(
+        "learn bpe, against tokenizers", f"{own:.2f} s against {other:.2f} s: {other / own:.2f}x"
+    )
+
+
+def offsets(bench):
+    """The ids and spans of 4 MB, with a new encoder."""
+    import tokenizers
+
+    lines = bench.file("news.txt").read_text(encoding="utf-8").split("\n")[:30_000]
+    for model in ("GPT-2", "BERT"):
+        encoder = rc.encoder("huggingface", tokenizer=model_file(model))
+        library = tokenizers.Tokenizer.from_file(model_file(model))
+        own = cpu_seconds(functools.partial(encoder.encode_offsets, lines))
+        other = cpu_seconds(lambda t=library: [(r.ids, r.offsets) for r in t.encode_batch(lines)])
+        result = f"{own:.2f} s against {other:.2f} s: {other / own:.2f}x"
+        report(f"offsets, {model}, against tokenizers", result)
+
+
+def huggingface(bench):
+    for version, model, name in itertools.product(bench.versions, MODELS, bench.news):
+        bench.compare("tokenizers", version, model, name)
 
 
 def pipelines(bench):
-    for name in ("code.jsonl", "large.txt"):
-        bench.compare("datatrove", "0.23", "GPT-2", name, "2x")  # It does not run on 1.0.
+    for name in ("code.jsonl", *bench.news[1:]):
+        bench.compare("datatrove", "0.23", "GPT-2", name)  # It does not run on 1.0.
         for version in bench.versions:
-            bench.compare("datasets", version, "GPT-2", name, "2x")
-
-
-def startup(bench):
-    for version in bench.versions:
-        bench.compare("tokenizers", version, "XLM-R", "ten.txt", "0.67x")
-
-
-def cjk(bench):
-    if bench.arguments.cjk:
-        blocks = list(rc.read_lines(bench.arguments.cjk))
-        encoder = rc.encoder("subword").fit({"text": block} for block in blocks[::8])
-        seconds = cpu_seconds(lambda: list(map(encoder.encode_batch, blocks)))
-        megabytes = bench.arguments.cjk.stat().st_size / 1e6
-        report("subword on CJK, encoding alone", f"{megabytes / seconds:.1f} MB/s", "5.4 MB/s")
-
-
-def small_calls(bench):
-    """With the version of tokenizers that is installed."""
-    import sentencepiece
-    import tokenizers
-
-    lines = bench.file("news.txt").read_text(encoding="utf-8").split("\n")[:3000]
-    library = sentencepiece.SentencePieceProcessor(model_file=model_file("T5"), num_threads=1)
-    calls = {"T5": (rc.encoder("t5"), library.encode, library.decode, library.decode)}
-    for model in MODELS:
-        library = tokenizers.Tokenizer.from_file(model_file(model))
-        library = library.compile() if hasattr(library, "compile") else library
-        calls[f"{model}, tokenizers {tokenizers.__version__}"] = (
-            rc.encoder("huggingface", tokenizer=model_file(model)),
-            lambda text, library=library: library.encode(text, add_special_tokens=False).ids,
-            library.decode,
-            getattr(
-                library, "decode_batch", lambda rows, library=library: [*map(library.decode, rows)]
-            ),
-        )
-    for name, (encoder, *theirs) in calls.items():
-        rows = list(map(encoder.encode, lines))
-        batches = [rows[first : first + 32] for first in range(0, len(rows), 32)]
-        ours = (encoder.encode, encoder.decode, encoder.decode_batch)
-        for own, other, inputs in zip(ours, theirs, (lines, rows, batches), strict=True):
-            both = (functools.partial(call_on_each, call, inputs) for call in (own, other))
-            a, b = best_seconds(*both, rounds=5)
-            result = f"{a / len(inputs) * 1e6:.1f} us against {b / len(inputs) * 1e6:.1f} us"
-            report(f"one {own.__name__}, {name}", f"{result}: {b / a:.2f}x", "0.67x")
-
-
-def call_on_each(call, inputs):
-    return list(map(call, inputs))
+            bench.compare("datasets", version, "GPT-2", name)
 
 
 def main():
-    every = (huggingface, t5, gigatoken, pipelines, startup, cjk, small_calls)
+    every = (t5, gigatoken, bpe, offsets, huggingface, pipelines)
     groups = {group.__name__: group for group in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("news", type=Path)
     parser.add_argument("--tokenizers-1", type=Path, help="a folder that holds tokenizers 1.0")
-    parser.add_argument("--cjk", type=Path)
+    parser.add_argument("--large", action="store_true")
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     arguments = parser.parse_args()
     os.environ.update(ENVIRONMENT)

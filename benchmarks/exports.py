@@ -52,7 +52,7 @@ def main():
         )
         for name in EXPORTERS:
             low, high = (export(each, name, Path(scratch, "out")) for each in (small, large))
-            report(f"{name}, peak memory, large against small", f"{high / low:.2f}x", "bounded")
+            report(f"{name}, peak memory, large against small", f"{high / low:.2f}x")
 
 
 if __name__ == "__main__":

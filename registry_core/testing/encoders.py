@@ -120,6 +120,19 @@ class EncoderContract(Contract[Encoder]):
                 "gives for each text, empty ones included.",
             )
 
+    def test_offsets_lie_in_order_within_the_text(self, tmp_path: Path) -> None:
+        encoder = self.fitted(tmp_path)
+        ids, starts, ends = (rows.tolist() for rows in encoder.encode_offsets(list(self.texts)))
+        require(ids == self._rows(encoder), "encode_offsets must give the ids that encode gives.")
+        for text, row, first, last in zip(self.texts, ids, starts, ends, strict=True):
+            require(
+                len(first) == len(last) == len(row)
+                and (first, last) == (sorted(first), sorted(last))
+                and all(0 <= a <= b <= len(text) for a, b in zip(first, last, strict=True)),
+                f"encode_offsets gave the starts {first} and the ends {last} for {text!r}. Give "
+                "each token's characters, not its bytes, in order.",
+            )
+
     def test_decode_undoes_encode(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
         for text, ids in zip(self.texts, self._rows(encoder), strict=True):
