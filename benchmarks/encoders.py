@@ -5,7 +5,7 @@
     python benchmarks/encoders.py NEWS --tokenizers-1 tokenizers-1 [--only GROUP...] [--large]
 
 NEWS is the folder of LM1B's held-out files (42 MB), which do not repeat. `--large` adds that text
-ten times over, so it does. "Code" is 30 MB of installed Python source, one file a row of JSON Lines.
+ten times over, so it does. "Code" is 30 MB of installed Python source, a file a row of JSON Lines.
 
 Ours is the whole `prepare` command. A peer is a script of encoder_peers.py. The groups t5,
 gigatoken, bpe and offsets take a minute together, and the others several.
