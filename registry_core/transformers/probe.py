@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from registry_core.errors import ConfigError
+from registry_core.errors import ConfigError, quote
 from registry_core.extras import import_extra
 from registry_core.transformers import models
 from registry_core.transformers.forms import IGNORED, Form, Rows, arranged, forms_for
@@ -45,8 +45,8 @@ _MIXES = (
     "place of packed"
 )
 _PADDING = (
-    "gives a row another output when the row is padded. Set its config's pad_token_id if it has "
-    "none, or use batch_size=1"
+    "cannot give a padded row the output that it has alone. Set its config's pad_token_id if it "
+    "has none, or use batch_size=1"
 )
 
 
@@ -143,8 +143,7 @@ class _Test:
         try:
             return self._fault(form, wrong)
         except Exception as error:
-            log.debug("The model fails in %s: %r", form, error)
-            return wrong
+            return f"raises {quote(repr(error), 160)}, and so {wrong}"
 
     def _fault(self, form: Form, wrong: str) -> str | None:
         rows, task = self._rows, self._case.task
