@@ -35,8 +35,8 @@ class Aligner:
     def __init__(
         self, encode: Callable[[list[str]], Ragged], decode: Callable[[list[int]], str]
     ) -> None:
-        self._encode, self._folding = encode, _Folding()
-        self._spelt = functools.cache(lambda *ids: decode(list(ids)).translate(self._folding))
+        self._encode, self._decode, self._folding = encode, decode, _Folding()
+        self._spelt = functools.cache(self._spell)
 
     def spans(self, text: str, ids: list[int]) -> list[Span]:
         folded = text.translate(self._folding)
@@ -51,6 +51,12 @@ class Aligner:
             spans += matched + [(rest, end)] * (stop - len(spans) - len(matched))
             done = end
         return spans
+
+    def _spell(self, *ids: int) -> str:
+        try:
+            return self._decode(list(ids)).translate(self._folding)
+        except ValueError:  # A strict decoder refuses a part of a character.
+            return "\ufffd" * len(ids)
 
     def _match(self, text: str, place: int, end: int, ids: list[int]) -> list[Span]:
         """The spans of as many of `ids` as spell the text from `place` on."""

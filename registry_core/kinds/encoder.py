@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -97,13 +98,13 @@ class Encoder(Component, Shown, abc.ABC):
         """The frame of a text that a decoder must write. By default it is `frame`."""
         return self.frame
 
-    @property
+    @functools.cached_property
     def mask_id(self) -> int | None:
         """The id that hides a token from a masked language model: that of [MASK] or <mask>."""
         special = self.special_tokens()
         return next((special[token] for token in _MASKS if token in special), None)
 
-    @property
+    @functools.cached_property
     def sentinels(self) -> tuple[int, ...]:
         """The ids of the special tokens <extra_id_0>, <extra_id_1> and so on, up to a gap."""
         special = {token.lstrip("▁"): number for token, number in self.special_tokens().items()}

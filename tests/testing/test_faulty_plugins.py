@@ -90,6 +90,10 @@ class Encoder(Flawed, rc.Encoder):
     def decode(self, ids):
         return "".join(chr(number - 1 + (self.fault == "decode")) for number in ids)
 
+    def encode_offsets(self, texts):
+        ids, starts, ends = super().encode_offsets(texts)
+        return ids, starts, rc.Ragged(ends.values + (self.fault == "offsets"), ends.offsets)
+
     def decode_rows(self, rows):
         return [self.decode(ids) for ids in rows.tolist() if ids or self.fault != "rows"]
 
@@ -184,6 +188,7 @@ FAULTS = [
     ("encoder", "eos", "ids are in the vocabulary and hold no eos", "the core appends it"),
     ("encoder", "batch", "encode batch equals encode", "empty ones included"),
     ("encoder", "rows", "decode rows equals decode", "empty ones included"),
+    ("encoder", "offsets", "offsets lie in order within the text", "characters"),
     ("encoder", "decode", "decode undoes encode", "the inverse of encode"),
     ("encoder", "path", "it is the same after saving", "no paths or times"),
     ("encoder", "forgets", "it is the same after saving", "all that was learned"),

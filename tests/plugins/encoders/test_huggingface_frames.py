@@ -5,6 +5,7 @@ The judge is AutoTokenizer. transformers does not run on tokenizers 1.0, so ther
 
 import functools
 import json
+import re
 
 import pytest
 import tokenizers
@@ -16,7 +17,9 @@ from batching.invented import examples_of
 from odd_texts import odd_texts
 from pretrained import FAMILIES, ours, theirs, write_llama, write_mbart
 
-TEXTS = [text for text in odd_texts(150, seed=3) if text.strip() and not {"<", "["} & set(text)]
+# The two differ by design on a spelt special token, and by rounding where a unigram model has
+# several best ways to cut a run of one character. docs/encoders.md says so.
+TEXTS = [t for t in odd_texts(150, seed=3) if t.strip() and not re.search(r"[<\[]|(\S)\1{6}", t)]
 FIRSTS, SECONDS = TEXTS[:30], TEXTS[30:60]
 
 

@@ -30,7 +30,20 @@ class Hashing(rc.Encoder):
         return "?" * len(ids)
 
 
+@attrs.frozen
+class StrictBytes(rc.Encoder):
+    vocab_size = 256
+    specials = rc.Specials(eos=255)
+
+    def encode(self, text):
+        return list(text.encode())
+
+    def decode(self, ids):
+        return bytes(ids).decode()
+
+
 MAKERS = {
+    "strict": StrictBytes,
     "byte": lambda: rc.encoder("byte"),
     "subword": lambda: rc.encoder("subword").fit(CORPUS),
     "word": lambda: rc.encoder("word").fit(CORPUS),

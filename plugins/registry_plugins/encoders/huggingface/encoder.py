@@ -51,7 +51,7 @@ class TokenizerEncoder(rc.Encoder):
     def target_frame(self) -> rc.Frame | None:
         return self._usage.target_frame
 
-    @property
+    @functools.cached_property
     def mask_id(self) -> int | None:
         token = self.named_tokens.get("mask_token")
         return self._library.token_to_id(token) if token else super().mask_id
