@@ -29,6 +29,7 @@ docs: .venv/installed-docs
 
 bench: $(BENCH)/installed
 	$(BENCH)/bin/python benchmarks/all.py '$(ROWS)'
+	$(BENCH)/bin/python benchmarks/all.py --growth '$(ROWS)'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -43,8 +43,8 @@ def text():
 class Inputs:
     def __init__(self, folder, size):
         self.folder, self.size, self.out = folder, size, folder / "out"
-        self.is_large, self.encoders = size > 10_000, {}
-        self.for_this_row = contextlib.ExitStack()
+        self.is_large, self.encoders = size >= 10_000, {}
+        self.for_this_row, self._before_each = contextlib.ExitStack(), []
         folder.mkdir()
 
     def reset(self):
@@ -53,6 +53,13 @@ class Inputs:
         self.out.mkdir()
         for file in self.folder.glob("a.*"):
             file.touch()
+        for action in self._before_each:
+            action()
+
+    def do_before_each(self, action):
+        """Call `action`, untimed, before each run of the current row."""
+        self._before_each.append(action)
+        self.for_this_row.callback(self._before_each.clear)
 
     def new_folder(self, name):
         return Path(tempfile.mkdtemp(prefix=name.partition("/")[0], dir=self.folder))
@@ -108,6 +115,12 @@ class Inputs:
                 return (line + "\n" * (n % 5 == 4) for n, line in enumerate(self.lines))
             case ".stories":
                 return (x + "\n<|endoftext|>" * (n % 5 == 4) for n, x in enumerate(self.lines))
+            case ".conll":
+                tagged = (
+                    [f"{w} {'B-name' if w.istitle() else 'O'}" for w in x.split()]
+                    for x in self.lines
+                )
+                return ("\n".join(words) + "\n" for words in tagged)
             case ".valid":
                 return self.lines[::50]
             case ".twentieth":

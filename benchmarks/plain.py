@@ -381,11 +381,49 @@ def verify(folder):
             print(hashlib.sha256(path.read_bytes()).hexdigest())
 
 
-def run_with_hydra(folder, runs=1):
-    """As Hydra's own sweeps do, it takes all the runs in one process."""
+def run_with_hydra(folder):
     import hydra
 
     with hydra.initialize_config_dir(str(folder), version_base=None):
-        for run in range(runs):
-            hydra.compose(overrides=[f"+steps={run}"])
-            describe(folder)
+        hydra.compose(overrides=["+steps=1"])
+        describe(folder)
+
+
+def prepare_tags(model, source, out):
+    import numpy as np
+    import tokenizers
+
+    library, classes, ids, tags = tokenizers.Tokenizer.from_file(model), {}, [], []
+    sentences = [
+        [line.split() for line in block.split("\n")]
+        for block in source.read_text("utf-8").strip().split("\n\n")
+    ]
+    words = [[cells[0] for cells in sentence] for sentence in sentences]
+    rows = library.encode_batch(words, is_pretokenized=True)
+    for sentence, row in zip(sentences, rows, strict=True):
+        ids += row.ids
+        for before, word in itertools.pairwise([None, *row.word_ids]):
+            is_first = word is not None and word != before
+            tags.append(classes.setdefault(sentence[word][-1], len(classes)) if is_first else -100)
+    np.save(out / "ids", np.array(ids, np.uint16))
+    np.save(out / "tags", np.array(tags, np.int32))
+
+
+def framed_pairs(firsts, seconds, opening, separator, batch_size):
+    import numpy as np
+
+    order = np.random.default_rng(0).permutation(len(firsts)).tolist()
+    for start in range(0, len(order), batch_size):
+        chosen = order[start : start + batch_size]
+        rows = [[opening, *firsts[n], separator, *seconds[n], separator] for n in chosen]
+        ids, types = np.zeros((2, len(rows), max(map(len, rows))), np.int64)
+        for place, (number, row) in enumerate(zip(chosen, rows, strict=True)):
+            ids[place, : len(row)] = row
+            types[place, len(firsts[number]) + 2 : len(row)] = 1
+        yield ids, types, ids > 0
+
+
+def dropped(path, count):
+    numbered = enumerate(lines(path), 1)
+    found = ((line, row) for line, row in numbered if not 5 <= len(row["text"].split()) <= 50)
+    print(*itertools.islice(found, count), sep="\n")

@@ -10,11 +10,13 @@ from features import (  # noqa: F401
     corpora,
     encoding,
     exporting,
+    fine_tuning,
     reading,
     remote,
     sampling,
+    tracing,
     trainers,
 )
-from features.rows import FEATURES, WITHOUT_INPUT
+from features.rows import FEATURES, FIXED_SIZES, WITHOUT_INPUT
 
-__all__ = ["FEATURES", "WITHOUT_INPUT"]
+__all__ = ["FEATURES", "FIXED_SIZES", "WITHOUT_INPUT"]

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import plain
+import sweeps
 from harness import registry_core
 
 import registry_core as rc
@@ -71,27 +72,27 @@ def config(given):
     return file
 
 
-def sweep(given, runs):
-    return ["run", config(given), "--sweep", "params.steps=0,1,2,3", "--set", f"run.runs={runs}"]
-
-
 @feature("run", through=COMMAND)
 def running(given):
     hydra = partial(plain.run_with_hydra, given.plain_dataset)
     return {"command": ["run", config(given)], "Hydra": hydra}
 
 
-@feature("run a sweep of four", through=COMMAND)
+@feature("run a sweep of twelve", has_input=False)
 def sweeping(given):
-    hydra = partial(plain.run_with_hydra, given.plain_dataset, 4)
-    return {"command": sweep(given, given.out), "Hydra": hydra}
+    """Both sides are whole commands."""
+    import hydra  # noqa: F401  So that the row is skipped without it.
+
+    sides = sweeps.sides(given.new_folder("sweep"), "\n".join(given.lines))
+    return {name: sides[name] for name in ("ours", "Hydra")}
 
 
-@feature("runs", through=COMMAND)
-def comparing(given):
+@feature("runs{}", ["", " --over params.steps"], through=COMMAND)
+def comparing(options, given):
     """On 4 runs, or on 400."""
     first, folder = given.new_folder("sweep"), given.new_folder("runs")
-    registry_core(*sweep(given, first))
-    for run, number in itertools.product(first.iterdir(), range(100 if given.is_large else 1)):
+    registry_core("run", config(given), "--sweep=params.steps=0,1,2,3", f"--set=run.runs={first}")
+    for run, number in itertools.product(first.iterdir(), range(given.size // 1000)):
         shutil.copytree(run, folder / f"{run.name}-{number}")
-    return {"command": ["runs", folder], "a script": partial(plain.tabulate_runs, folder)}
+    theirs = partial(plain.tabulate_runs, folder)
+    return {"command": ["runs", folder, *options.split()], "a script": theirs}

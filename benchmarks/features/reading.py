@@ -1,7 +1,5 @@
 """Reading files of each format, and transforms."""
 
-from functools import partial
-
 import plain
 from plain import exhaust
 
@@ -28,25 +26,17 @@ FORMATS = {
 }  # fmt: skip
 
 
-def blocks(problem):
-    return (block for part in problem.parts("train") for block in problem.read(part))
-
-
-@feature("{} of {}", ["blocks", "examples"], FORMATS)
-def reading(form, name, given):
+@feature("examples of {}", FORMATS)
+def reading(name, given):
     file, options, loop, has_arrow = FORMATS[name]
     files = {"train": (path := given.file(file))}
     if loop is plain.aligned:
         files = {"train_source": path, "train_target": given.file("a.target")}
     kind = "parallel" if loop in (plain.aligned, plain.units) else "text"
     problem = rc.problem(kind, **files, **options)
-    sides = {"ours": served(blocks, problem), "a loop": served(loop, path)}
-    if form == "examples":
-        sides["ours"] = served(problem.examples, "train")
+    sides = {"ours": served(problem.examples, "train"), "a loop": served(loop, path)}
     if has_arrow:
         sides["pyarrow"] = served(plain.arrow_rows, path)
-        if form == "blocks":
-            sides["pyarrow"] = partial(plain.arrow_column, path)
     if loop is plain.arrow_rows:
         del sides["a loop"]
     return sides

@@ -10,7 +10,7 @@ from features.rows import feature
 SAMPLERS = ["uniform", "log_uniform", "fixed_unigram", "learned_unigram"]
 
 
-@feature("sampler {}", [*SAMPLERS, *(f"{name} unique" for name in SAMPLERS), "all"])
+@feature("sampler {}", [*SAMPLERS, *(f"{name} unique" for name in SAMPLERS), "all"], grows=False)
 def sampling(case, given):
     """100 draws of 64 or of 8,192 candidates, among LM1B's 793,471 ids."""
     import samplers
@@ -27,7 +27,7 @@ def sampling(case, given):
     }
 
 
-@feature("loss {}", ["sampled_softmax", "nce"])
+@feature("loss {}", ["sampled_softmax", "nce"], grows=False)
 def scoring(name, given):
     import losses
 
@@ -35,7 +35,7 @@ def scoring(name, given):
     return {"ours": ours, "PyTorch by hand": theirs}
 
 
-@feature("accidental hits")
+@feature("accidental hits", grows=False)
 def hits(given):
     import tensorflow as tf
 

@@ -21,7 +21,7 @@ def windows(given):
     return 200 if given.is_large else 10, data, torch.from_numpy(cut.astype(np.int64))
 
 
-@feature("train with transformers")
+@feature("train with transformers", grows=False)
 def with_transformers(given):
     import transformers
 
@@ -48,7 +48,7 @@ def with_transformers(given):
     }
 
 
-@feature("train with Lightning")
+@feature("train with Lightning", grows=False)
 def with_lightning(given):
     import lightning
     import torch
