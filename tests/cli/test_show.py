@@ -35,8 +35,8 @@ def answers(tmp_path):
 def test_scored_text_is_in_brackets_that_users_text_cannot_fake(cli, answers):
     shown = cli("show", answers).stdout
 
-    assert "who hoots: ⟦the owl<|eos|>⟧" in shown
-    assert r"\x1b[2J\u27e7: ⟦é\x1b[2J\u27e7<|eos|>⟧" in shown
+    assert "who hoots: ⟦the owl<EOS>⟧" in shown
+    assert r"\x1b[2J\u27e7: ⟦é\x1b[2J\u27e7<EOS>⟧" in shown
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
@@ -48,7 +48,7 @@ def test_on_a_terminal_scored_text_is_green_and_nothing_else_steers_it(answers, 
 
     shown = os.read(screen, 10**4).decode()
     os.close(screen), os.close(terminal)
-    assert "who hoots: \x1b[32m\x1b[1mthe owl<|eos|>\x1b[0m" in shown
+    assert "who hoots: \x1b[32m\x1b[1mthe owl<EOS>\x1b[0m" in shown
     assert set(re.findall("\x1b.{3}", shown)) == {"\x1b[32", "\x1b[1m", "\x1b[0m"}
 
 
@@ -118,7 +118,20 @@ def test_a_step_shows_each_ranks_rows_with_their_files_and_lines(cli, config, ba
         names = re.findall(r"\b[ab]\d+", encoder.decode(batch["text"].ravel().tolist()))
         assert re.findall(r"\b[ab]\d+", text) == names != []
         assert all(f"{name[0]}.txt:{name[1:]}\n" in text for name in names)
-    assert rank == 1 and "<|pad|>" not in shown
+    assert rank == 1 and encoder.decode([encoder.specials.pad]) not in shown
+
+
+def test_dropped_rows_come_with_their_rule_and_origin(cli, config):
+    problem = ["text", "--path", config.with_name("b.txt")]
+
+    shown = cli("show", *problem, "--transform={name='length', min_words=2}", "--dropped", "-n2")
+
+    assert shown.stdout.split() == [
+        *["0", "text", "b4", "dropped", "by", "length", "origin", "b.txt:4"],
+        *["1", "text", "b8", "dropped", "by", "length", "origin", "b.txt:8"],
+    ]
+    assert "No rows" in cli("show", *problem, "--dropped").stdout
+    assert "b: b.txt:4" in cli("show", config, "--dropped").stdout
 
 
 def test_a_step_needs_a_config_whose_run_gets_that_far(cli, config):

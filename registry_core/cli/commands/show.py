@@ -1,5 +1,6 @@
 """`registry-core show`."""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from registry_core.cli.examples import (
     text_lines,
 )
 from registry_core.cli.options import (
+    flag,
     option,
     path_option,
     plugin_names,
@@ -39,6 +41,7 @@ _NAMES = plugin_names("problem", or_paths=True)
 @path_option
 @set_option("an option, such as problem.valid_set=tst2012")
 @transform_option
+@flag("--dropped", "Show the rows that transforms drop, with the rule and the origin.")
 @option("--step", "N", "Show a config's batch of this step, from 0.", type=click.IntRange(0))
 @option("--world-size", "N", "The number of ranks that took that step. Default: 1.")
 def command(
@@ -48,6 +51,7 @@ def command(
     paths: list[str],
     settings: list[str],
     transforms: list[str],
+    dropped: bool,
     step: int | None,
     world_size: int | None,
 ) -> None:
@@ -58,20 +62,26 @@ def command(
     \b
     Example:
       registry-core show pydoc --split valid -n 3
+      registry-core show pydoc --transform '{name="length", min_words=5}' --dropped
       registry-core show pydoc-ids
       registry-core show examples/pydoc.toml --step 100 --world-size 2
     """
     if names_config(target):
-        if paths or transforms:
-            raise ConfigError("With a config, give --set in place of --path and --transform.")
+        if paths or transforms or (dropped and step is not None):
+            raise ConfigError("With a config, give --set, and either --step or --dropped.")
         # Here, so that showing a dataset stays quick.
         from registry_core.experiment.experiment import Experiment
 
         experiment = Experiment.from_file(target, settings)
-        _show_step(experiment, split or "train", step or 0, world_size or 1, count)
+        if not dropped:
+            _show_step(experiment, split or "train", step or 0, world_size or 1, count)
+        for name, problem in experiment.problems.items() if dropped else ():
+            _show_dropped(problem, split, count or _FEW, f"{name}: ")
     elif step is not None or world_size:
         raise ConfigError("--step and --world-size go with a config file, which ends in .toml.")
     elif names_dataset(target) and not (paths or settings or transforms):
+        if dropped:
+            raise ConfigError("A dataset holds no dropped rows. Give --dropped its problem.")
         rows = (dataset := load(target))[split or dataset.splits[0]]
         for number in range(min(count or _FEW, len(rows))):
             origin = origin_line(*rows.provenance(number))
@@ -83,7 +93,7 @@ def command(
     else:
         problem, _ = chosen_problem(target, paths, transforms, settings)
         with blaming(f"The problem {target!r}", "to give its examples", BrokenPipeError):
-            _show_examples(problem, split, count or _FEW)
+            (_show_dropped if dropped else _show_examples)(problem, split, count or _FEW)
 
 
 def _show_examples(problem: Problem, split: str | None, count: int) -> None:
@@ -92,11 +102,24 @@ def _show_examples(problem: Problem, split: str | None, count: int) -> None:
         echo_lines(number, text_lines(example))
 
 
+def _show_dropped(problem: Problem, split: str | None, count: int, prefix: str = "") -> None:
+    rows = list(itertools.islice(problem.dropped(split or problem.splits[0]), count))
+    for number, (row, rule, file, line) in enumerate(rows):
+        echo_lines(
+            number, [*text_lines({**row, "dropped by": rule}), origin_line(file, line, prefix)]
+        )
+    if not rows:
+        echo(f"{prefix}No rows are dropped.")
+
+
 def _show_step(run: "Experiment", split: str, step: int, ranks: int, count: int | None) -> None:
     dataset = next(iter(run.datasets.values()))
+    batches = run.batches(split, rank=0, world_size=ranks)
+    batches.seek(step)
+    before = batches.progress  # It is the same on every rank.
     for rank in range(ranks):
-        batches = run.batches(split, rank=rank, world_size=ranks)
-        batches.seek(step)
+        batches = batches.replace(rank=rank) if rank else batches
+        batches.progress = before
         if (batch := next(batches, None)) is None:
             raise ConfigError(f"The run ends before step {step:,}. Steps are counted from 0.")
         echo(f"Step {step:,}" + (f", rank {rank} of {ranks}" if ranks > 1 else ""))
