@@ -97,11 +97,10 @@ def origins(folder: Path) -> None:
             rc.prepare(rc.problem("text", path=folder / name), encoder, out=out, workers=1)
         stats = pstats.Stats(profile)
         # Each function about origins, with all that it calls. Nested ones count twice.
-        spent = sum(
-            row[3]
-            for (file, _, function), row in stats.stats.items()
-            if "origin" in f"{Path(file).name} {function}" or function == "count_lines"
-        )
+        rows = {(Path(file).name, call): row for (file, _, call), row in stats.stats.items()}
+        spent = sum(row[3] for place, row in rows.items() if "origin" in " ".join(place))
+        callers = rows["lines.py", "count_lines"][4] if name != "a.parquet" else {}
+        spent += sum(row[3] for (*_, caller), row in callers.items() if caller == "_passing")
         sizes = {file: file.stat().st_size for file in out.rglob("*") if file.is_file()}
         stored = sum(size for file, size in sizes.items() if "origin" in file.name)
         of_time, of_size = spent / stats.total_tt, stored / sum(sizes.values())

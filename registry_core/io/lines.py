@@ -23,6 +23,7 @@ MAX_LINE_BYTES = 64 * 2**20
 _BLOCK_BYTES = 2**18
 _SHORT_REST_BYTES = 2**22
 _MOST_CRS_A_LINE = 10
+_FEW_BYTES = 2**12
 
 HAS_NUL = (
     "there is a NUL byte, as in UTF-16, packed and binary files. If this is text, save it as UTF-8 "
@@ -115,7 +116,8 @@ def count_lines(data: bytes) -> int:
 
 
 def _count(data: bytes, byte: bytes) -> int:
-    # Several times as quick as bytes.count.
+    if len(data) < _FEW_BYTES:  # For more, NumPy is several times as quick.
+        return data.count(byte)
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 

@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     format: str
     ranges: tuple[FileRange, ...]
     names: tuple[str, ...]  # Of the files, as origins give them.
+    size: int  # Of the whole files' text, roughly.
     shape: TableShape | None = None  # Of a table that was cut.
 
     @property
@@ -54,15 +55,16 @@ class Part(NamedTuple):
         return f"{self.pieces[0].ranges[0].source}{more}"
 
 
-def part_size(files: Iterable[Source]) -> int:
+def part_size(text_size: int) -> int:
     """Into parts of how many bytes to cut one file, or two that are read side by side."""
-    even_share = sum(map(_text_size, files)) // _PARTS_A_FILE
-    return min(max(LEAST_PART_BYTES, even_share), _MOST_PART_BYTES)
+    return min(max(LEAST_PART_BYTES, text_size // _PARTS_A_FILE), _MOST_PART_BYTES)
 
 
 def gather(pieces: Sequence[Piece]) -> list[Part]:
     """Runs of neighbours that fit in a part. A longer run is cut at its least name by hash."""
-    ends = offsets_of([_cost(piece) for piece in pieces])
+    # A range of a large file fills its part, however short it is.
+    sizes = [piece.size if piece.is_whole else LEAST_PART_BYTES for piece in pieces]
+    ends = offsets_of([size + _COST_OF_OPENING for size in sizes])
     digests = (hashlib.sha256(ascii(piece.names).encode()).digest()[:8] for piece in pieces)
     hashes = np.frombuffer(b"".join(digests), "<u8")
     parts, left = [], [(0, len(pieces))] if pieces else []
@@ -87,12 +89,6 @@ def runs(sizes: Iterable[int], limit: int) -> Iterator[slice]:
     yield slice(first, end)
 
 
-def _cost(piece: Piece) -> int:
-    """A range of a large file fills its part, however short it is."""
-    sizes = (_text_size(each.source) for each in piece.ranges)
-    return _COST_OF_OPENING + (sum(sizes) if piece.is_whole else LEAST_PART_BYTES)
-
-
-def _text_size(file: Source) -> int:
-    size = LEAST_PART_BYTES if file.size is None else file.size
+def text_size(file: Source) -> int:
+    size = LEAST_PART_BYTES if (stored := file.size) is None else stored
     return size * (_USUAL_COMPRESSION if is_compressed(file) else 1)

@@ -102,8 +102,9 @@ class Reader:
             names = tuple(_name_below(root, source) for source in sources)
             options = (self.encoding, self.format == "lines", self.errors)
             wholes = tuple(FileRange(source, 0, None, *options) for source in sources)
+            whole = Piece("", wholes, names, sum(map(parts.text_size, sources)))
             cut = self._cut_two if wholes[1:] else self._cut
-            pieces += cut(Piece("", wholes, names), parts.part_size(sources))
+            pieces += cut(whole, parts.part_size(whole.size))
         return parts.gather(pieces)
 
     def read(self, part: Part, tally: Tally = no_tally) -> Iterator[dict[str, Any]]:
@@ -149,9 +150,9 @@ class Reader:
     def _cut(self, whole: Piece, size: int) -> list[Piece]:
         [file], source = whole.ranges, whole.ranges[0].source
         whole = whole._replace(format=self.format_of(source))
+        if whole.size <= size or is_compressed(source) or not source.seekable:
+            return [whole]
         if whole.format == "parquet":
-            if is_compressed(source) or not source.seekable or (source.size or 0) <= size:
-                return [whole]
             runs = parts.runs(parquet.row_group_sizes(source), size)
             ranges: Sequence[tuple[int, int | None]] = [(run.start, run.stop) for run in runs]
         else:

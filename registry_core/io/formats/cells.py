@@ -18,6 +18,7 @@ from registry_core.io.ranges import Tally
 _SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace()]
 _OPENS_SPACE = np.isin(np.arange(256), [space[0] for space in _SPACES])
 _ENDS_SPACE = np.isin(np.arange(256), [space[-1] for space in _SPACES])
+_FEW_ROWS = 64  # For fewer, strings are quicker than NumPy.
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _WANTED = {
@@ -60,10 +61,11 @@ def parsed(cells: Sequence[str], column: Column) -> Cells:
 
 
 def _is_blank(texts: Cells) -> npt.NDArray[np.bool_]:
-    if not isinstance(texts, Texts):
-        if all(texts) and not any(map(str.isspace, texts)):
-            return np.zeros(len(texts), bool)
-        return np.array([not text or text.isspace() for text in texts])
+    if not isinstance(texts, Texts) or len(texts) < _FEW_ROWS:
+        strings = list(texts)
+        if all(strings) and not any(map(str.isspace, strings)):
+            return np.zeros(len(strings), bool)
+        return np.array([not text or text.isspace() for text in strings])
     blank: npt.NDArray[np.bool_] = texts.lengths == 0
     rows = np.flatnonzero(~blank)
     # The first and the last byte clear nearly every row, with no string made.

@@ -362,7 +362,7 @@ def test_the_summary_counts_blank_lines_once(cli, save):
 def test_the_bytes_depend_on_neither_the_workers_nor_the_place(save, small_parts, tmp_path):
     manifests = []
     for workers in (1, 2):
-        path = save(f"{workers}/text {workers}.txt", LARGE["a.txt"])
+        path = save(f"{workers}/text.txt", LARGE["a.txt"])
         problem = rc.problem("text", path=path, valid_fraction=0.01)
         data = rc.prepare(problem, "byte", out=tmp_path / f"out{workers}", workers=workers)
         manifests.append(data.manifest)

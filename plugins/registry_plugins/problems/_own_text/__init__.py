@@ -155,8 +155,8 @@ class OwnText(rc.Problem):
 
     def files(self, split: str) -> list[Any]:
         origin = self._origin(split)
-        if self._in_memory(origin):
-            return [RowsDigest(origin, functools.partial(self._as_given, origin))]
+        if rows := self._in_memory(origin):
+            return [RowsDigest(origin, rows, self.reader(origin, []))]
         return [file.path or file for group in self._files_of(origin).groups for file in group]
 
     def part_files(self, part: _SplitPart) -> Mapping[str, Path | rc.io.Source] | None:
@@ -166,13 +166,19 @@ class OwnText(rc.Problem):
         return attrs.evolve(self, valid_fraction=0.0)
 
     def remarks(self) -> list[str]:
-        if not self._snapshot:
-            return list(dict.fromkeys(r for each in self._find().values() for r in each.remarks))
-        return self._snapshot.remarks(self.classes)
+        if self._snapshot:
+            return self._snapshot.remarks(self.classes)
+        found = self._find().values() if self.path else ()
+        return list(dict.fromkeys(remark for each in found for remark in each.remarks))
 
     def parts(self, split: str) -> list[_SplitPart]:
         origin = self._origin(split)
-        parts = self._parts_as_given(origin)
+        if rows := self._in_memory(origin):
+            parts = [_SplitPart(each, self.reader(origin, [])) for each in rows.ranges(origin)]
+        else:
+            groups, root, _ = self._files_of(origin)
+            reader = self.reader(origin, [first for first, *_ in groups])
+            parts = [_SplitPart(part, reader) for part in reader.parts(groups, root)]
         if not self.valid_fraction or origin != "train":
             return parts
         firsts = (block[self.fields[0]] for part in parts for block in self.read(part))
@@ -221,17 +227,6 @@ class OwnText(rc.Problem):
     def _origin(self, split: str) -> str:
         """The split whose files `split` is read from."""
         return "train" if split == "valid" and self.valid_fraction else split
-
-    def _parts_as_given(self, split: str) -> list[_SplitPart]:
-        if rows := self._in_memory(split):
-            return [_SplitPart(each, self.reader(split, [])) for each in rows.ranges(split)]
-        groups, root, _ = self._files_of(split)
-        reader = self.reader(split, [first for first, *_ in groups])
-        return [_SplitPart(part, reader) for part in reader.parts(groups, root)]
-
-    def _as_given(self, split: str) -> Iterator[rc.Block]:
-        for part in self._parts_as_given(split):
-            yield from getattr(self, split).read(part.rows, part.reader, lambda *_: None)
 
     @property
     def _snapshot(self) -> Snapshot | None:

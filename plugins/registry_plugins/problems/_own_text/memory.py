@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import attrs
+
 import registry_core as rc
 from registry_plugins.problems._own_text.classes import classes_of_features
 
@@ -81,15 +83,17 @@ class RowsInMemory:
         return hasattr(self.rows, "with_transform") and self.rows.format["type"] == "custom"
 
 
-class RowsDigest(NamedTuple):
+@attrs.frozen(eq=False)
+class RowsDigest:
     """Stands in for a split's file, so that a dataset is reused only for the same rows."""
 
     name: str
-    blocks: Callable[[], Iterator[rc.Block]]
+    rows: RowsInMemory
+    reader: rc.io.Reader
 
     def version(self) -> str:
-        digest = hashlib.sha256()
-        for block in self.blocks():
+        digest, every = hashlib.sha256(), RowRange(self.name, 0, len(self.rows.rows))
+        for block in self.rows.read(every, self.reader, lambda *_: None):
             digest.update(repr([list(column) for column in block.values()]).encode())
         return digest.hexdigest()
 

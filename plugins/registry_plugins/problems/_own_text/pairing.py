@@ -18,7 +18,8 @@ def paired(
         return [pair for entry in entries for pair in _by_name(*entry, split)]
     flat = [[file for entry in side for file in entry] for side in (sources, targets)]
     pairs = _by_name(flat[0], flat[1], split)
-    return sorted(pairs, key=lambda pair: flat[1].index(pair[1])) if len(sources) == 1 else pairs
+    places = {target: place for place, target in enumerate(flat[1])}
+    return sorted(pairs, key=lambda pair: places[pair[1]]) if len(sources) == 1 else pairs
 
 
 def _by_name(
