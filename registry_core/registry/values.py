@@ -101,6 +101,8 @@ def in_words(wanted: Any) -> str:
         return " or ".join(map(repr, arguments))
     if origin in _SEQUENCES:
         item = in_words(arguments[0]) if arguments else "value"
+        if arguments and _parts(arguments[0])[0] is Literal:
+            return f"a list of {item}"
         return f"a list of {item[2:]}s" if item[:2] == "a " and " or " not in item else "a list"
     if isinstance(origin, enum.EnumType):
         return " or ".join(repr(member.value) for member in wanted)

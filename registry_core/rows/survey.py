@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from registry_core.arrays import Ints
+from registry_core.errors import quote
 from registry_core.io.checksums import digest_of
 from registry_core.kernels.row_hashes import Hashes, HashSet
 from registry_core.registry.identity import settings_digest
@@ -49,8 +50,8 @@ class Survey(contextlib.ExitStack):
         self, split: str, function: Callable[[Iterator[Block]], Iterable[Array]]
     ) -> list[SurveyResults]:
         """For each part of `split`, the arrays that `function` yields when given its blocks."""
-        read = functools.partial(_read, function, self.problem, title_of(self.problem))
-        return self.map(read, self.parts(split))
+        read = functools.partial(_read, function, self.problem, title_of(self.problem), split)
+        return self.map(read, list(enumerate(self.parts(split))))
 
     def map(
         self, function: Callable[[Any], Iterable[Array]], items: Sequence[Any]
@@ -82,8 +83,10 @@ class Survey(contextlib.ExitStack):
         return Groups([each for s in splits for each in self.scan(s, runs)], self.map, with_keys)
 
 
-def _read(function: Any, problem: Rows, culprit: str, part: Any) -> Iterable[Array]:
-    arrays: Iterable[Array] = function(blocks_of(problem, part, culprit))
+def _read(function: Any, problem: Rows, culprit: str, split: str, item: Any) -> Iterable[Array]:
+    number, part = item
+    place = f"part {number} of {split!r} ({quote(part, 200)})"
+    arrays: Iterable[Array] = function(blocks_of(problem, part, culprit, place))
     return arrays
 
 

@@ -80,7 +80,9 @@ def test_a_cluster_gives_the_bytes_of_a_local_run(cluster, corpus, tmp_path):
 
 
 def test_transforms_that_survey_give_the_same_bytes_on_a_cluster(cluster, corpus, tmp_path):
-    problem = corpus.problem().then("dedup", {"name": "decontaminate", "ngram": 4})
+    problem = corpus.problem().then(
+        "dedup", {"name": "near_dedup", "ngram": 1}, {"name": "decontaminate", "ngram": 4}
+    )
 
     data = rc.prepare(problem, out=tmp_path / "out", executor=cluster.client.get_executor())
 

@@ -100,9 +100,9 @@ def test_a_run_killed_at_any_moment_keeps_its_finished_shards(tmp_path, scene, s
     rng = random.Random(seed)
     scene.corpus = toys.Corpus.write(tmp_path / "larger", parts=40)
     scene.corpus.switch("slow").touch()
-    scene.corpus.switch("hold-valid-0000").touch()
+    scene.corpus.switch("hold-train-0039").touch()
     for _ in range(2):
-        enough = min(len(scene.shards()) + rng.randrange(12), 40)
+        enough = min(len(scene.shards()) + rng.randrange(12), 39)
         process = scene.start()
         wait_until(lambda: scene.out.exists() and len(scene.shards()) >= enough)  # noqa: B023
         time.sleep(rng.uniform(0, 0.3))
@@ -262,3 +262,20 @@ def test_a_plugin_that_breaks_its_contract_is_named(scene, problem, encoder, sai
     with pytest.raises(rc.PluginError, match=said):
         rc.prepare(problem, encoder, out=scene.out, workers=2)
     scene.assert_no_dataset()
+
+
+def test_a_run_killed_in_a_survey_goes_on_from_the_parts_that_it_had_surveyed(scene):
+    options = ["--transform", '{name="near_dedup", ngram=1}', "--encoder", "byte"]
+    scene.corpus.switch("hold-train-0005").touch()
+    process = scene.start(*options)
+    wait_until(scene.corpus.switch("holding-train-0005").exists)
+    kill(process)
+    scene.release()
+    scene.corpus.reads()
+
+    assert run(*scene.command(*options)).returncode == 0
+
+    # Two workers may have been at two parts. The others are read only to be encoded.
+    assert sum(part.startswith("train") for part, _ in scene.corpus.reads()) <= 6 + 2
+    whole = rc.prepare(scene.corpus.problem().then({"name": "near_dedup", "ngram": 1}), workers=1)
+    assert snapshot(scene.out) == snapshot(whole.path) and len(whole["train"]) < 200

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import registry_core as rc
+from registry_core.io import parts
 from support import snapshot, texts_of
 from toys import Table
 
@@ -17,6 +18,7 @@ CHAIN = [
     {"name": "length", "max_words": 9},
     {"name": "normalize", "lowercase": True},
     "dedup",
+    {"name": "near_dedup", "ngram": 1},
     {"name": "decontaminate", "ngram": 6},
 ]
 
@@ -66,7 +68,7 @@ def test_the_bytes_are_the_same_for_any_workers_and_equal_the_examples(corpus, t
     )
     assert texts_of(data, "train") == texts(problem, "train") and readers - {os.getpid()}
     tallies = data.manifest.splits["train"].tallies
-    assert len(data["train"]) + sum(tallies.values()) == 240 and len(tallies) == 4
+    assert len(data["train"]) + sum(tallies.values()) == 240 and len(tallies) == 5
 
 
 def test_a_failed_run_resumes_without_repeating_its_survey(corpus, tmp_path):
@@ -166,7 +168,7 @@ def test_a_transformed_problem_is_made_again_from_its_description():
 
     table = json.loads(json.dumps(rc.describe(problem)))
 
-    assert rc.create("problem", table) == problem and len(table["transforms"]) == 4
+    assert rc.create("problem", table) == problem and len(table["transforms"]) == 5
 
 
 def test_a_transform_may_have_an_init_of_its_own_and_usual_splits():
@@ -210,3 +212,45 @@ def test_parts_are_listed_once_however_many_transforms_survey():
 
     Counting().then(*["dedup"] * 6).parts("train")
     assert listings == ["train"]
+
+
+@attrs.frozen
+class Rebuilding(rc.Transform):
+    """Drops and rewrites rows in a dict of its own, so that nothing says which rows stay."""
+
+    drops_rows = True
+
+    def apply(self, block):
+        return {
+            name: [f"{text}!" for text in texts if "7" not in text] for name, texts in block.items()
+        }
+
+
+def test_kept_and_dropped_rows_know_their_lines_through_any_transform(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "LEAST_PART_BYTES", 1000)
+    lines = [f"line {number % 500}" + " long" * (number % 9 == 0) for number in range(900)]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    chain = [{"name": "length", "max_words": 2}, Rebuilding(), "dedup"]
+    problem = rc.problem("text", path=tmp_path / "a.txt").then(*chain)
+
+    data, dropped = rc.prepare(problem, "byte", workers=1), list(problem.dropped("train"))
+
+    kept = [data["train"].provenance(number)[1] for number in range(len(data["train"]))]
+    assert len(problem.parts("train")) > 2
+    assert [f"{lines[line - 1]}!" for line in kept] == texts_of(data, "train")
+    assert [row.line for row in dropped] == sorted(set(range(1, 901)) - set(kept))
+    for row, rule, file, line in dropped:
+        text = lines[line - 1]
+        assert rule == ("length" if "long" in text else "Rebuilding" if "7" in text else "dedup")
+        assert (file, row["text"].rstrip("!")) == ("a.txt", text)
+
+
+def test_copies_of_valid_are_among_the_dropped_rows(tmp_path):
+    lines = [f"line{space}{number}" for space in (" ", "  ") for number in range(50)]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    problem = rc.problem("text", path=tmp_path / "a.txt", valid_fraction=0.2)
+
+    dropped = list(problem.dropped("train"))
+
+    assert {row.rule for row in dropped} == {"valid_fraction"}
+    assert sorted([row.row["text"] for row in dropped] + texts(problem, "all")) == sorted(lines)

@@ -23,8 +23,8 @@ _ENDS_SENTENCE = re.compile(
 def repetition(document: Document) -> Measures:
     text = document.text
     for unit, pieces in {
-        "paragraph": re.split(r"\n\n+", text.strip()),
-        "line": re.split(r"\n+", text),
+        "paragraph": re.split(r"\n\n\n*", text.strip()),
+        "line": re.split(r"\n\n*", text),
     }.items():
         count, characters = _duplicates(pieces)
         yield f"max_duplicate_{unit}s", count / len(pieces)

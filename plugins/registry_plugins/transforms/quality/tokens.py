@@ -3,7 +3,6 @@
 The rules' limits were set for spaCy's English tokens, so the pattern cuts where it usually does.
 """
 
-import functools
 import re
 import string
 import struct
@@ -25,7 +24,11 @@ _TOKEN = re.compile(
     | (?:[A-Za-z]\.){2,} | [A-Z]\.(?!\w)
     | (?:Mrs?|Ms|Dr|Prof|St|Jr|Mt|Inc|Ltd|Corp|Co|vs|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.
     | [A-Za-z]{1,6} (?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:[sSdm]|re|ve|ll)\b
-    | \w+ (?: (?: [&@+] | \.(?![A-Z]) | (?<=\d)[,:/](?=\d) | ['’](?!(?:[sSdm]|re|ve|ll)\b) ) \w+ )*
+    | \d{1,9} (?=(?:[kcm]?m|k?g|ft|[KMGT]B?|[ap]m)\b) | and/or
+    | (?:^[-@])? \w+ (?:
+        (?: [&@+] | \.(?![A-Z]) | (?<=\d)[,:/](?=\d) | (?<!\d)-(?=\d)
+            | ['’](?!(?:[sSdm]|re|ve|ll)\b) ) \w+
+    )* (?:-$)?
     | \S
     """,
     re.VERBOSE,
@@ -53,7 +56,6 @@ class _Tokens(dict[str, bytes]):
 _tokens = _Tokens()
 
 
-@functools.lru_cache(2**8)
 def _record(word: str) -> bytes:
     if any(map(str.isalpha, word)):
         kind = IS_REAL | HAS_LETTER | _STOP_BITS.get(word, 0)
