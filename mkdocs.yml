@@ -54,12 +54,10 @@ nav:
   - Home: index.md
   - Guides:
       - training.md
-      - plugins.md
+      - guides/plugin.md
       - guides/sweep.md
   - Text:
       - corpora.md
-      - lm1b.md
-      - iwslt.md
       - own-text.md
       - sources.md
       - transforms.md
@@ -77,7 +75,6 @@ nav:
       - runners.md
   - Reference:
       - commands.md
-      - catalogue.md
       - contracts.md
       - dataset-format.md
       - performance.md

@@ -32,6 +32,7 @@ from .kernels.hashing import stable_hash
 from .kernels.span_table import SpanTable
 from .kernels.spans import NumberedWords, Spans, find_words, mark_non_ascii
 from .kernels.word_cache import WordCache
+from .kinds.corpus_file import corpora
 from .kinds.embedding_format import EmbeddingFormat
 from .kinds.encoder import Encoder, Specials
 from .kinds.exporter import Exporter
@@ -119,6 +120,7 @@ __all__ = [
     "atomic_write",
     "check_integer",
     "codec_name",
+    "corpora",
     "create",
     "describe",
     "embedding_format",

@@ -1,12 +1,14 @@
 """MkDocs hooks that add the pages which are not in docs/.
 
-Those are the API reference, and every file of the repository that a page links to, starting with
-the README. A link to a file that does not exist is left as it is, for MkDocs to report.
+Those are the catalogue, the API reference, and every file of the repository that a page links to,
+starting with the README. A link to a missing file is left as it is, for MkDocs to report.
 """
 
+import functools
 import json
 import posixpath
 import re
+import runpy
 from pathlib import Path
 
 from markdown.extensions.toc import slugify
@@ -35,12 +37,20 @@ def full_name(name):
     return re.sub(r"^rc\.", "registry_core.", name)
 
 
+@functools.cache
+def catalogue():
+    return runpy.run_path(str(ROOT / "scripts/catalogue.py"))["catalogue"]()
+
+
 def on_config(config):
+    config.nav.append({"Catalogue": [{title: path} for path, (title, _) in catalogue().items()]})
     pages = [{title: _api_page(title)} for title in api_sections()]
     config.nav.append({"Python API": [{"All names": "api.md"}, *pages]})
 
 
 def on_files(files, config):
+    for path, (_, text) in catalogue().items():
+        files.append(File.generated(config, path, content=text))
     for title, names in api_sections().items():
         content = "\n\n".join([f"# {title}", *map(_api_entry, names)])
         files.append(File.generated(config, _api_page(title), content=content))

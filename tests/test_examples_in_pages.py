@@ -31,7 +31,7 @@ SELF_CONTAINED = {
     "transforms": "('money', 'sport')",
 }
 # test_install.py follows these, in a clean environment.
-AFTER_INSTALLING = {"README", "plugins", "sweep"}
+AFTER_INSTALLING = {"README", "plugin", "sweep"}
 # Each has a test below.
 WITH_FILES = {
     "corpora",
@@ -39,8 +39,6 @@ WITH_FILES = {
     "embeddings",
     "encoders",
     "exports",
-    "iwslt",
-    "lm1b",
     "runners",
     "sources",
 }
@@ -130,13 +128,22 @@ def test_corpora(read, tmp_path, monkeypatch, server):
     pairs = parquet([{"translation": {"de": text, "en": text.upper()}} for text in sentences(20)])
     card = {"configs": [{"config_name": "de-en", "data_files": "de-en/train.parquet"}]}
     stand_ins = with_path("prepare multi30k/de-en", "multi30k") | {"~/data": "data"}
+    for year in (16, 17):
+        (talks := tmp_path / f"20{year}/texts/de/en/de-en").mkdir(parents=True)
+        write_iwslt(talks, year, "de-en", [f"tst201{n}" for n in range(5)])
+    with tarfile.open(tmp_path / "2016-01.tgz", "w:gz") as archive:
+        archive.add(tmp_path / "2016", "2016-01")
+    lm1b = write_lm1b(tmp_path / "copy")
+    stand_ins |= with_path("prepare iwslt2017/de-en", talks) | {"~/corpora": str(lm1b)}
+    stand_ins |= with_path("prepare lm1b/subword", lm1b)
 
     with serve_hub(tmp_path / "hf", monkeypatch) as hub:
         hub.push("Helsinki-NLP/opus-100", {"de-en/train.parquet": pairs}, card)
         output = read("corpora", stand_ins)
 
-    for printed in ("wikitext2", "hf/Helsinki-NLP/opus-100", "same counts", "hello"):
+    for printed in ("wikitext2", "hf/Helsinki-NLP/opus-100", "ag_news", "de tst2012 1 ."):
         assert printed in output
+    assert len(rc.load(tmp_path / "lm1b-words")["train"]) == 99
 
 
 def test_embeddings(read, tmp_path):
@@ -172,24 +179,6 @@ def test_exports(read, tmp_path, monkeypatch):
 
     assert len(list(tmp_path.glob("mine/my_problem-train-*"))) == 10
     assert (tmp_path / "pieces/train.source").is_file()
-
-
-def test_iwslt(read, tmp_path):
-    for year in (16, 17):
-        (folder := tmp_path / f"20{year}/texts/de/en/de-en").mkdir(parents=True)
-        write_iwslt(folder, year, "de-en", [f"tst201{n}" for n in range(5)])
-    with tarfile.open(tmp_path / "2016-01.tgz", "w:gz") as archive:
-        archive.add(tmp_path / "2016", "2016-01")
-
-    assert "de tst2012 1 ." in read("iwslt", with_path("prepare iwslt2017/de-en", folder))
-
-
-def test_lm1b(read, tmp_path):
-    copy = write_lm1b(tmp_path / "copy")
-
-    read("lm1b", with_path("prepare lm1b/subword", copy) | {"~/corpora": str(copy)})
-
-    assert len(rc.load(tmp_path / "lm1b-words")["train"]) == 99
 
 
 def test_runners(read, tmp_path):
@@ -231,4 +220,4 @@ def test_sources(read, tmp_path, monkeypatch, server):
         output = read("sources", {"my-corpora": "corpora", "https://example.org": server.url})
 
     assert len(rc.load(tmp_path / "news-ids")["train"]) == 20
-    assert "The owl hunts." in output and output.endswith("\n2\n")
+    assert "The owl hunts." in output and "s3://corpora/news-ids" in output

@@ -116,10 +116,10 @@ def test_the_checks_need_no_pytest_and_the_tutorial_can_be_followed(from_wheel, 
     assert "pytest" not in from_wheel("pip", "list")
 
     python = from_wheel.folder / "bin/python"
-    output = follow("docs/plugins.md", tmp_path, from_wheel.variables, python)
+    output = follow("docs/guides/plugin.md", tmp_path, from_wheel.variables, python)
 
     assert "still waters run deep." in output and "ok    parts can be read" in output
-    assert output.count(" passed") == 2
+    assert output.count(" passed") == 1 and "Sayings that our lab" in output
     assert from_wheel.passes_strict_mypy(tmp_path / "proverbs.py")
 
 

@@ -24,11 +24,11 @@ def listed(site):
     return [site["full_name"](name) for names in site["api_sections"]().values() for name in names]
 
 
-def test_the_catalogue_is_what_the_registry_says():
-    generated = runpy.run_path(str(ROOT / "scripts/catalogue.py"))["catalogue"]()
+def test_the_catalogue_has_a_page_for_each_task_and_every_plugin_once():
+    pages = dict(runpy.run_path(str(ROOT / "scripts/catalogue.py"))["catalogue"]().values())
 
-    written = (ROOT / "docs/catalogue.md").read_text(encoding="utf-8")
-    assert written == generated, "Run: python scripts/catalogue.py > docs/catalogue.md"
+    assert "### `ag_news`" in pages["Classification"] and "### `dedup`" in pages["Plugins"]
+    assert "".join(pages.values()).count("### `wmt14/*`") == 1
 
 
 def test_the_api_reference_has_every_public_name_once_and_no_other(listed):

@@ -66,11 +66,12 @@ def own_names(folder: Path) -> set[str]:
 
 
 def _config(file: Path) -> dict[str, Any]:
-    """The tables of `file` if it is a config file, or one that others extend."""
+    """The tables of `file` if it is a config file, one that others extend, or one of corpora."""
     with contextlib.suppress(OSError, ValueError, RecursionError):
         if file.is_file() and file.stat().st_size <= _LARGEST_CONFIG:
             tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-            if tables.keys() & _MAIN_TABLES or tables.keys() <= _OTHER_TABLES:
+            are_corpora = all(isinstance(t, dict) and "problem" in t for t in tables.values())
+            if are_corpora or tables.keys() & _MAIN_TABLES or tables.keys() <= _OTHER_TABLES:
                 return tables
     return {}
 

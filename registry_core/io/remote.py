@@ -5,10 +5,10 @@ import contextlib
 import fnmatch
 import itertools
 import logging
-import os
 import re
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urldefrag, urljoin
 
@@ -51,7 +51,7 @@ def remote(url: str, options: Mapping[str, Any]) -> "Remote":
 
 @attrs.frozen
 class Remote(abc.ABC):
-    """Each abstract method is one try, to be made through `retrying`."""
+    """Each of the abstract methods is one try, to be made through `retrying`."""
 
     url: str
     options: Mapping[str, Any] = attrs.field(factory=dict)
@@ -194,9 +194,21 @@ class Store(Remote):
             if name.startswith(root) and name[-1] != "/" and details["type"] != "directory"
         }
 
-    def put(self, file: os.PathLike[str]) -> None:
-        with self.driver() as (driver, path):
-            driver.put_file(os.fspath(file), path)
+    def put(self, file: Path) -> None:
+        def attempt() -> None:
+            with self.driver() as (driver, path):
+                if not driver.async_impl:  # Object stores need no folders, and would make a bucket.
+                    driver.makedirs(path.rpartition("/")[0], exist_ok=True)
+                driver.put_file(str(file), path)
+
+        self.retrying(attempt, "write")
+
+    def remove(self) -> None:
+        def attempt() -> None:
+            with self.driver() as (driver, path), contextlib.suppress(FileNotFoundError):
+                driver.rm_file(path)
+
+        self.retrying(attempt, "remove")
 
     @contextlib.contextmanager
     def driver(self) -> Iterator[tuple[Any, str]]:

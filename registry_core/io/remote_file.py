@@ -13,8 +13,9 @@ _HEAD_BYTES, _LEAST_REQUEST, _MOST_REQUEST = 2**16, 2**12, 2**23
 class RemoteFile(io.RawIOBase):
     """The stored bytes of the version `info` of a file, or of the one that the first reply shows.
 
-    `stop` is about where the reader expects to finish. With `needs_version`, a file of no known
-    version is not resumed, since the halves of two versions could pass for one.
+    `stop` is about where the reader expects to finish; with 0, little is read ahead. With
+    `needs_version`, a file of no known version is not resumed, since the halves of two versions
+    could pass for one.
     """
 
     def __init__(
@@ -95,7 +96,9 @@ class RemoteFile(io.RawIOBase):
         if not self.info.seekable or self.info.size is None:
             return None
         if self._stop and self._place < self._stop:
-            count, self._request_bytes = self._stop - self._place + _LEAST_REQUEST, _HEAD_BYTES
+            count = self._stop - self._place + _LEAST_REQUEST
+        elif self._stop == 0:
+            count = wanted + io.DEFAULT_BUFFER_SIZE  # What a buffered reader asks for next.
         else:
             count = max(wanted, self._request_bytes)
             self._request_bytes = min(4 * count, _MOST_REQUEST)

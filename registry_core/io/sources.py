@@ -194,8 +194,7 @@ class Source:
             with contextlib.suppress(DownloadError):
                 found._require_unchanged(found.info)
             raise
-        # A look at its head, with `stop` 0, gives out no rows.
-        if not raw.is_confirmed and stop != 0:
+        if not raw.is_confirmed:
             found._require_unchanged(found.info)
 
     def _require_unchanged(self, info: Info) -> None:

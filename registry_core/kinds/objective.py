@@ -1,5 +1,7 @@
 """The contract of a plugin that changes rows after they are fetched, and its randomness."""
 
+from __future__ import annotations  # Or np.random would be imported with this module.
+
 import abc
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self

@@ -12,6 +12,7 @@ from typing import Any
 from registry_core.errors import ConfigError, DataError
 from registry_core.io.checksums import digest_of
 from registry_core.io.files import listing_once
+from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.decide import StaleError, bring_up_to_date
@@ -19,6 +20,7 @@ from registry_core.preparing.encoders import Encoders, choose_encoders
 from registry_core.preparing.encoding import MARKUP
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import Classes, check_classes
+from registry_core.preparing.uploading import prepare_at
 from registry_core.preparing.workers import Workers
 from registry_core.registry.components import make
 from registry_core.registry.events import emit
@@ -36,7 +38,7 @@ def prepare(
     problem: str | Mapping[str, Any] | Problem,
     encoder: str | Mapping[str, Any] | Encoder | Dataset | Encoders | None = None,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | Source | Mapping[str, Any] | None = None,
     splits: str | Sequence[str] | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -44,7 +46,7 @@ def prepare(
     update: bool = False,
     classes: Mapping[str, Sequence[str | int]] | None = None,
 ) -> Dataset:
-    """Encode a problem's text into the folder `out`, by default one in the cache.
+    """Encode a problem's text into `out`: a folder, by default one in the cache, or a URL.
 
     `encoder` may be a dict with one for each field, or a dataset whose encoders and classes are
     used. `classes` gives the names of labels in their order, in place of those in train.
@@ -57,8 +59,8 @@ def prepare(
     rows: Problem = make("problem", problem, {})
     check_declaration(rows)
     wanted = named_splits(rows, [splits] if isinstance(splits, str) else splits or ["all"])
-    folder, force = convert(out, Path | None, "out"), convert(force, bool, "force")
-    if convert(update, bool, "update") and not folder:
+    target, force = convert(out, Source | None, "out"), convert(force, bool, "force")
+    if convert(update, bool, "update") and not target:
         raise ConfigError("An update needs the folder of the dataset: give --out (out=).")
     encoders = choose_encoders(rows, encoder)
     given = convert(encoders.classes if classes is None else classes, Classes, "classes")
@@ -66,13 +68,18 @@ def prepare(
         check_classes(rows, given)
     with Workers(workers, executor) as pool, listing_once():
         inputs = Inputs.of(rows, encoders, given, wanted, pool)
-        if folder:
+        remote = None
+        if target and not target.path:
+            remote = prepare_at(target, inputs, pool, force=force, update=update)
+            folder, manifest = remote.path, remote.manifest
+        elif folder := target and target.path:
             manifest = bring_up_to_date(
                 folder, inputs, pool, force=force, update=update, may_replace=force
             )
         else:
             folder, manifest = _prepare_in_cache(inputs, pool, force)
-    dataset = Dataset(folder, manifest, {field: type(encoders.of(field)) for field in rows.fields})
+    encoder_classes = {field: type(encoders.of(field)) for field in rows.fields}
+    dataset = Dataset(folder, manifest, encoder_classes, remote)
     for caveat in dataset.caveats():
         log.warning("%s", caveat)
     for name, split in manifest.splits.items():

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import re
 from typing import Any
 
 import attrs
@@ -30,6 +31,9 @@ class Listing:
     version: str
     alias_of: str | None = None
     error: str | None = None
+    task: str = ""
+    languages: tuple[str, ...] = ()
+    size: str = ""
 
 
 @attrs.frozen
@@ -39,10 +43,11 @@ class Details:
     options: tuple[dict[str, Any], ...]
     citation: str
     license: str
+    checked: str | None  # What was checked on a corpus's real files; None for other plugins.
 
 
-def listings(kind: Kind, search: str = "") -> list[Listing]:
-    """Every name of `kind`, or those that the words of `search` fit."""
+def listings(kind: Kind, search: str = "", task: str = "") -> list[Listing]:
+    """Every name of `kind`, or those that the words of `search` and `task` fit."""
     found: dict[Listing, None] = {}
     for plugin in plugins_of(kind):
         try:
@@ -52,7 +57,10 @@ def listings(kind: Kind, search: str = "") -> list[Listing]:
             about = (plugin.distribution, plugin.version)
             if matches(search, plugin.name):
                 found[Listing(kind.name, plugin.name, (), "", *about, error=str(error))] = None
-    return sorted(found, key=lambda listing: listing.name)
+    # By their first letters, so that "summarization" finds "summarisation".
+    starts = [word[:5] for word in re.findall("[a-z]+", task.lower())]
+    fitting = (each for each in found if all(f" {s}" in f" {each.task.lower()}" for s in starts))
+    return sorted(fitting, key=lambda listing: listing.name)
 
 
 def details(name: str) -> list[Details]:
@@ -83,9 +91,18 @@ def _groups(plugin: Plugin) -> list[list[Entry]]:
 
 
 def _fits(search: str, entry: Entry) -> bool:
-    languages = getattr(class_of(entry.factory), "languages", ())
-    codes = languages if isinstance(languages, tuple | list) else ()
-    return matches(search, entry.name, _description(entry), [str(code) for code in codes])
+    about = f"{_description(entry)} {_fact(entry, 'task')}"
+    return not search or matches(search, entry.name, about, _languages(entry))
+
+
+def _fact(entry: Entry, name: str) -> str:
+    """What a class says of itself, unless only an instance could."""
+    return fact if isinstance(fact := getattr(class_of(entry.factory), name, ""), str) else ""
+
+
+def _languages(entry: Entry) -> tuple[str, ...]:
+    codes = getattr(class_of(entry.factory), "languages", ())
+    return tuple(map(str, codes)) if isinstance(codes, tuple | list) else ()
 
 
 def _listing(entries: list[Entry]) -> Listing:
@@ -99,6 +116,9 @@ def _listing(entries: list[Entry]) -> Listing:
         distribution=plugin.distribution,
         version=plugin.version,
         alias_of=None if first_name == name else first_name,
+        task=_fact(entries[0], "task"),
+        languages=_languages(entries[0]),
+        size=_fact(entries[0], "size"),
     )
 
 
@@ -107,14 +127,13 @@ def _description(entry: Entry) -> str:
 
 
 def _details(entries: list[Entry]) -> Details:
-    cls = class_of(entries[0].factory)
-    citation, licence = (getattr(cls, name, "") for name in ("citation", "license"))
     return Details(
         _listing(entries),
         _description(entries[0]),
         tuple(map(_option, options_of(entries[0].factory).values())),
-        citation if isinstance(citation, str) else "",
-        licence if isinstance(licence, str) else "",
+        _fact(entries[0], "citation"),
+        _fact(entries[0], "license"),
+        _fact(entries[0], "checked") if hasattr(class_of(entries[0].factory), "checked") else None,
     )
 
 

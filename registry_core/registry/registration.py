@@ -2,23 +2,28 @@
 
 import os
 from pathlib import Path
+from types import ModuleType
 
+import registry_core
 from registry_core.errors import PluginError, suggest
+from registry_core.io.paths import expand_path
 from registry_core.registry.discovery import import_file, registered
 from registry_core.registry.events import check_observer
-from registry_core.registry.hooks import EVENTS
+from registry_core.registry.hooks import EVENTS, hookimpl
 from registry_core.registry.kinds import EVENT, KIND
 from registry_core.registry.lookup import all_kinds, kinds_of
 from registry_core.registry.plugins import Plugin, hooks_of
 
 
 def register(module: object) -> None:
-    """Add a plugin that is not installed: a module, the path of one, or any object with hooks.
+    """Add a plugin that is not installed: a module, its path, or any object with hooks.
 
+    A path that ends in .toml is a file of corpora, as `rc.corpora` reads it.
     Registering a module again, as when a notebook cell is rerun, replaces what it gave before.
     """
     if isinstance(module, str | os.PathLike):
-        module = import_file(Path(module), "plugin")
+        path = Path(module)
+        module = _corpus_module(path) if path.suffix == ".toml" else import_file(path, "plugin")
     name = getattr(module, "__name__", None) or f"{type(module).__name__}-{id(module):x}"
     refusal = f"The plugin {getattr(module, '__file__', None) or name} cannot be loaded:"
     hooks = hooks_of(module)
@@ -38,6 +43,12 @@ def register(module: object) -> None:
     for plugin in plugins:
         check_observer(plugin) if plugin.kind is EVENT else plugin.factories()
     registered[name] = plugins
+
+
+def _corpus_module(path: Path) -> ModuleType:
+    corpora, module = registry_core.corpora(path), ModuleType(str(expand_path(path).resolve()))
+    vars(module).update(__file__=module.__name__, register_problems=hookimpl(lambda: corpora))
+    return module
 
 
 def unregister(module: object) -> None:

@@ -11,17 +11,13 @@ from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.sources import Source
 from registry_core.store.manifest import MANIFEST, File, parse_manifest
 
-_MOST_MANIFEST_BYTES = 2**30
-
 
 class RemoteFolder:
     """`path` is its copy in the cache. Each version of a dataset has a copy of its own."""
 
     def __init__(self, source: Source) -> None:
         with (source / MANIFEST).open() as file:
-            data = b"".join(
-                iter(lambda: file.read(min(2**20, _MOST_MANIFEST_BYTES - file.tell())), b"")
-            )
+            data = file.read()
         self.source, self.manifest = source, parse_manifest(data, source / MANIFEST)
         name = f"copy-of-{self.manifest.recipe.problem.name[:80]}"
         self.path = dataset_folder(name, hashlib.sha256(data).hexdigest())
@@ -45,9 +41,15 @@ class RemoteFolder:
             with working_on(self.path):  # The ranks of a job then fetch it once between them.
                 if not copy.exists():
                     copy.parent.mkdir(parents=True, exist_ok=True)
-                    with atomic_write(copy) as temporary:
+                    with atomic_write(copy, scratch=self.path / DATASET_MARK) as temporary:
                         _download(remote, temporary, file)
         return copy
+
+    def adopt(self, folder: Path, files: set[File]) -> None:
+        """Move `files`, which lie in `folder`, into the copy, so that they need no fetching."""
+        for file in files.intersection(self._files.values()):
+            (self.path / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file.path).replace(self.path / file.path)
 
 
 class _LazyFile(NamedTuple):
@@ -69,5 +71,6 @@ def _download(remote: Source, copy: Path, expected: File) -> None:
             target.write(chunk)
     if digest.hexdigest() != expected.sha256:
         raise DataError(
-            f"{remote} is damaged: its SHA-256 is not the one in the manifest. Upload it again."
+            f"{remote} is damaged: its SHA-256 is not the one in the manifest. "
+            "Prepare it again with --force."
         )

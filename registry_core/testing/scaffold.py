@@ -1,4 +1,4 @@
-"""Write an installable package that holds one working plugin and its contract test."""
+"""Write an installable package that holds one working plugin and its test, or a corpus."""
 
 import re
 import string
@@ -7,28 +7,20 @@ from pathlib import Path
 
 from registry_core.errors import ConfigError
 from registry_core.registry.kinds import Kind
-from registry_core.registry.lookup import known_names
+from registry_core.registry.lookup import kind_named, known_names
 from registry_core.version import __version__
 
 
 def write_package(kind: Kind, name: str, out: Path | None) -> Path:
     """Returns the package's folder: `out`, or a new one in the current folder."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_/-][A-Za-z0-9]+)*", name):
-        raise ConfigError(
-            f"{name!r} cannot name a plugin. Start with a letter, and use letters and digits "
-            "with single _, - or / between them."
-        )
     templates = resources.files(__package__) / "templates"
     if not (templates / f"{kind.name}.txt").is_file():
         raise ConfigError(f"There is no template for a {kind.label}. See the package that adds it.")
-    if name in known_names(kind):
-        raise ConfigError(f"The {kind.label} {name!r} is taken. Choose another name.")
     # With the kind at its end, no name hides another module or a name that the templates use.
     words = re.split("[_/-]", f"{name}_{kind.name}".lower())
     module = "_".join(words)
     folder = out or Path("-".join(words))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ConfigError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    _check(kind, name, folder)
     values = {
         "name": name,
         "kind": kind.name,
@@ -50,3 +42,27 @@ def write_package(kind: Kind, name: str, out: Path | None) -> Path:
         text = (templates / f"{template}.txt").read_text("utf-8")
         (folder / path).write_text(string.Template(text).substitute(values), encoding="utf-8")
     return folder
+
+
+def write_corpus(name: str, out: Path | None) -> Path:
+    """Returns the TOML file, which lies beside some text in `out` or in a new folder."""
+    folder = out or Path(re.sub("[_/]", "-", f"{name}-corpus"))
+    _check(kind_named("problem"), name, folder)
+    template = (resources.files(__package__) / "templates/corpus.txt").read_text("utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "corpora.toml").write_text(string.Template(template).substitute(name=name), "utf-8")
+    (folder / "train.txt").write_text("Haste makes waste.\nTime flies.\nLook before you leap.\n")
+    (folder / "valid.txt").write_text("Still waters run deep.\n")
+    return folder / "corpora.toml"
+
+
+def _check(kind: Kind, name: str, folder: Path) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_/-][A-Za-z0-9]+)*", name):
+        raise ConfigError(
+            f"{name!r} cannot name a plugin. Start with a letter, and use letters and digits "
+            "with single _, - or / between them."
+        )
+    if name in known_names(kind):
+        raise ConfigError(f"The {kind.label} {name!r} is taken. Choose another name.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} exists and is not an empty folder. Choose another --out.")

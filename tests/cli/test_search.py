@@ -30,7 +30,7 @@ def test_a_corpus_in_one_language_declares_it(search):
     ("words", "names"),
     [
         ("text103", {"wikitext103", "wikitext103/raw"}),
-        ("treebank", {"ptb"}),
+        ("treebank", {"ptb", "ud/en_ewt"}),
         ("hugging face hub", {"hf/*"}),
         ("vietnamese translation", {"iwslt2015/en-vi", "iwslt2015/vi-en"}),
         ("czech fr", {"multi30k/cs-fr", "multi30k/fr-cs"}),
@@ -45,5 +45,5 @@ def test_every_word_must_fit_the_name_a_language_or_the_description(search, word
 def test_kinds_with_no_match_are_left_out(cli):
     lines = cli("list", "--search", "wall", "--search", "street").stdout.splitlines()
 
-    assert [line.split()[0] for line in lines] == ["Problems", "ptb"]
+    assert [line.split()[0] for line in lines] == ["Problems", "ptb", "conll2000"]
     assert cli("list", "--search", "klingon").stdout == "Nothing matches 'klingon'.\n"

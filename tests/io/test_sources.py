@@ -380,11 +380,10 @@ def test_no_error_shows_credentials():
     assert str(rc.DataError(f"Bad {SIGNED}: why?a=b")) == "Bad http://127.0.0.1:1/a.txt: why?a=b"
 
 
-@pytest.mark.parametrize("spelt", [str, Path])
-def test_a_url_is_never_taken_for_a_folder(tmp_path, monkeypatch, spelt):
+def test_a_url_is_never_taken_for_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(rc.ConfigError, match=r"not a URL \(s3://"):
-        rc.prepare(rc.problem("rows", train=["a"]), "byte", out=spelt("s3://bucket/x"))
+        rc.prepare(rc.problem("rows", train=["a"]), "byte", out=Path("s3://bucket/x"))
     assert not Path("s3:").exists()
 
 

@@ -5,17 +5,22 @@ import pytest
 import registry_core as rc
 from conversations import saved
 from hub import serve_hub
+from invented_corpora import COPIES, write_files
 from published_corpora import LAYOUTS, write_corpus
 from registry_core.registry.discovery import plugins_of
 from registry_core.registry.lookup import all_kinds, entries_of
 from registry_core.testing import EncoderContract, ProblemContract
 from small_datasets import write_iwslt, write_lm1b, write_word_tokenizer
 
+# The corpora that are declared as data share their code, so one of each sort is checked.
+DECLARED = {"ptb", "multi30k", "ag_news", "imdb", "wnut17"}
 SHIPPED = [
     (kind.name, entries_of(plugin)[0].name)
     for kind in all_kinds()
     for plugin in plugins_of(kind)
-    if plugin.distribution == "registry-core" and plugin.name != "hf"
+    if plugin.distribution == "registry-core"
+    and plugin.name != "hf"
+    and (plugin.module != "registry_plugins.corpora" or plugin.name in DECLARED)
 ]
 
 
@@ -24,6 +29,8 @@ def settings_for(name, folder, request):
     family, _, member = name.partition("/")
     if name in LAYOUTS:
         return [f"path={write_corpus(folder, name)}"]
+    if name in COPIES:
+        return [f"path={write_files(folder, COPIES[name]().files)}"]
     if "lm1b" in family:
         return [f"path={write_lm1b(folder)}"]
     if family.startswith("iwslt"):

@@ -22,6 +22,7 @@ class Pydoc(rc.Problem):
     """
 
     splits = ("train", "valid", "test")
+    task = "language modelling"
     languages = ("en",)
     citation = "Python Software Foundation. The Python Language Reference."
     license = "Python Software Foundation License Version 2"

@@ -88,6 +88,15 @@ def _echo_details(about: Details) -> None:
         echo()
         echo_table([("option", "takes", "default"), *rows], indent="  ")
     names = ", ".join(listing.names) if len(listing.names) > 1 else ""
-    for label, text in (("Names", names), ("Licence", about.license), ("Cite", about.citation)):
+    facts = {
+        "Names": names,
+        "Task": listing.task,
+        "Languages": ", ".join(listing.languages),
+        "Size": listing.size,
+        "Checked on its real files": "No." if about.checked == "" else about.checked,
+        "Licence": about.license,
+        "Cite": about.citation,
+    }
+    for label, text in facts.items():
         if text:
             echo("\n" + textwrap.fill(f"{label}: {text}", 100, break_on_hyphens=False))

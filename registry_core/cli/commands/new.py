@@ -8,7 +8,7 @@ import click
 from registry_core.cli.options import kind_names, option
 from registry_core.cli.output import echo
 from registry_core.registry.lookup import kind_named
-from registry_core.testing.scaffold import write_package
+from registry_core.testing.scaffold import write_corpus, write_package
 
 
 @click.command("new")
@@ -18,12 +18,20 @@ from registry_core.testing.scaffold import write_package
 def command(kind_name: str, name: str, out: Path | None) -> None:
     """Write an installable package with a working plugin and its test.
 
-    KIND is one of those that `registry-core list` shows, such as problem or encoder.
+    KIND is one of those that `registry-core list` shows, such as problem or encoder. The
+    KIND corpus writes a TOML file instead, which names your data with no Python.
 
     \b
     Example:
       registry-core new problem proverbs
+      registry-core new corpus sayings
     """
+    if kind_name in ("corpus", "corpora"):
+        file = write_corpus(name, out)
+        echo(
+            f"Wrote {file}. Next:\n  registry-core --plugin {shlex.quote(str(file))} prepare {name}"
+        )
+        return
     folder = write_package(kind_named(kind_name), name, out)
     echo(f"Wrote {folder}. Next:")
     echo(f'  cd {shlex.quote(str(folder))}\n  pip install --editable ".[test]"\n  pytest')

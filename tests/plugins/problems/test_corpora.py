@@ -5,14 +5,12 @@ import hashlib
 import json
 import shutil
 import tarfile
-from pathlib import Path
 
+import attrs
 import pytest
 
 import registry_core as rc
 from published_corpora import LAYOUTS, examples_in, write_corpus
-from registry_plugins.problems import iwslt2015, ptb, tinystories, wikitext
-from registry_plugins.problems.multi30k import downloads as multi30k
 from servers import serve_folder
 
 every_corpus = pytest.mark.parametrize("name", LAYOUTS)
@@ -37,21 +35,16 @@ def rows(problem, split):
 
 
 def publish(name, mirror, tmp_path):
-    """Put an invented valid split in the mirror. Returns the table of hashes, and its files."""
+    """Put an invented valid split in the mirror."""
     folder = write_corpus(tmp_path / "text", name, ["valid"])
     files = [folder / file for file in LAYOUTS[name]["valid"]]
     if name.startswith("wikitext"):
-        top = files[0].parent.name
-        archive = shutil.make_archive(mirror / f"{top}-v1", "zip", folder)
-        return wikitext._ARCHIVES, {top.removeprefix("wikitext-"): Path(archive)}
-    if name.startswith("multi30k"):
-        for file in files:
+        shutil.make_archive(mirror / f"{files[0].parent.name}-v1", "zip", folder)
+    for file in [] if name.startswith("wikitext") else files:
+        if name.startswith("multi30k"):
             (mirror / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes()))
-        return multi30k.FILES, {file.name: file for file in mirror.iterdir()}
-    copies = [Path(shutil.copy(file, mirror)) for file in files]
-    if name.startswith("iwslt"):
-        return iwslt2015._FILES, {file.name: file for file in copies}
-    return {"ptb": ptb, "tinystories": tinystories}[name]._FILES, {"valid": copies[0]}
+        else:
+            shutil.copy(file, mirror)
 
 
 @every_corpus
@@ -81,13 +74,17 @@ def test_one_split_works_alone_and_a_copy_that_differs_is_marked(name, tmp_path)
 
 @every_corpus
 def test_a_download_is_used_only_if_it_has_the_published_hash(name, mirror, tmp_path, monkeypatch):
-    table, files = publish(name, mirror, tmp_path)
+    publish(name, mirror, tmp_path)
     with pytest.raises(rc.DownloadError, match=r"(?s)wrong file.*option `path`"):
         rc.problem(name).count("valid")
 
-    for key, file in files.items():
-        data = file.read_bytes()
-        monkeypatch.setitem(table, key, (hashlib.sha256(data).hexdigest(), len(data)))
+    downloads = rc.problem(name).table.downloads
+    for file in mirror.iterdir():
+        sums = {
+            "sha256": hashlib.sha256(file.read_bytes()).hexdigest(),
+            "size": file.stat().st_size,
+        }
+        monkeypatch.setitem(downloads, file.name, attrs.evolve(downloads[file.name], **sums))
 
     assert rows(rc.problem(name), "valid") == expected(name, "valid")
     assert rows(rc.problem(name, path=mirror), "valid") == expected(name, "valid")
@@ -126,7 +123,7 @@ def test_test_set_chooses_the_files_and_the_count(tmp_path):
 
     assert rows(problem, "test") == [("hibou", "Eule")]
     assert problem.published_counts("test") == {"examples": 461}
-    with pytest.raises(rc.ConfigError, match=r"no Czech.*2018_flickr"):
+    with pytest.raises(rc.ConfigError, match=r"flickr\.cs.*test_set"):
         rc.problem("multi30k/en-cs", test_set="2017_flickr")
     with pytest.raises(rc.ConfigError, match="2016_flickr"):
         rc.problem("multi30k/en-de", test_set="2016")
@@ -204,9 +201,12 @@ def test_real_files_pass_the_checks_of_a_download(shared, mirror, cli, tmp_path)
 def test_multi30k_lists_the_files_of_its_repository(shared):
     listed = json.loads((shared / "data/multi30k/downloads.json").read_bytes())
 
-    ours = {
-        name: {"url": f"{multi30k.HOST}/{name}", "sha256": sha256, "size": size}
-        | {"lines": multi30k.LINES[name.partition(".")[0]]}
-        for name, (sha256, size) in multi30k.FILES.items()
-    }
-    assert ours == listed
+    table = rc.problem("multi30k/de-en").table
+
+    for name, about in listed.items():
+        download, stem = table.download(name), name.partition(".")[0]
+        split = {"train": "train", "val": "valid"}.get(stem, "test")
+        lines = table.counts(table.examples, {"test_set": stem.removeprefix("test_")})[split]
+        ours = {"url": download.urls[0], "sha256": download.sha256, "size": download.size}
+        assert ours | {"lines": lines} == about
+    assert table.downloads.keys() == listed.keys()

@@ -31,6 +31,7 @@ class Iwslt(rc.Problem):
 
     splits = ("train", "valid", "test")
     fields = ("source", "target")
+    task = "translation"
     citation = (
         "Cettolo, Girardi and Federico (2012). WIT3: Web Inventory of Transcribed and Translated "
         "Talks. Proceedings of EAMT, pages 261-268."

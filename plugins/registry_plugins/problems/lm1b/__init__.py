@@ -26,6 +26,7 @@ class _Lm1b(rc.Problem):
     vocab: rc.io.Source | None = None
 
     splits = ("train", "valid", "test")
+    task = "language modelling"
     languages = ("en",)
     citation = (
         "Chelba, Mikolov, Schuster, Ge, Brants, Koehn and Robinson (2013). One Billion Word "

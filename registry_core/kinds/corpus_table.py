@@ -1,0 +1,99 @@
+"""The keys that declare one corpus in a TOML file. docs/corpora.md says what each means."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from registry_core.errors import ConfigError, DataError, Error, quote
+from registry_core.io.downloads import Download
+
+Counts = dict[str, int | dict[str, int]]
+"""By split. A table under the name of a pair or a choice holds for that one alone."""
+
+
+@attrs.frozen(slots=False, eq=False)
+class PublishedFile:
+    url: str = ""
+    size: int | None = None
+    sha256: str | None = None
+    md5: str | None = None
+
+    def check_md5(self, path: Path) -> None:
+        with path.open("rb") as file:
+            if (found := hashlib.file_digest(file, "md5").hexdigest()) != self.md5:
+                raise DataError(f"its MD5 is {found}, not {self.md5}")
+
+
+@attrs.frozen(slots=False, eq=False, kw_only=True)
+class CorpusTable:
+    _title: str  # The file and the name, for messages.
+    _folder: Path
+    problem: dict[str, Any] = attrs.field(factory=dict)
+    summary: str = ""
+    description: str = ""
+    task: str = ""
+    languages: tuple[str, ...] = ()
+    license: str = ""
+    citation: str = ""
+    checked: str = ""
+    transforms: tuple[Any, ...] = ()
+    encoder: str | dict[str, Any] | None = None
+    pairs: tuple[str, ...] = ()
+    options: dict[str, tuple[str, ...]] = attrs.field(factory=dict)
+    splits: tuple[str, ...] = ()
+    examples: Counts = attrs.field(factory=dict)
+    words: Counts = attrs.field(factory=dict)
+    size: int | None = None
+    url: str = ""
+    downloads: dict[str, PublishedFile] = attrs.field(factory=dict)
+    other_names: dict[str, str] = attrs.field(factory=dict)
+    needs_path: str = ""
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.problem.get("name"), str):
+            raise ConfigError('the key problem.name must name a problem, such as "text".')
+        if lost := [name for name, file in self.downloads.items() if not (file.url or self.url)]:
+            raise ConfigError(f"the download {quote(lost[0])} needs the key `url`.")
+        if not all(pair == "*" or pair.count("-") == 1 for pair in self.pairs):
+            raise ConfigError('the key `pairs` takes pairs such as "de-en", or "*" for any.')
+        if not all(name.isidentifier() and choices for name, choices in self.options.items()):
+            raise ConfigError("the key `options` takes names, each with a list of its choices.")
+
+    @property
+    def is_on_hub(self) -> bool:
+        return any(str(self.problem.get(key)).startswith("hf/") for key in ("name", "path"))
+
+    @property
+    def known_splits(self) -> set[str]:
+        """Those that it names. With none, only a look at the files can tell."""
+        with_files = {key.partition("_")[0] for key in self.problem} & {"train", "valid", "test"}
+        return {*self.splits, *with_files, *self.counts(self.examples, {})}
+
+    def counts(self, counts: Counts, variables: Mapping[str, str]) -> dict[str, int]:
+        found = {split: count for split, count in counts.items() if isinstance(count, int)}
+        for value in variables.values():
+            found |= own if isinstance(own := counts.get(value), dict) else {}
+        return found
+
+    def download(self, name: str) -> Download:
+        file = self.downloads[name]
+        url, check = file.url or f"{self.url.rstrip('/')}/{name}", file.md5 and file.check_md5
+        return Download(url, file.sha256, file.size, filename=name, check=check or None)
+
+
+@contextlib.contextmanager
+def naming(title: str) -> Iterator[None]:
+    """Put the file and the corpus before any error's message."""
+    try:
+        yield
+    except Error as error:
+        raise error if title in str(error) else type(error)(f"{title}: {error}") from None
+
+
+def in_bytes(size: int) -> str:
+    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
+    return f"{size / scale:.{size < 10 * scale:d}f} {unit}"
