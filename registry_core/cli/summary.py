@@ -76,4 +76,4 @@ def _head(dataset: Dataset) -> list[tuple[str, str]]:
             (f"{role} {name}", f"{kind}, {len(classes):,} classes: {named}" if named else kind)
         )
     size = human_size(sum(file.size for file in dataset.manifest.files()))
-    return [*head, ("folder", f"{dataset.path} ({size})")]
+    return [*head, ("folder", f"{dataset.url or dataset.path} ({size})")]

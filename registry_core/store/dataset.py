@@ -44,7 +44,9 @@ class Dataset(Schema, Mapping[str, Split]):
         require_sound(path, () if remote else manifest.files(), read=False)
         super().__init__(manifest)
         self.path = path
-        """The dataset's folder."""
+        """The dataset's folder. For one at a URL, that of its copy in the cache."""
+        self.url = str(remote) if remote else None
+        """Its URL, without credentials, if it has one."""
         self.fingerprint = manifest.fingerprint
         """A digest of the plugins, options and files that give its ids."""
         self.splits = tuple(manifest.splits)
