@@ -136,6 +136,10 @@ def talk(split, reply="Moss."):
     return [{"role": "user", "content": split}, {"role": "assistant", "content": reply}]
 
 
+def preferred(split):
+    return {"chosen": f"{split}\nMoss.", "rejected": f"{split}\nNo."}
+
+
 def chats(repository, splits=TRAIN | TEST, row=None, asked="{}", **more):
     row = row or (lambda s: {"prompt": s, "messages": talk(s)})
     return on_hub(repository, splits, row, lambda s: {"messages": talk(asked.format(s))}, **more)
@@ -164,9 +168,7 @@ def hh_rlhf():
     parts, splits = ("harmless-base", "helpful-base"), ("train", "test")
     files = {f"{part}/{s}.jsonl.gz": gzip.compress(row(s)) for part in parts for s in splits}
     files["red-team-attempts/red_team_attempts.jsonl.gz"] = gzip.compress(b'[{"transcript": "x"}]')
-    rows = {
-        split: [{"chosen": talk(split), "rejected": talk(split, "No.")}] * 2 for split in splits
-    }
+    rows = {split: [preferred(split)] * 2 for split in splits}
     return Copy(files, rows, "Anthropic/hh-rlhf")
 
 
@@ -326,7 +328,7 @@ COPIES = {
         "HuggingFaceH4/ultrafeedback_binarized",
         {"train_prefs": "train", "test_prefs": "test", "train_sft": None},
         ultrafeedback,
-        lambda s: {"chosen": talk(s), "rejected": talk(s, "No.")},
+        preferred,
     ),
     "hh_rlhf": hh_rlhf,
 }

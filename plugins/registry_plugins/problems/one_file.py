@@ -41,13 +41,16 @@ class OneFile(rc.Problem):
     def read(self, part: tuple[rc.io.Source, str]) -> Iterator[rc.Block]:
         with rc.io.open_file(part[0]) as file:
             data = file.read()
-        start, stop = (_next(_CHARACTER_START, data, len(data) * n // 100) for n in _PERCENTS[part[1]])
+        cuts = (len(data) * percent // 100 for percent in _PERCENTS[part[1]])
+        start, stop = (_next(_CHARACTER_START, data, cut) for cut in cuts)
         while start < stop:
             end = min(_next(_WORD_START, data, start + _PIECE_BYTES), stop)
             try:
                 yield {"text": [data[start:end].decode()]}
             except UnicodeDecodeError as error:
-                raise rc.DataError(f"{part[0]}, byte {start + error.start}: this is not UTF-8.") from None
+                raise rc.DataError(
+                    f"{part[0]}, byte {start + error.start}: this is not UTF-8."
+                ) from None
             start = end
 
     def default_encoder(self) -> str:
@@ -57,7 +60,8 @@ class OneFile(rc.Problem):
         (file,) = self.files("train")
         if rc.io.is_compressed(file) or file.size in (None, self.file_bytes):
             return []
-        return [f"The file differs from the published one: it has {file.size:,} bytes, not {self.file_bytes:,}."]
+        sizes = f"{file.size:,} bytes, not {self.file_bytes:,}"
+        return [f"The file differs from the published one: it has {sizes}."]
 
 
 def _next(place: re.Pattern[bytes], data: bytes, start: int) -> int:
