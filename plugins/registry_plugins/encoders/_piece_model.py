@@ -66,7 +66,7 @@ class PieceModel(ReservingEncoder):
         # A model may hold these as pieces that it finds in any text.
         names = ["<mask>", "[MASK]", self._processor.id_to_piece(self.specials.eos or 0)]
         found = {name: number for name in names if (number := self._find(name)) is not None}
-        return found | super().special_tokens()
+        return {**found, **super().special_tokens()}
 
     def as_pretrained(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """For transformers' own use of sentencepiece: a tokenizer.json would give other ids."""

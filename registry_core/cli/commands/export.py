@@ -31,5 +31,6 @@ def command(folder: str, name: str, out: Path, settings: tuple[str, ...]) -> Non
     out = expand_path(out)
     with blaming(f"The exporter {name!r}", f"to write {out}"):
         exporter.export(dataset, out)
-    sizes = ", ".join(f"{split} {len(examples):,}" for split, examples in dataset.items())
-    echo(f"Exported to {out} as {name}. Examples: {sizes}.")
+    sizes = ", ".join(f"{split} {len(rows):,}" for split, rows in dataset.items())
+    examples = f" Examples: {sizes}." if exporter.writes_examples else ""
+    echo(f"Exported to {out} as {name}.{examples}")

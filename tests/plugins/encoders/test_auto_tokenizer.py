@@ -60,6 +60,14 @@ def test_each_family_has_the_ids_and_the_frame_of_auto_tokenizer(name):
     check(ours(name, reserved=True, allow_loss=True), tokenizer)
 
 
+def test_a_model_with_no_tokenizer_json_works_offline_once_it_is_fetched():
+    name = "dslim/bert-base-NER"
+    expected = theirs(name)("Moss", add_special_tokens=False).input_ids
+    ours(name, reserved=True, allow_loss=True)
+
+    assert opened(name).encode("Moss") == expected
+
+
 def test_frames_are_read_without_transformers():
     assert ours(GPT2).frame == rc.Frame()
     assert ours(BERT).frame == rc.Frame(

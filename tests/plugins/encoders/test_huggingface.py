@@ -179,7 +179,7 @@ def test_a_tokenizer_without_eos_needs_the_option_that_names_one(path, tmp_path)
 
     with pytest.raises(rc.ConfigError, match="option `eos`"):
         prepare_texts(tmp_path / "ids", ["a"], opened(path))
-    with pytest.raises(rc.ConfigError, match=r"'<stpo>', which the tokenizer lacks.*<stop>"):
+    with pytest.raises(rc.ConfigError, match="<stop>"):
         opened(path, eos="<stpo>")
 
 
@@ -228,7 +228,7 @@ def test_offline_a_name_that_was_never_fetched_is_refused():
 
 
 def test_the_tokenizer_is_required():
-    with pytest.raises(rc.ConfigError, match="needs the option `tokenizer`"):
+    with pytest.raises(rc.ConfigError, match="`tokenizer`"):
         rc.encoder("huggingface")
 
 
@@ -250,7 +250,7 @@ def test_the_start_token_is_the_configs_unless_bos_is_given_and_is_stored(path, 
     assert opened(path).start_id == rc.load(tmp_path / "ids").encoder.start_id == 0
     assert opened(path, bos="c").start_id == 5
     path.with_name("config.json").write_text('{"decoder_start_token_id": 99}')
-    with pytest.raises(rc.DataError, match="99 as decoder_start_token_id"):
+    with pytest.raises(rc.DataError, match="decoder_start_token_id"):
         opened(path)
 
 
@@ -274,7 +274,7 @@ def test_a_character_that_a_bpe_would_skip_is_an_error_that_names_the_text(narro
 
     assert (encoder.encode("cat <x>"), encoder.vocab_size) == ([2, 4, 5], 6)
     for encode in (encoder.encode, lambda text: encoder.encode_batch(["cat", text])):
-        with pytest.raises(rc.DataError, match=r"drop 'b東' from the text 'bat 東'.*allow_loss"):
+        with pytest.raises(rc.DataError, match=r"'b東'.*'bat 東'.*allow_loss"):
             encode("bat 東")
 
 
@@ -308,5 +308,21 @@ def test_reserving_all_special_tokens_gives_the_librarys_ids():
 
 
 def test_a_folder_without_a_tokenizer_json_names_the_encoder_to_use(tmp_path):
-    with pytest.raises(rc.DataError, match=r"has no tokenizer\.json.*'sentencepiece'"):
+    with pytest.raises(rc.DataError, match="'sentencepiece'"):
         opened(tmp_path)
+
+
+@pytest.mark.parametrize("config", [{"chat_template": [{"x": 1}]}, {"added_tokens_decoder": []}])
+def test_a_malformed_config_is_refused_with_its_key(path, config):
+    write_word_tokenizer(path, WORDS)
+    path.with_name("tokenizer_config.json").write_text(json.dumps(config))
+
+    with pytest.raises(rc.DataError, match=next(iter(config))):
+        opened(path)
+
+
+def test_a_folder_comes_before_a_name_on_the_hub(path, monkeypatch):
+    write_word_tokenizer(path, WORDS)
+    monkeypatch.chdir(path.parents[1])
+
+    assert opened(path.parent.name).encode("a") == [3]

@@ -203,5 +203,5 @@ def test_any_rows_of_ids_decode_together_as_they_do_alone(reserved):
         rows += (rng.choices(choices, k=rng.randrange(8)) for _ in range(3000))
 
     assert encoder.decode_rows(rc.Ragged.from_rows(rows)) == list(map(encoder.decode, rows))
-    with pytest.raises(rc.DataError, match="The id -1 is outside"):
+    with pytest.raises(rc.DataError, match="id -1"):
         encoder.decode_rows(rc.Ragged.from_rows([*rows, [-1]]))

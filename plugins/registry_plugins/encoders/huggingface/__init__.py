@@ -6,7 +6,7 @@ import attrs
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import auto, files, model
-from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder
+from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder, all_or_checked
 from registry_plugins.encoders.huggingface.library import Tokenizer
 
 
@@ -27,6 +27,8 @@ class HuggingFace(TokenizerEncoder):
     eos: str | int | None = None
     pad: str | int | None = None
     bos: str | int | None = None
+    reserved: tuple[str, ...] | bool | None = attrs.field(default=None, converter=all_or_checked)
+    allow_loss: bool = False
     src_lang: str | None = None
     tgt_lang: str | None = None
 

@@ -17,13 +17,13 @@ from registry_plugins.encoders.huggingface.library import Tokenizer, compiled
 from registry_plugins.encoders.huggingface.offsets import Offsets
 
 
-def _all_or_checked(reserved: Iterable[str] | bool | None) -> tuple[str, ...] | bool | None:
+def all_or_checked(reserved: Iterable[str] | bool | None) -> tuple[str, ...] | bool | None:
     return reserved if isinstance(reserved, bool) else checked(reserved)
 
 
 @attrs.frozen(kw_only=True)
 class TokenizerEncoder(rc.Encoder):
-    reserved: tuple[str, ...] | bool | None = attrs.field(default=None, converter=_all_or_checked)
+    reserved: tuple[str, ...] | bool | None = attrs.field(default=None, converter=all_or_checked)
     allow_loss: bool = False
     _stored: model.Model | None = attrs.field(default=None, repr=False)
 

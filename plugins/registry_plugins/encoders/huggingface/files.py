@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import attrs
 
@@ -17,6 +17,23 @@ TOKENIZER, CONFIG, TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_t
 MORE_TEMPLATES = "additional_chat_templates"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
+
+
+class _Token(TypedDict):
+    content: str
+
+
+class _Template(TypedDict):
+    name: str
+    template: str
+
+
+class _Config(TypedDict, total=False):
+    """The parts of a tokenizer_config.json whose shape we rely on."""
+
+    added_tokens_decoder: dict[str, _Token]
+    chat_template: str | list[_Template] | None
+    model_input_names: list[str] | None
 
 
 @attrs.frozen
@@ -68,6 +85,8 @@ def _read(
     more_templates: list[str],
     error: type[rc.Error],
 ) -> Files:
+    import msgspec
+
     def table(name: str) -> dict[str, Any]:
         return read_json(path) if (path := find(name)) else {}
 
@@ -78,6 +97,10 @@ def _read(
             "its other files. Give the model's own folder or name. A .model file, such as "
             "spiece.model, may go to the encoder 'sentencepiece'."
         )
+    try:
+        msgspec.convert(config, _Config)
+    except msgspec.ValidationError as cause:
+        raise rc.DataError(f"The {CONFIG} of {place} is malformed: {cause}.") from cause
     if "added_tokens_decoder" not in config:  # With it, transformers ignores the older file.
         config |= table("special_tokens_map.json")
     listed = config.get("chat_template") or []
