@@ -53,7 +53,7 @@ class Collator(NamedTuple):
             if grid.openers is not None:
                 inputs[grid.example_starts] = grid.openers[grid.example_starts]
         width = ids.shape[1]
-        if grid.lengths.min(initial=width) == width:
+        if not np.count_nonzero(grid.lengths != width):
             holds_token = np.ones(ids.shape, np.bool_)
         else:
             holds_token = np.arange(width, dtype=np.int32) < grid.lengths.astype(np.int32)[:, None]

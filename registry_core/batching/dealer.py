@@ -81,8 +81,8 @@ class Dealer:
                 rows, totals, after = group[-1]
                 if len(group) > 1:
                     totals = _sum_totals(group)
-                    for count, share in enumerate(group[:-1], 1):
-                        yield share.rows, totals, Progress(share.after, position, count)
+                    for count, (own, _, within) in enumerate(group[:-1], 1):
+                        yield own, totals, Progress(within, position, count)
                 position = after
                 yield rows, totals, Progress(after, after)
 
@@ -92,14 +92,14 @@ def _in_groups(items: Iterator[T], size: int) -> Iterator[tuple[T, ...]]:
 
 
 def _sum_totals(batches: Sequence[PlannedBatch]) -> list[int]:
-    return [sum(field) for field in zip(*(batch.totals for batch in batches), strict=True)]
+    return [sum(field) for field in zip(*(totals for _, totals, _ in batches), strict=True)]
 
 
 def _share(batches: Sequence[PlannedBatch], rank: int, world_size: int) -> PlannedBatch:
     """One rank's rows in a step, with the totals of all ranks."""
-    rows = [batch.rows for batch in batches]
+    rows = [each for each, _, _ in batches]
     own = rows[rank] if len(rows) == world_size else _divide(rows, rank, world_size)
-    return PlannedBatch(own, _sum_totals(batches), batches[-1].after)
+    return own, _sum_totals(batches), batches[-1][2]
 
 
 def _divide(batches: list[Ints], rank: int, world_size: int) -> Ints:

@@ -1,7 +1,8 @@
 """The order of one split: every epoch holds each unit once."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -23,15 +24,15 @@ class Epochs(Order):
         super().__init__({table.name: table}, settings, False, form)
         self._digest, source = table.digest, self.reader.planned[0]
         self._kept: Ints | None = None  # Where examples are skipped, the others.
-        if not isinstance(source, Examples):
-            self._units = Units(np.broadcast_to(source.longest, len(source)), ())
-        elif (sizes := source.measure_all()).widths.max() <= (settings.limit or math.inf):
-            self._units = Units(sizes.widths, (), fields=sizes.scored)
-        else:
-            bits = int(sizes.widths.max()).bit_length() + len(source).bit_length()
-            self._kept = np.flatnonzero(sizes.widths <= (settings.limit or 0))
-            widths, scored = sizes.take(self._kept)
-            self._units = Units(widths, (), fields=scored, numbers=self._kept, key_bits=bits)
+        self._scored: Sequence[Ints] = ()
+        widths, bits = np.broadcast_to(source.longest, len(source)), 0
+        if isinstance(source, Examples):
+            widths, self._scored = sizes = source.measure_all()
+            if settings.limit and widths.max() > settings.limit:
+                bits = int(widths.max()).bit_length() + len(widths).bit_length()
+                self._kept = np.flatnonzero(widths <= settings.limit)
+                widths, self._scored = sizes.take(self._kept)
+        self._units = Units(widths, (), settings.shuffle, None, self._scored, self._kept, bits)
         units, ids, *_ = source.volume
         batches = math.ceil(settings.layout.count_batches(units, ids))
         self.reader.expect_batches_of(ids * len(source.fields) / max(1, batches))
@@ -49,16 +50,12 @@ class Epochs(Order):
         return Position(0, 0)
 
     def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
-        epoch, plan = position.epoch, self._plan(position.epoch)
-        batches = self._batches(
-            plan.take(slice(position.cursor, None)),
-            lambda units: self.reader.numbers(0, self._stored(units), epoch),
-        )
-        count, following = len(plan), Position(epoch + 1, 0)
-        for cursor, (rows, totals) in enumerate(batches, position.cursor + 1):
-            yield PlannedBatch(
-                rows, totals, Position(epoch, cursor) if cursor < count else following
-            )
+        def numbers_of(units: Ints) -> Ints:
+            return self.reader.numbers(0, self._stored(units), position.epoch)
+
+        plan, end = self._plan(position.epoch), Position(position.epoch + 1, 0)
+        batches = self._batches(plan, position, end, numbers_of, self._scored)
+        return itertools.chain.from_iterable(batches)
 
     def after(self, position: Position, batches: int) -> Position:
         epoch, cursor = position.epoch, position.cursor + batches
@@ -79,10 +76,7 @@ class Epochs(Order):
     def _plan(self, epoch: int) -> Plan:
         if epoch not in self._planned:
             self._planned, settings = {}, self.settings
-            units = attrs.evolve(
-                self._units, seeds=(settings.seed, epoch), shuffle=settings.shuffle
-            )
-            plan = settings.layout.plan(units)
+            plan = settings.layout.plan(attrs.evolve(self._units, seeds=(settings.seed, epoch)))
             if not len(plan) or len(plan) != (self._num_batches or len(plan)):
                 raise PluginError(
                     f"The layout {settings.name!r} made {len(plan):,} batches of epoch {epoch}. "

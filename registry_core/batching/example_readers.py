@@ -1,6 +1,5 @@
 """Make batches whose rows hold whole examples: one in each, or several."""
 
-import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from registry_core.batching.collation import Batch, Collator, Grid
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import Fetched, copy_rows, fetch_together, merge
 from registry_core.batching.framing import Form
-from registry_core.batching.reader import UNIT_BITS, Reader, bounds_of
+from registry_core.batching.reader import UNIT_BITS, Reader, slices_of
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Table
 from registry_core.errors import PluginError
@@ -82,17 +81,27 @@ class PaddedReader(Reader[Examples]):
 
     def _read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         fetched, described = self._fetch(np.concatenate(batches))
-        previous = {each.field: fetched[each.field].previous() for each in self._collators}
-        for here in itertools.starmap(slice, itertools.pairwise(bounds_of(batches))):
-            batch: Batch = {}
-            for collator in self._collators:
-                lengths = fetched[collator.field].lengths[here]
-                width = int(lengths.max(initial=1))
-                arrays = {key: fetched[key].matrix(here, width) for key in collator.fills}
-                batch |= collator.collate(Grid(arrays, lengths, previous[collator.field][here]))
+        rows = slices_of(batches)
+        fields = [self._collated(collator, fetched, rows) for collator in self._collators]
+        for here, batch, *others in zip(rows, *fields, strict=True):
+            for other in others:
+                batch |= other
             for key, array in described.items():
                 batch[key] = _served(array[here])
             yield batch
+
+    def _collated(
+        self, collator: Collator, fetched: Mapping[str, Fetched], batches: Sequence[slice]
+    ) -> Iterator[Batch]:
+        """One field's part of each batch."""
+        ids, own = fetched[collator.field], [(key, fetched[key]) for key in collator.fills]
+        previous = ids.previous() if collator.shifts else None
+        widths = np.maximum.reduceat(np.append(ids.lengths, 1), [here.start for here in batches])
+        for here, longest in zip(batches, widths.tolist(), strict=True):
+            width = longest if here.stop > here.start else 1
+            arrays = {key: rows.matrix(here, width) for key, rows in own}
+            first = None if previous is None else previous[here]
+            yield collator.collate(Grid(arrays, ids.lengths[here], first))
 
     def _fetch(self, numbers: Ints) -> tuple[dict[str, Fetched], dict[str, _Array]]:
         """The rows of every key, and what a batch says of each beside them."""
@@ -130,14 +139,15 @@ class PackedReader(PaddedReader):
                 "plan_round that packs each of units.sources by itself."
             )
         grid = self._grid(fetched, counts)
-        for (batch, here), is_held in zip(self._cut(grid, batches), held, strict=True):
+        rows = slices_of(batches)
+        for batch, here, is_held in zip(self._cut(grid, rows, {}), rows, held, strict=True):
             for key, values in described.items():
                 fill = -1 if key == "index" else "" if values.dtype == object else 0
-                rows = np.full((len(is_held), self.most_per_row), fill, values.dtype)
-                rows[:, : is_held.shape[1]][is_held] = values[
+                lines = np.full((len(is_held), self.most_per_row), fill, values.dtype)
+                lines[:, : is_held.shape[1]][is_held] = values[
                     firsts[here.start] : firsts[here.stop]
                 ]
-                batch[key] = _served(rows)
+                batch[key] = _served(lines)
             if origins is not None:
                 batch["origin"] = origins[firsts[here]]
             yield batch

@@ -202,22 +202,25 @@ class Examples:
                 after = (None, *after[1:])
             before = fill * len(part.before)
             return surrounded(track.column, located[field], skip, count, before, after)
-        values: list[int] = []
-        counts: list[Counts] = []
+        runs: list[tuple[int, Counts]] = []
         for part, count in zip(parts, cut.counts, strict=True):
-            counts += [*[1] * len(part.before), count, *[1] * len(part.after)]
+            before, after = [1] * len(part.before), [1] * len(part.after)
             if key == f"{field}_types":
-                values += part.types
-            elif self._settings.objective:
-                values += [*[0] * len(part.before), 1, *[0] * len(part.after)]
+                values = list(part.types)
+            elif self._settings.objective:  # Only text is marked.
+                values = [0] * len(before) + [1] + [0] * len(after)
             else:
-                values += [part is parts[-1]] * len(part.types)
-        is_empty_scored = key != f"{field}_types" and not self._settings.objective
-        return repeated([*values, is_empty_scored], [*counts, 1], len(cut.lengths))
+                values = [part is parts[-1]] * len(part.types)
+            runs += zip(values, [*before, count, *after], strict=True)
+        of_an_empty_row = 0 if self._settings.objective else runs[-1][0]
+        return repeated([*runs, (of_an_empty_row, 1)], len(cut.lengths))
 
     def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _Text]]:
-        located = {field: column.locate(examples) for field, column in self.table.columns.items()}
-        texts = {f: self._text(f, examples, at.starts, at.lengths) for f, at in located.items()}
+        located, texts = {}, {}
+        for field, column in self.table.columns.items():
+            located[field] = rows = column.locate(examples)
+            starts = column.starts_of(rows) if field in self._masks else 0
+            texts[field] = self._text(field, examples, starts, rows.lengths)
         return located, texts
 
     def _text(self, field: str, examples: Ints | slice, starts: Counts, stored: Ints) -> _Text:

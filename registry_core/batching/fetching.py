@@ -1,6 +1,7 @@
 """Copy scattered rows of ids into memory, and from there into place."""
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -87,8 +88,10 @@ def end_to_end(first: Selection, second: Selection) -> Selection:
     return Selection(offsets[:-1], lengths, int(offsets[-1]), copy_to, first.dtype)
 
 
-def repeated(values: Sequence[int], counts: Sequence[Ints | int], rows: int) -> Selection:
-    """Rows that hold each of the small `values` its count of times."""
+def repeated(runs: Sequence[tuple[int, Ints | int]], rows: int) -> Selection:
+    """Rows that hold each run's small value its count of times."""
+    merged = itertools.groupby(runs, operator.itemgetter(0))
+    values, counts = zip(*((value, sum(n for _, n in same)) for value, same in merged), strict=True)
     table = np.empty((rows, len(values)), np.int64)
     for place, count in enumerate(counts):
         table[:, place] = count

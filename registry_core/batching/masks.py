@@ -5,7 +5,7 @@ import numpy as np
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.table import Column
 
-_CHUNK = 2**20
+_CHUNK = 2**18
 
 
 class ScoredTokens:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.example_readers import PackedReader, PaddedReader
 from registry_core.batching.framing import Form
 from registry_core.batching.settings import BatchSettings
@@ -34,10 +34,9 @@ class Position(NamedTuple):
     round: Any = None
 
 
-class PlannedBatch(NamedTuple):
-    rows: Ints  # One number for each row or, if they are packed, a line of numbers.
-    totals: Sequence[int]  # The scored tokens of each field.
-    after: Position
+# A batch's rows: a number for each or, if they are packed, a line of numbers. Then the scored
+# tokens of each field, and the position after it.
+PlannedBatch = tuple[Ints, Sequence[int], Position]
 
 
 class Order(abc.ABC):
@@ -109,30 +108,35 @@ class Order(abc.ABC):
     def _batches(
         self,
         plan: Plan,
+        start: Position,
+        end: Position,
         numbers_of: Callable[[Ints], Ints],
-        scored: Sequence[Ints] | None = None,
-    ) -> Iterator[tuple[Ints, tuple[int, ...]]]:
-        """Each batch's rows as the reader numbers them, and its scored tokens.
-
-        `scored` has those of all the plan's units, where they are already known.
-        """
+        scored: Sequence[Ints],
+    ) -> Iterator[Iterator[PlannedBatch]]:
+        """The plan's batches from `start`, some at a time. `scored` may have the units' counts."""
         count = min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
-        for start in range(0, len(plan), count):
-            some = plan.take(slice(start, start + count))
+        for first in range(start.cursor, len(plan), count):
+            some = plan.take(slice(first, first + count))
             units = some.units()
             rows = numbers_of(units.values)
             if scored and self.reader.scores_as_planned:
                 tokens: Sequence[Ints] = [field.take(units.values) for field in scored]
             else:
                 tokens = self.reader.scored(rows)
-            totals = [
-                np.add.reduceat(t, units.offsets[:-1], dtype=np.int64).tolist() for t in tokens
-            ]
+            sums = (np.add.reduceat(each, units.offsets[:-1], dtype=np.int64) for each in tokens)
             if plan.contents is not None:
                 rows = _in_lines(rows, some)
-            stops = np.cumsum(some.stops - some.starts).tolist()
-            batches = [rows[a:b] for a, b in zip([0, *stops], stops, strict=False)]
-            yield from zip(batches, zip(*totals, strict=True), strict=True)
+            bounds = offsets_of(some.stops - some.starts).tolist()
+            cursors = range(first + 1, first + 1 + len(some))
+            after = [Position(start.epoch, cursor, start.round) for cursor in cursors]
+            if cursors[-1] == len(plan):
+                after[-1] = end
+            yield zip(
+                [rows[a:b] for a, b in itertools.pairwise(bounds)],
+                zip(*(each.tolist() for each in sums), strict=True),
+                after,
+                strict=True,
+            )
 
 
 def form_of(

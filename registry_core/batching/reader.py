@@ -25,7 +25,7 @@ UNIT_BITS = 47
 MAX_SOURCES = 2**15
 _MAX_IDS_PER_BATCH = 2**28
 # Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
-_COLLATED_IDS = 2**15
+_COLLATED_IDS = 2**16
 
 S = TypeVar("S", Examples, Stretches)
 
@@ -188,17 +188,21 @@ class Reader(abc.ABC, Generic[S]):
             ]
         return [(s, at, own % len(s)) for s, at, own in found] if self.is_noisy else found
 
-    def _cut(self, grid: Grid, batches: Sequence[Ints]) -> Iterator[tuple[Batch, slice]]:
-        """Each batch of a grid whose rows have one length, and its rows in the grid."""
-        bounds, collate = bounds_of(batches), self._collators[0].collate
-        count = max(1, _COLLATED_IDS // self.ids_per_batch)
+    def _cut(self, grid: Grid, batches: Sequence[slice], described: Batch) -> Iterator[Batch]:
+        """The batches of a grid whose rows have one length, with their `described` arrays."""
+        count, collate = max(1, _COLLATED_IDS // self.ids_per_batch), self._collators[0].collate
         for number in range(0, len(batches), count):
-            some = bounds[number : number + count + 1]
-            arrays = collate(grid.rows(slice(some[0], some[-1]))).items()
-            for first, stop in itertools.pairwise(some):
-                here = slice(first - some[0], stop - some[0])
-                yield {key: array[here] for key, array in arrays}, slice(first, stop)
+            some = batches[number : number + count]
+            first, chosen = some[0].start, slice(some[0].start, some[-1].stop)
+            arrays = collate(grid.rows(chosen))
+            for key, array in described.items():
+                arrays[key] = array[chosen]
+            for each in some:
+                here = slice(each.start - first, each.stop - first)
+                yield {key: array[here] for key, array in arrays.items()}
 
 
-def bounds_of(batches: Sequence[Ints]) -> list[int]:
-    return [0, *itertools.accumulate(map(len, batches))]
+def slices_of(batches: Sequence[Ints]) -> list[slice]:
+    """Where each batch's rows are among those of all."""
+    bounds = [0, *itertools.accumulate(map(len, batches))]
+    return list(map(slice, bounds, bounds[1:]))

@@ -14,6 +14,7 @@ import numpy as np
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.endless import Queue, Supply
 from registry_core.batching.epochs import Epochs
+from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import narrowed
 from registry_core.batching.framing import Form
 from registry_core.batching.order import Order, PlannedBatch, Position, State
@@ -85,16 +86,19 @@ class Rounds(Order):
 
     def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
         while position.epoch == 0:
-            first, (start, queue, _, plan, following) = position.cursor, self._round(position.round)
-            rest = plan.take(slice(first, None))
-            batches = self._batches(rest, queue.numbers.take, queue.sizes.scored)
-            position, count = self._position_at(following), len(plan)
-            for cursor, (rows, totals) in enumerate(batches, first + 1):
-                after = Position(0, cursor, start) if cursor < count else position
-                yield PlannedBatch(rows, totals, after)
+            _, queue, _, plan, following = self._round(position.round)
+            start, position = position, self._position_at(following)
+            for some in self._batches(
+                plan, start, position, queue.numbers.take, queue.sizes.scored
+            ):
+                yield from some
 
     def after(self, position: Position, batches: int) -> Position:
         cursor, size = position.cursor + batches, self.settings.layout.units_per_batch
+        for source in self.reader.planned:
+            # On a long way, a table of all the lengths is twice as quick as the files.
+            if isinstance(source, Examples) and len(source) < 16 * batches:
+                source.measure_all()
         while position.epoch == 0:
             if size:  # Then the batches can be counted without a plan.
                 _, order, following = self._draw(position.round)

@@ -9,7 +9,7 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.batching.collation import Batch, Collator, Grid
 from registry_core.batching.fetching import merge
-from registry_core.batching.reader import UNIT_BITS, Reader
+from registry_core.batching.reader import UNIT_BITS, Reader, slices_of
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.stretches import Stretches
 from registry_core.batching.table import Table
@@ -60,10 +60,7 @@ class StreamReader(Reader[Stretches]):
             described["window"], described["index"] = np.divmod(described["index"], parts)
         if self._mixed:
             described["origin"] = numbers >> UNIT_BITS
-        for batch, here in self._cut(self._grid(sources, len(numbers)), batches):
-            for key, array in described.items():
-                batch[key] = array[here]
-            yield batch
+        return self._cut(self._grid(sources, len(numbers)), slices_of(batches), described)
 
     def _grid(self, sources: Sequence[tuple[Stretches, Ints, Ints]], count: int) -> Grid:
         (collator,), table, shape = self._collators, self.table, (count, self._length)

@@ -125,25 +125,28 @@ class ShardedColumn:
         bounds = rising.searchsorted(self.first_rows)
         counts = np.diff(bounds)
         rising -= self.first_rows[:-1].repeat(counts)
-        places, ends, starts, lengths = np.empty((4, len(rows)), np.int64)
+        places, ends, lengths = np.empty((3, len(rows)), np.int64)
         for shard in np.flatnonzero(counts).tolist():
             here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
             places[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
         sizes = np.diff(self.first_tokens).repeat(counts)
         if ((places < 0) | (ends <= places) | (ends > sizes)).any():
             raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
-        starts[order], lengths[order] = (
-            places + self.first_tokens[:-1].repeat(counts),
-            ends - places,
-        )
-        return Located(starts, lengths, order, bounds, places)
+        lengths[order] = ends - places
+        return Located(lengths, order, bounds, places)
+
+    def starts_of(self, rows: Located) -> Offsets:
+        """Where the rows start in the stream."""
+        starts = np.empty(len(rows.order), np.int64)
+        starts[rows.order] = rows.places + self.first_tokens[:-1].repeat(np.diff(rows.bounds))
+        return starts
 
     def select(self, rows: Located, skips: Ints | int, counts: Ints) -> Selection:
         """Plan to copy `counts` ids after the first `skips` of each row, visiting each file once.
 
         They may reach out of the row at either end, where they mean nothing.
         """
-        *_, order, bounds, starts = rows
+        _, order, bounds, starts = rows
         starts = starts + (skips if isinstance(skips, int) else skips[order])
         # Copying whole cells, with some of a row's neighbours, beats copying id by id.
         first_cells = starts // _CELL
