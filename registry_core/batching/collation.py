@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from registry_core.arrays import Ints
+from registry_core.batching.fetching import runs
 from registry_core.batching.table import Flags
 
 Batch = dict[str, Any]
@@ -56,7 +57,8 @@ class Collator(NamedTuple):
         if not np.count_nonzero(grid.lengths != width):
             holds_token = np.ones(ids.shape, np.bool_)
         else:
-            holds_token = np.arange(width, dtype=np.int32) < grid.lengths.astype(np.int32)[:, None]
+            step = runs(np.arange(2 * width) < width, width)  # Copying beats comparing.
+            holds_token = step[width - grid.lengths].view(np.bool_).reshape(ids.shape)
             filler = ~holds_token
             for key, array in arrays.items():
                 array[filler] = fills.get(key, fills[field])

@@ -18,7 +18,7 @@ Ranks = tuple[int, int]  # This process's rank, and the world size.
 
 MAX_WORLD_SIZE = 2**17
 # Reading for many steps at once spreads the cost of visiting each shard.
-_READ_AHEAD_IDS = 2**21
+_READ_AHEAD_IDS = 2**20
 _READ_AHEAD_STEPS = 1024
 
 

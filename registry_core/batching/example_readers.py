@@ -31,13 +31,14 @@ class PaddedReader(Reader[Examples]):
         form: Form | None,
         planned_form: Form | None,
     ) -> None:
-        sources = planned = [
-            Examples(t, settings, planned_form, name) for name, t in tables.items()
-        ]
+        def examples(form: Form | None) -> list[Examples]:
+            return [Examples(each, settings, form, title, mixed) for title, each in tables.items()]
+
+        sources = planned = examples(planned_form)
         for source in planned:
             source.report_too_long()
         if form != planned_form:
-            sources = [Examples(t, settings, form, name) for name, t in tables.items()]
+            sources = examples(form)
             if not all(_fits(*pair, settings) for pair in zip(sources, planned, strict=True)):
                 sources = planned
                 log.warning(

@@ -3,21 +3,21 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.fetching import Selection, end_to_end, narrowed, repeated, surrounded
+from registry_core.batching.fetching import Selection, narrowed
 from registry_core.batching.framing import Counts, Cut, Form, Framing
 from registry_core.batching.masks import ScoredTokens
+from registry_core.batching.sequences import select
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Flags, Located, Table
 from registry_core.errors import ConfigError, quote
 
 log = logging.getLogger(__name__)
 
-_UNITS_AT_ONCE = 2**18
 _JOINS_TRIED = 64
 
 
@@ -55,36 +55,37 @@ class _Text(NamedTuple):
 class Examples:
     """A unit is an example or, with `too_long="split"`, a piece of one."""
 
-    def __init__(self, table: Table, settings: BatchSettings, form: Form | None, title: str):
+    def __init__(
+        self, table: Table, settings: BatchSettings, form: Form | None, title: str, mixed: bool
+    ) -> None:
         self.table, self._settings, self._title = table, settings, title
         stored = list(table.columns)
         groups = {"text": stored} if settings.join else {field: [field] for field in stored}
-        self.framings = {key: Framing(table, own, settings, form) for key, own in groups.items()}
-        self.fields = tuple(groups)
+        self.framings = {f: Framing(f, own, table, settings, form) for f, own in groups.items()}
+        self.fields, framings = tuple(groups), list(self.framings.values())
         if settings.join:
-            _require_joinable(table, title, self.framings["text"])
-        self._masks = {f: ScoredTokens(mask.column) for f, mask in table.masks.items()}
+            _require_joinable(table, title, framings[0])
+        self._masks = {field: ScoredTokens(mask.column) for field, mask in table.masks.items()}
         # A text may be stored with the very id that goes before or after it, which it gets once.
-        self._opened, self._closed = {}, {}
-        for each in self.framings.values() if form else ():
-            first = each.parts[0].field
-            if (opened := table.texts_with(first, each.opener, at_end=False)) is not None:
-                self._opened[first] = opened
-            for field, _, after, _ in each.parts:
-                if (closed := table.texts_with(field, next(iter(after), None), True)) is not None:
-                    self._closed[field] = closed
-        combine, columns = sum if settings.join else max, table.columns.values()
-        self._ids = combine(column.num_tokens for column in columns)
-        self.longest = combine(column.longest for column in columns)
-        """No row has more ids."""
-        self.longest += max(0, *(each.extra - 1 for each in self.framings.values()))
+        openers = {each.parts[0].field: each.opener for each in framings if form}
+        closers = {p.field: p.after[0] for each in framings for p in each.parts if form and p.after}
+        self._opened, self._closed = table.texts_with(openers, 0), table.texts_with(closers, -1)
+
         self._sizes: Sizes | None = None
         self._first_pieces: Ints | None = None
         self.num_too_long = 0
-        limits = [each.limit for each in self.framings.values() if each.limit is not None]
-        self._may_be_too_long = self.longest > min(limits, default=self.longest)
-        if self._may_be_too_long:
-            self._count_too_long()
+        combine, columns = sum if settings.join else max, list(table.columns.values())
+        self.longest = combine(column.longest for column in columns)
+        """No row has more ids."""
+        self.longest += max(0, *(each.extra - 1 for each in framings))
+        may_be_too_long = self.longest > min(each.limit for each in framings)
+        if may_be_too_long or self._masks or self._opened or self._closed:
+            self.volume = self._survey(keep_sizes=not mixed)
+        else:  # The totals of the stored ids say enough.
+            added = len(framings[0].parts[-1].after) if settings.join else framings[-1].extra
+            added = (0 if settings.objective else added) - (not table.whole_rows)
+            ids = combine(column.num_tokens for column in columns)
+            self.volume = Volume(len(self), ids, columns[-1].num_tokens + added * len(self))
 
     def __len__(self) -> int:
         return self.table.num_rows if self._first_pieces is None else int(self._first_pieces[-1])
@@ -100,35 +101,15 @@ class Examples:
         if self._sizes is not None:
             return self._sizes.take(units)
         examples, pieces = self.examples_of(units)
-        return self._measure(self._locate(examples)[1], pieces)
+        texts = self._locate(examples)[1]
+        return self._limited(*self._whole(texts), texts, pieces)
 
     def measure_all(self) -> Sizes:
         """The sizes of all the units, which it then keeps."""
         if self._sizes is None:
-            self._sizes = Sizes.concatenate(
-                [
-                    Sizes(narrowed(each.widths), [*map(narrowed, each.scored)])
-                    for each in self._scan()
-                ]
-            )
+            self._survey(keep_sizes=True)
+        assert self._sizes
         return self._sizes
-
-    @functools.cached_property
-    def volume(self) -> Volume:
-        """It reads nothing if the totals of the stored ids say enough."""
-        if not (self._may_be_too_long or self._masks or self._opened or self._closed):
-            *_, framing = self.framings.values()
-            *_, column = self.table.columns.values()
-            closing = len(framing.parts[-1].after) if self._settings.join else framing.extra
-            added = (0 if self._settings.objective else closing) - (not self.table.whole_rows)
-            return Volume(len(self), self._ids, column.num_tokens + added * len(self))
-        totals = np.zeros(2 + len(self.fields), np.int64)
-        for widths, scored in self._scan():
-            kept = widths <= (self._settings.limit or self.longest)
-            totals += kept.sum(), *(each.sum(where=kept) for each in (widths, *scored))
-        units, ids, *tokens = totals.tolist()
-        lost = max(0, 1 - sum(tokens) / max(1, self._all_tokens)) if self.num_too_long else 0
-        return Volume(units, ids, tokens[-1], lost)
 
     def report_too_long(self) -> None:
         """Refuse examples that are over the limit, or say what becomes of them."""
@@ -156,64 +137,23 @@ class Examples:
 
     def select(
         self, units: Ints, keys: Mapping[str, Iterable[str]]
-    ) -> tuple[dict[str, Selection], dict[str, Any]]:
+    ) -> tuple[dict[str, Selection], dict[str, Flags]]:
         """The rows of each field's `keys`, and for each field which of their ends are ours."""
         examples, pieces = self.examples_of(units)
-        (located, texts), selections, added = self._locate(examples), {}, {}
+        (located, texts), added = self._locate(examples), {}
+        selections: dict[str, Selection] = {}
         for field, framing in self.framings.items():
             own = [texts[part.field] for part in framing.parts]
-            cut = self._cut(framing, own, pieces)
-            skips = [skip + text.opened for skip, text in zip(cut.skips, own, strict=True)]
-            for key in keys[field]:
-                sequences = self._sequences(field, key, located, cut._replace(skips=skips))
-                starts = sequences.starts + cut.first
-                selections[key] = sequences._replace(starts=starts, lengths=cut.lengths)
-            added[field] = ends = np.zeros((len(units), 2), np.bool_)
-            if framing.frame and framing.adds_start and self._settings.shift and framing.is_shifted:
-                ends[:, 0] = (cut.first == 1) & (own[0].opened == 0)
-            if framing.frame and framing.adds_eos:
-                size = sum(len(p.before) + len(p.after) for p in framing.parts) + sum(cut.counts)
-                ends[:, 1] = cut.first + cut.lengths == size
+            lengths = [text.lengths for text in own]
+            cut = framing.cut(lengths, pieces) if self.num_too_long else framing.whole(lengths)
+            cut = cut._replace(
+                skips=[n + text.opened for n, text in zip(cut.skips, own, strict=True)]
+            )
+            selections |= {
+                key: select(self.table, framing, key, located, cut) for key in keys[field]
+            }
+            added[field] = framing.added(cut, own[0].opened, self._settings.shift)
         return selections, added
-
-    def _sequences(
-        self, field: str, key: str, located: Mapping[str, Located], cut: Cut
-    ) -> Selection:
-        """Each row's whole sequence: of ids, of a track, of types or of the places to score."""
-        parts, table = self.framings[field].parts, self.table
-        if key == field:
-            eos = (table.specials[parts[-1].field].eos or 0,)  # For a row that would be empty.
-            selections = [
-                surrounded(
-                    table.columns[part.field],
-                    located[part.field],
-                    skip,
-                    count,
-                    part.before,
-                    part.after or (eos if part is parts[-1] else ()),
-                )
-                for part, skip, count in zip(parts, cut.skips, cut.counts, strict=True)
-            ]
-            return functools.reduce(end_to_end, selections)
-        if track := table.tracks.get(key):
-            (part,), (skip,), (count,), fill = parts, cut.skips, cut.counts, (track.fill,)
-            after: tuple[int | None, ...] = fill * max(1, len(part.after))
-            if part.after and not track.fill:  # Unlike a label, it is stored for EOS too.
-                after = (None, *after[1:])
-            before = fill * len(part.before)
-            return surrounded(track.column, located[field], skip, count, before, after)
-        runs: list[tuple[int, Counts]] = []
-        for part, count in zip(parts, cut.counts, strict=True):
-            before, after = [1] * len(part.before), [1] * len(part.after)
-            if key == f"{field}_types":
-                values = list(part.types)
-            elif self._settings.objective:  # Only text is marked.
-                values = [0] * len(before) + [1] + [0] * len(after)
-            else:
-                values = [part is parts[-1]] * len(part.types)
-            runs += zip(values, [*before, count, *after], strict=True)
-        of_an_empty_row = 0 if self._settings.objective else runs[-1][0]
-        return repeated([*runs, (of_an_empty_row, 1)], len(cut.lengths))
 
     def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _Text]]:
         located, texts = {}, {}
@@ -232,23 +172,37 @@ class Examples:
         opened = self._opened[field][examples] & (lengths > 0)
         return _Text(starts + opened, lengths - opened, opened)
 
-    def _cut(self, framing: Framing, texts: list[_Text], pieces: Counts) -> Cut:
-        lengths = [text.lengths for text in texts]
-        return framing.cut(lengths, pieces) if self.num_too_long else framing.whole(lengths)
-
-    def _measure(self, texts: Mapping[str, _Text], pieces: Counts) -> Sizes:
-        widths, scored = [], []
+    def _whole(self, texts: Mapping[str, _Text]) -> tuple[Sizes, Ints]:
+        """The sizes of the examples with nothing cut off, and which of them are too long."""
+        widths, scored, is_over = [], [], np.zeros(1, np.bool_)
         for framing in self.framings.values():
             own = [texts[part.field] for part in framing.parts]
-            cut = self._cut(framing, own, pieces)
+            whole = framing.whole([text.lengths for text in own])
+            widths.append(whole.lengths)
+            scored.append(self._scored(framing, own, whole))
+            is_over = is_over | (whole.lengths > framing.limit)
+        return Sizes(functools.reduce(np.maximum, widths), scored), np.flatnonzero(is_over)
+
+    def _limited(
+        self, whole: Sizes, over: Ints, texts: Mapping[str, _Text], pieces: Counts
+    ) -> Sizes:
+        """`whole`, with the examples that are `over` the limit cut, or marked to be skipped."""
+        if not len(over):
+            return whole
+        sizes = Sizes(whole.widths.copy(), [field.copy() for field in whole.scored])
+        widths, is_skipped = [], self._settings.too_long in ("skip", "error")
+        for framing, scored in zip(self.framings.values(), sizes.scored, strict=True):
+            own = [
+                _Text(*(_at(each, over) for each in texts[part.field])) for part in framing.parts
+            ]
+            lengths = [text.lengths for text in own]
+            cut = framing.cut(lengths, _at(pieces, over))
             widths.append(cut.lengths)
-            scored.append(self._scored(framing, own, cut))
-            if self.num_too_long and self._settings.too_long != "split":
-                whole = framing.whole([text.lengths for text in own])
-                is_lost = self._settings.too_long != "truncate" or framing.loses_target(whole)
-                over = np.maximum(whole.lengths, (self._settings.limit or 0) + 1)
-                widths.append(over * (is_lost & (whole.lengths > (framing.limit or 0))))
-        return Sizes(functools.reduce(np.maximum, widths), scored)
+            scored[over] = self._scored(framing, own, cut)
+            is_skipped |= framing.loses_target(lengths)
+        marks = np.maximum(whole.widths[over], (self._settings.limit or 0) + 1)
+        sizes.widths[over] = np.where(is_skipped, marks, functools.reduce(np.maximum, widths))
+        return sizes
 
     def _scored(self, framing: Framing, texts: list[_Text], cut: Cut) -> Ints:
         part = framing.parts[0]
@@ -273,30 +227,41 @@ class Examples:
                 texts[field] = self._text(field, examples, starts, stored)
             yield texts
 
-    def _scan(self) -> Iterator[Sizes]:
-        """The sizes of all the units, some at a time."""
-        if self._sizes is None and self._first_pieces is None:
-            yield from (self._measure(texts, 0) for texts in self._shards())
-        else:
-            for first in range(0, len(self), _UNITS_AT_ONCE):
-                yield self.measure(np.arange(first, min(first + _UNITS_AT_ONCE, len(self))))
-
-    def _count_too_long(self) -> None:
-        pieces, self.longest, self._all_tokens = [], 0, 0
+    def _survey(self, keep_sizes: bool) -> Volume:
+        """Measure every example, a shard at a time."""
+        settings, first = self._settings, self.framings[self.fields[0]]
+        self.num_too_long = self.longest = units = ids = all_tokens = 0
+        kept_sizes, pieces, tokens = [], [], np.zeros(len(self.fields), np.int64)
         for texts in self._shards():
-            is_over: Counts = False
-            for framing in self.framings.values():
-                own = [texts[part.field] for part in framing.parts]
-                whole = framing.whole([text.lengths for text in own])
-                is_over |= whole.lengths > (framing.limit or 0)
-                hidden = (self._settings.limit or 0) - (framing.limit or 0)
-                self.longest = max(self.longest, int(whole.lengths.max()) + hidden)
-                self._all_tokens += int(self._scored(framing, own, whole).sum())
-                if self._settings.too_long == "split":
-                    pieces.append(framing.count_pieces(own[0].lengths))
-            self.num_too_long += int(np.count_nonzero(is_over))
+            whole, over = self._whole(texts)
+            self.num_too_long += len(over)
+            self.longest = max(self.longest, int(whole.widths.max()) + first.hidden)
+            all_tokens += sum(int(field.sum()) for field in whole.scored)
+            piece: Counts = 0
+            if settings.too_long == "split":
+                pieces.append(counts := first.count_pieces(texts[first.field].lengths))
+                examples = np.arange(len(counts)).repeat(counts)
+                piece = np.arange(len(examples)) - offsets_of(counts)[examples]
+                texts = {first.field: _Text(*(_at(each, examples) for each in texts[first.field]))}
+                whole, over = self._whole(texts)
+            sizes = self._limited(whole, over, texts, piece)
+            skipped = sizes.take(over[sizes.widths[over] > (settings.limit or 0)])
+            units += len(sizes.widths) - len(skipped.widths)
+            ids += int(sizes.widths.sum() - skipped.widths.sum())
+            tokens += [a.sum() - b.sum() for a, b in zip(sizes.scored, skipped.scored, strict=True)]
+            if keep_sizes:
+                kept_sizes.append(Sizes(narrowed(sizes.widths), [*map(narrowed, sizes.scored)]))
+        if keep_sizes:
+            self._sizes = Sizes.concatenate(kept_sizes)
         if pieces and self.num_too_long:
             self._first_pieces = offsets_of(np.concatenate(pieces))
+        return Volume(
+            units, ids, int(tokens[-1]), max(0, 1 - int(tokens.sum()) / max(1, all_tokens))
+        )
+
+
+def _at(counts: Counts, rows: Ints) -> Counts:
+    return counts[rows] if np.ndim(counts) else counts
 
 
 def _require_joinable(table: Table, title: str, framing: Framing) -> None:
@@ -313,11 +278,8 @@ def _require_joinable(table: Table, title: str, framing: Framing) -> None:
     encoder = table.encoder(framing.parts[0].field)
     for row in range(0, table.num_rows, table.num_rows // _JOINS_TRIED + 1):
         source, target = (column.row(row)[:-1].tolist() for column in table.columns.values())
-        apart, joined = (
-            encoder.decode(source) + encoder.decode(target),
-            encoder.decode(source + target),
-        )
-        if joined != apart:
+        apart = encoder.decode(source) + encoder.decode(target)
+        if (joined := encoder.decode(source + target)) != apart:
             raise ConfigError(
                 f"join would change the text of {title}: with this tokenizer, {quote(apart)} "
                 f"becomes {quote(joined)}. Use the problem `chat`, which encodes a prompt and "

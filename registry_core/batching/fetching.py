@@ -1,17 +1,13 @@
 """Copy scattered rows of ids into memory, and from there into place."""
 
 import itertools
-import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
-
-if TYPE_CHECKING:
-    from registry_core.batching.table import Column, Located
 
 
 class Selection(NamedTuple):
@@ -53,57 +49,6 @@ def copy_rows(sources: Sequence[Fetched], outs: Sequence[Ints], places: Ints) ->
             runs(out, width)[places[here]] = runs(source.ids, width)[starts[here]]
 
 
-def surrounded(
-    column: "Column",
-    rows: "Located",
-    skips: Ints | int,
-    counts: Ints,
-    before: Sequence[int],
-    after: Sequence[int | None],
-) -> Selection:
-    """`counts` ids of each row after its first `skips`, between others. None leaves a stored id."""
-    selection = column.select(rows, skips - len(before), counts + (len(before) + len(after)))
-
-    def copy_to(out: Ints) -> None:
-        selection.copy_to(out)
-        for place, opening in enumerate(before):
-            out[place:][selection.starts] = opening
-        ends = selection.starts + counts
-        for place, closing in enumerate(after, len(before)):
-            if closing is not None:
-                out[place:][ends] = closing
-
-    return selection._replace(copy_to=copy_to)
-
-
-def end_to_end(first: Selection, second: Selection) -> Selection:
-    """Each row of `first`, followed by that of `second`."""
-    lengths = first.lengths + second.lengths
-    offsets = offsets_of(lengths)
-
-    def copy_to(out: Ints) -> None:
-        for each, places in ((first, offsets[:-1]), (second, offsets[:-1] + first.lengths)):
-            copy_rows([fetch_together([each], [])], [out], places)
-
-    return Selection(offsets[:-1], lengths, int(offsets[-1]), copy_to, first.dtype)
-
-
-def repeated(runs: Sequence[tuple[int, Ints | int]], rows: int) -> Selection:
-    """Rows that hold each run's small value its count of times."""
-    merged = itertools.groupby(runs, operator.itemgetter(0))
-    values, counts = zip(*((value, sum(n for _, n in same)) for value, same in merged), strict=True)
-    table = np.empty((rows, len(values)), np.int64)
-    for place, count in enumerate(counts):
-        table[:, place] = count
-    lengths = np.zeros(rows, np.int64) + sum(counts)
-    offsets = offsets_of(lengths)
-
-    def copy_to(out: Ints) -> None:
-        out[:] = np.tile(np.array(values, np.uint8), rows).repeat(table.ravel())
-
-    return Selection(offsets[:-1], lengths, int(offsets[-1]), copy_to, np.dtype(np.uint8))
-
-
 def fetch_together(selections: Sequence[Selection], places: Sequence[Ints]) -> Fetched:
     """Read the selections into one array. Each one's rows go to its `places` among all the rows."""
     bounds = offsets_of([each.size for each in selections]).tolist()
@@ -127,7 +72,7 @@ def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
     return merged
 
 
-def runs(ids: Ints, width: int) -> npt.NDArray[np.void]:
+def runs(ids: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:
     """A view whose element `i` is the `width` ids from place `i`. Indexing it copies whole runs."""
     size = ids.itemsize
     return np.ndarray(len(ids) - width + 1, f"V{width * size}", ids, 0, (size,))

@@ -4,13 +4,14 @@ A row is a slice of a sequence: its parts end to end, each a text with ids befor
 The id before the slice is the model's first input, so a sequence opens with the start token.
 """
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.table import Table
+from registry_core.batching.table import Flags, Table
 from registry_core.errors import ConfigError
 from registry_core.kinds.frame import Frame
 
@@ -42,72 +43,68 @@ class Cut(NamedTuple):
 
 
 class Framing:
-    """The rule for one field of a batch, which is made of the stored `fields`."""
+    """The rule for one `field` of a batch, which is made of the `stored` ones."""
 
     def __init__(
-        self, table: Table, fields: list[str], settings: BatchSettings, form: Form | None
+        self,
+        field: str,
+        stored: list[str],
+        table: Table,
+        settings: BatchSettings,
+        form: Form | None,
     ) -> None:
         objective, is_whole = settings.objective, table.whole_rows
-        is_unframed = is_whole or (objective is not None and not objective.framed)
-        self.frame = frame = table.frames.get(fields[0]) if form and not is_unframed else None
-        self.is_shifted = is_whole or fields[-1] == list(table.columns)[-1]
-        shift = bool(form and form.shift) and self.is_shifted
-        # Such a row is all the tokenizer's. Any other is for a causal model, and is cut at its end.
-        is_exact = bool(form and frame and (form.bare or frame.after))
-        parts = _parts(fields, frame or Frame(), is_exact)
+        self.field, self.marks_text = field, objective is not None
+        self.is_shifted = is_whole or stored[-1] == list(table.columns)[-1]
+        shift = bool(form and form.shift and self.is_shifted)
+        is_unframed = is_whole or bool(objective and not objective.framed)
+        self.frame = frame = table.frames[stored[0]] if form and not is_unframed else None
+        is_bare = bool(frame and form and form.bare)
+        self.is_exact = is_bare or bool(frame and frame.after)
+        """Whether it is joined and cut as the tokenizer does it, and not for a causal model."""
 
-        eos, (*others, last) = table.specials[fields[-1]].eos or 0, parts
-        is_bare = is_unframed or bool(form and frame and form.bare)
-        self.adds_eos = not is_bare and eos not in last.after
+        parts = _parts(stored, frame or Frame(), self.is_exact)
+        eos, (_, _, after, types) = table.specials[stored[-1]].eos or 0, parts[-1]
+        self.adds_eos = not (is_bare or is_unframed or eos in after)
         if self.adds_eos:
-            parts = [*others, last._replace(after=(*last.after, eos), types=(*last.types, 0))]
-        first, *others = parts
-        self.adds_start = not (shift and (is_whole or first.before[:1] == (table.start,)))
+            parts[-1] = parts[-1]._replace(after=(*after, eos), types=(*types, 0))
+        _, before, _, types = parts[0]
+        self.adds_start = not (shift and (is_whole or before[:1] == (table.start,)))
         if self.adds_start:
-            first = first._replace(before=(table.start, *first.before), types=(0, *first.types))
-        self.parts = [first, *others]
+            parts[0] = parts[0]._replace(before=(table.start, *before), types=(0, *types))
+        self.parts = parts
         # A prompt's first id is not scored, so it needs no input of ours.
-        self._skips_start = bool(shift and frame and others and self.adds_start)
-        self.extra = sum(len(p.before) + len(p.after) for p in self.parts) - 1 - self._skips_start
+        self._skips_start = bool(shift and frame and len(parts) > 1 and self.adds_start)
+        self.extra = sum(len(each.types) - 1 for each in parts) - 1 - self._skips_start
         """How many more ids a row has than its text."""
-        has_opener = len(first.before) > self.adds_start or (shift and not self._skips_start)
-        self.opener = first.before[-1] if has_opener and first.before else None
+        self.opener = before[-1] if before else table.start if shift > self._skips_start else None
         """The id before the text, which the text must not repeat."""
 
-        self.is_exact, self._splits = is_exact, settings.too_long == "split"
-        self._keeps_frame = bool(objective or (settings.keep_eos and not is_whole) or is_exact)
-        if self._splits:  # A piece gets no EOS, unless the model needs the frame on both sides.
-            is_enclosed = bool(frame and frame.before and frame.after)
-            self._keeps_frame = bool(objective or is_enclosed or (is_bare and frame))
-        self.limit = settings.limit
-        if settings.max_length and is_exact and not self.adds_start:
-            self.limit = settings.max_length - 1  # The frame counts, even where it is an input.
-        if self.limit is not None and self._keeps_frame and self.limit < self.extra + self._splits:
-            raise ConfigError(
-                f"A limit of {settings.limit} ids is too low for the frame. Raise it."
-            )
+        is_split = settings.too_long == "split"
+        if is_split:  # A piece gets no EOS, unless the model needs the frame on both sides.
+            self._keeps_frame = bool(objective or is_bare or (before and after))
+        else:
+            self._keeps_frame = bool(objective or self.is_exact or settings.keep_eos > is_whole)
+        self._cuts_left = bool(frame and frame.truncates_left and self.is_exact and not is_split)
+        self.hidden = int(bool(settings.max_length) and self.is_exact and not self.adds_start)
+        """1 if the frame opens with an id that is only an input, which `max_length` counts."""
+        self.limit = (settings.limit or sys.maxsize) - self.hidden
+        if self._keeps_frame and self.limit < self.extra + is_split:
+            raise ConfigError(f"max_length or length, {settings.limit}, is too low for the frame.")
 
     def whole(self, texts: list[Ints]) -> Cut:
         """The rows with nothing cut off, from the length of each part's text."""
         return self._cut([0] * len(texts), texts)
 
     def count_pieces(self, text: Ints) -> Ints:
-        assert self.limit
-        size, step = (
-            (text, self.limit - self.extra)
-            if self._keeps_frame
-            else (
-                text + self.extra,
-                self.limit,
-            )
-        )
-        return np.maximum(1, -(-size // step))
+        if self._keeps_frame:
+            return np.maximum(1, -(-text // (self.limit - self.extra)))
+        return np.maximum(1, -(-(text + self.extra) // self.limit))
 
     def cut(self, texts: list[Ints], piece: Counts) -> Cut:
         """The rows within the limit: these pieces of them, of which truncation keeps the first."""
-        assert self.limit is not None
         if len(texts) > 1:
-            return self._cut_pair(texts, self.limit)
+            return self._cut_pair(texts)
         (text,), room = texts, self.limit - self.extra
         if self._keeps_frame:
             count = np.minimum(text - piece * room, room)
@@ -118,27 +115,33 @@ class Framing:
         count = np.clip(stop - opening, 0, text) - skip
         return Cut([skip], [count], first - skip, np.maximum(stop - first, 1))
 
-    def loses_target(self, whole: Cut) -> Counts:
+    def loses_target(self, texts: list[Ints]) -> Counts:
         """Which joined rows a cut would leave with none of their target."""
         if len(self.parts) == 1 or self.is_exact:
             return False
-        return whole.context + self._keeps_frame >= self.limit
+        return self.whole(texts).context + self._keeps_frame >= self.limit
 
-    @property
-    def _cuts_left(self) -> bool:
-        return self.is_exact and not self._splits and bool(self.frame and self.frame.truncates_left)
+    def added(self, cut: Cut, opened: Counts, shift: bool) -> Flags:
+        """For each row, whether its first input and its last id are not the tokenizer's."""
+        ends = np.zeros((len(cut.lengths), 2), np.bool_)
+        if self.frame and self.adds_start and shift and self.is_shifted:
+            ends[:, 0] = (cut.first == 1) & (opened == 0)
+        if self.frame and self.adds_eos:
+            size = sum(len(each.types) - 1 for each in self.parts) + sum(cut.counts)
+            ends[:, 1] = cut.first + cut.lengths == size
+        return ends
 
-    def _cut_pair(self, texts: list[Ints], limit: int) -> Cut:
+    def _cut_pair(self, texts: list[Ints]) -> Cut:
         source, target = texts
-        room = limit - self.extra - (self._skips_start & (source == 0))
+        room = self.limit - self.extra - (self._skips_start & (source == 0))
         if self.frame and self.is_exact:
             counts = list(self.frame.pair_lengths(source, target, room + len(self.frame.pair) - 2))
             skips = [(a - b) * self._cuts_left for a, b in zip(texts, counts, strict=True)]
             return self._cut(skips, counts)
-        cut = self._cut(
-            [0, 0], [source, np.clip(room - source + (not self._keeps_frame), 0, target)]
-        )
-        return cut._replace(lengths=np.minimum(cut.lengths, limit))
+        # Without its frame, the row ends in one more id of the target, before the EOS is cut off.
+        target = np.clip(room - source + (not self._keeps_frame), 0, target)
+        cut = self._cut([0, 0], [source, target])
+        return cut._replace(lengths=np.minimum(cut.lengths, self.limit))
 
     def _cut(self, skips: list[Counts], counts: list[Ints]) -> Cut:
         if len(counts) == 1:

@@ -95,15 +95,16 @@ class Table:
         """Whether `shift` or `bare` can change the length of a row."""
         return self.whole_rows or self.reserves or any(self.frames.values())
 
-    def texts_with(self, field: str, token: int | None, at_end: bool) -> Flags | None:
-        """Which texts open, or end, with a special id. None if none does."""
-        if token is None or self.whole_rows or not self.reserves:
-            return None
-        with contextlib.suppress(NotFoundError):  # Without its plugin, the ids must tell.
-            if token not in self.encoder(field).reserved_ids():
-                return None
-        found = [
-            (ids[offsets[1:] - 2 if at_end else offsets[:-1]] == token) & (np.diff(offsets) > 1)
-            for ids, offsets in self.columns[field].shards()
-        ]
-        return np.concatenate(found) if any(map(np.any, found)) else None
+    def texts_with(self, tokens: Mapping[str, int | None], place: int) -> dict[str, Flags]:
+        """For each field that has any, which texts hold its special token at `place`, 0 or -1."""
+        found = {}
+        for field, token in tokens.items() if self.reserves and not self.whole_rows else ():
+            with contextlib.suppress(NotFoundError):  # Without its plugin, the ids must tell.
+                if token not in self.encoder(field).reserved_ids():
+                    continue
+            flags = [
+                (ids[offsets[1:] - 2 if place else offsets[:-1]] == token) & (np.diff(offsets) > 1)
+                for ids, offsets in self.columns[field].shards()
+            ]
+            found[field] = np.concatenate(flags)
+        return {field: flags for field, flags in found.items() if flags.any()}
