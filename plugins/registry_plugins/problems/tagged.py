@@ -1,8 +1,9 @@
 """The problem `tagged`."""
 
 import itertools
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -11,12 +12,13 @@ import registry_core as rc
 from registry_plugins.problems._own_text import OwnText
 from registry_plugins.problems._own_text.classes import fault, not_a_class, numbers_by_cell
 
-# In other CoNLL files, # and #hashtag are words.
-_COMMENT = re.compile(r"# ?([\w.]+( [\w.]+)? = |(newdoc|newpar)\b|id [^\t ]*\d)")
+# Outside CoNLL-U, # and #hashtag are words.
+_REMARK = re.compile(r"-DOCSTART-|# ?([\w.]+( [\w.]+)? = |(newdoc|newpar)\b|id [^\t ]*\d)")
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
-_NOT_A_WORD = re.compile(r"#.*|\d+[-.]\d+")
+# A range such as 1-2 repeats its words, and an empty node such as 8.1 is not in the text.
+_NOT_A_WORD = re.compile(r"#|\d+[-.]\d+\t")
 _FORM_AND_UPOS, _FIRST_AND_LAST = (1, 3), (0, -1)
-_NO_TAG = (-1, -100)
+_NO_TAG = {-1, -100}
 
 
 @attrs.frozen(kw_only=True)
@@ -65,17 +67,13 @@ class Tagged(OwnText):
         for row, (words, tags) in enumerate(zip(block["@words"], block["@tags"], strict=True)):
             if cause := _mismatch(words, tags):
                 raise fault(block, row, cause)
-            starts = itertools.accumulate((len(word) + 1 for word in words), initial=0)
-            spans = [
-                (start, start + len(word), names.get(tag) if names else tag)
-                for start, word, tag in zip(starts, words, tags, strict=False)
-                if tag not in _NO_TAG
-            ]
-            if names and (unknown := [t for t in tags if t not in names and t not in _NO_TAG]):
-                raise fault(block, row, not_a_class("tags", unknown[0], classes))
-            rc.tally("words with no tag", len(words) - len(spans))
+            tagged = [] if set(tags).isdisjoint(_NO_TAG) else [t not in _NO_TAG for t in tags]
+            if names and (unknown := set(tags) - names.keys() - _NO_TAG):
+                raise fault(block, row, not_a_class("tags", min(unknown, key=tags.index), classes))
+            spans = list(zip(*_bounds(words), map(names.get, tags, tags), strict=False))
+            rc.tally("words with no tag", tagged.count(False))
             block["text"].append(" ".join(words))
-            block["tags"].append(spans)
+            block["tags"].append(list(itertools.compress(spans, tagged)) if tagged else spans)
         if "@lines" not in block:
             rc.tally("blank lines skipped", block["text"].count(""))
         return rc.take_rows(block, list(map(bool, block["text"])))
@@ -87,40 +85,45 @@ class Tagged(OwnText):
     def _from_conll(self, block: rc.Block) -> tuple[list[list[str]], list[list[str]]]:
         words, tags, width = [], [], 0
         for row, sentence in enumerate(block["@lines"]):
-            lines = sentence.split("\n")
-            is_conllu = _CONLLU_ROW.fullmatch(lines[-1]) is not None
-            rows = _rows_of_words(lines, is_conllu)
+            every = sentence.split("\n")
+            is_conllu = _CONLLU_ROW.fullmatch(every[-1]) is not None
+            lines = list(
+                itertools.filterfalse((_NOT_A_WORD if is_conllu else _REMARK).match, every)
+            )
+            rows = list(map(str.split if _is_plainly_spaced(sentence) else _cells, lines))
             word, tag = self.columns or (_FORM_AND_UPOS if is_conllu else _FIRST_AND_LAST)
-            least = max(2, *(n + 1 if n >= 0 else -n for n in (word, tag)))
-            for offset, cells in rows.items():
-                width = width or len(cells)
-                if len(cells) != width or width < least:
-                    wanted = f"the lines above have {width}" if width >= least else f"needs {least}"
-                    raise fault(
-                        block,
-                        row,
-                        f"{rc.quote(lines[offset])} has {len(cells)} columns, but {wanted}. Each "
-                        "line must hold a word and its tags, which the option `columns` picks.",
-                        offset,
-                    )
-            words.append([cells[word] for cells in rows.values()])
-            tags.append([cells[tag] for cells in rows.values()])
+            least = max(2, word + 1, tag + 1, -word, -tag)
+            width = width or (max(least, len(rows[0])) if rows else 0)
+            if set(map(len, rows)) - {width}:
+                line, cells = next(p for p in zip(lines, rows, strict=True) if len(p[1]) != width)
+                cause = (
+                    f"{rc.quote(line)} has {len(cells)} columns, not {width}. Each line must hold "
+                    "a word and its tags, which the option `columns` picks."
+                )
+                raise fault(block, row, cause, every.index(line))
+            words.append([cells[word] for cells in rows])
+            tags.append([cells[tag] for cells in rows])
         return words, tags
 
 
-def _rows_of_words(lines: list[str], is_conllu: bool) -> dict[int, list[str]]:
-    """The cells of each line that holds a word, by its place among `lines`."""
-    if is_conllu:
-        # A range such as 1-2 repeats its words, and an empty node such as 8.1 is not in the text.
-        every = (line.split("\t") for line in lines)
-        return {n: cells for n, cells in enumerate(every) if not _NOT_A_WORD.fullmatch(cells[0])}
-    rows = {}
-    for number, line in enumerate(lines):
-        if not (line.startswith("-DOCSTART-") or _COMMENT.match(line)):
-            # Not str.split's own choice, since a word may hold U+00A0.
-            cells = line.rstrip(" \t").split("\t") if "\t" in line else re.findall("[^ ]+", line)
-            rows[number] = [cell.strip(" ") for cell in cells]
-    return rows
+def _cells(line: str) -> list[str]:
+    """Between tabs a word may hold spaces, and anywhere it may hold U+00A0."""
+    cells = line.rstrip(" \t").split("\t") if "\t" in line else filter(None, line.split(" "))
+    return [cell.strip(" ") for cell in cells]
+
+
+def _is_plainly_spaced(sentence: str) -> bool:
+    """Whether `str.split`, which is several times as quick, finds the same cells."""
+    if "\t" in sentence and (" " in sentence or "\t\t" in sentence):
+        return False
+    return sentence.replace("\n", "").replace("\t", "").isprintable()
+
+
+def _bounds(words: list[str]) -> tuple[list[int], Iterator[int]]:
+    """Where each word starts and ends, once they are joined by spaces."""
+    lengths = list(map(len, words))
+    starts = list(itertools.accumulate([length + 1 for length in lengths], initial=0))
+    return starts, map(operator.add, starts, lengths)
 
 
 def _mismatch(words: list[Any], tags: list[Any]) -> str:

@@ -63,6 +63,18 @@ def test_rows_in_memory_are_read_too(table):
     assert sentences(train=table(RECORDS)) == SENTENCES
 
 
+def test_a_word_may_hold_other_spaces_than_those_between_columns(save):
+    path = save("a.conll", "New York\tB-LOC\n\n1\u00a0000 O\n")
+
+    assert sentences(path=path) == [[("New York", "B-LOC")], [("1\u00a0000", "O")]]
+
+
+def test_a_number_that_is_no_class_leaves_its_word_untagged():
+    rows = [{"tokens": ["a", "b", "c"], "tags": [-100, 1, -1]}]
+
+    assert sentences(train=rows, classes={"tags": ["O", "X"]}) == [[("b", "X")]]
+
+
 def test_columns_pick_the_word_and_the_tag(save):
     assert sentences(path=save("a", conll("1 {1} {0} x")), columns=[-2, 1]) == SENTENCES
     assert sentences(path=save("b", conllu()), columns=[1, 4])[1][1] == ("Moos", "X")

@@ -87,9 +87,11 @@ class HubDataset:
 
     @classmethod
     def from_option(cls, value: object, folder: Path) -> Self:
-        if not isinstance(value, str) or not value.startswith("hf/") or (folder / value).exists():
+        is_named = isinstance(value, str) and value.startswith("hf/")
+        # A local folder hf/OWNER wins, so that a misspelt path in it is not sought on the Hub.
+        if not is_named or (folder.joinpath(*str(value).split("/")[:2])).exists():
             raise TypeError("not a dataset on the Hub")
-        return cls(value.removeprefix("hf/"))
+        return cls(str(value).removeprefix("hf/"))
 
     def to_option(self) -> str:
         return f"hf/{self.repository}"
