@@ -69,6 +69,9 @@ class BlockEncoder:
             columns[name] = block[name]
             if numbers := self._labels.get(name):
                 columns[name] = numbers(block[name], place, is_held_out=split != "train")
+        for name in self._labels.keys() & self.problem.values.keys():
+            if unlabelled := int(np.count_nonzero(columns[name] < 0)):
+                tallies[f"examples with no {name}"] += unlabelled
         counts = {f: _count(block[f], columns[f], each) for f, each in self.encoders.items()}
         origins = origins_of(block)
         assert origins is not None

@@ -1,6 +1,7 @@
 """Convert between plain values and annotated types, refusing every conversion that loses data.
 
-A class takes part through the class method `from_option(value, folder)` and `to_option()`.
+A class takes part through the class method `from_option(value, folder)` and `to_option()`. Its
+`option_words` may say in messages what it takes.
 """
 
 import contextlib
@@ -101,13 +102,16 @@ def in_words(wanted: Any) -> str:
         return " or ".join(map(repr, arguments))
     if origin in _SEQUENCES:
         item = in_words(arguments[0]) if arguments else "value"
+        if arguments and arguments[0] is Source:
+            return "paths or URLs"
         if arguments and _parts(arguments[0])[0] is Literal:
             return f"a list of {item}"
         return f"a list of {item[2:]}s" if item[:2] == "a " and " or " not in item else "a list"
     if isinstance(origin, enum.EnumType):
         return " or ".join(repr(member.value) for member in wanted)
     name = "value" if origin is Any else getattr(origin, "__name__", str(origin))
-    return _WORDS.get(origin) or f"a{'n' * (name[0] in 'AEIOU')} {name}"
+    words = _WORDS.get(origin) or getattr(origin, "option_words", "")
+    return words or f"a{'n' * (name[0] in 'AEIOU')} {name}"
 
 
 def typed_fields(cls: type) -> list[Any]:

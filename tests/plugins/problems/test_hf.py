@@ -227,6 +227,7 @@ def test_null_texts_are_skipped_and_a_test_split_may_be_unlabelled(hub):
     assert [row["label"] for split in ("train", "test") for row in data[split]] == [1, -1]
     assert data.classes["label"] == ("owl", "elk")
     assert data.manifest.splits["train"].tallies == {"blank lines skipped": 1}
+    assert data.manifest.splits["test"].tallies == {"examples with no label": 1}
 
 
 def test_text_takes_the_hub_as_its_path_and_may_stop_after_some_files(hub):

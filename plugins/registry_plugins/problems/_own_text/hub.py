@@ -74,6 +74,8 @@ class Snapshot(NamedTuple):
 class HubDataset:
     """The option `path` as hf/OWNER/NAME. It keeps its snapshots, so copies read one commit."""
 
+    option_words = "hf/OWNER/NAME"
+
     repository: str = attrs.field()
     _snapshots: dict[object, Snapshot] = attrs.field(factory=dict, init=False, eq=False, repr=False)
 

@@ -25,6 +25,8 @@ class RowRange(NamedTuple):
 class RowsInMemory:
     """A list of dicts or a table. A manifest records the number of rows, never the rows."""
 
+    option_words = "rows in memory"
+
     def __init__(self, rows: Any) -> None:
         self.rows = rows
 
