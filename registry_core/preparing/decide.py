@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from registry_core.errors import ConfigError, DataError
-from registry_core.preparing.build import Build
+from registry_core.preparing.build import Job
 from registry_core.preparing.comparing import MismatchError
 from registry_core.preparing.fingerprint import Inputs
+from registry_core.preparing.ways import confirm, make_anew, revise
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import lock, tidy, unfinished
 from registry_core.store.checks import find_faults, require_sound
@@ -44,42 +45,36 @@ def bring_up_to_date(
         log.info("Reusing the dataset in %s", folder)
         return old
     with lock(folder):
-        if old := _existing(folder, force):
+        job = Job(inputs, workers, folder, old := _existing(folder, force))
+        if old:
             with contextlib.suppress(*[StaleError] if may_replace else []):
-                return _keep(folder, old, inputs, workers, force, update)
-        return Build(inputs, folder, old, (), workers).anew()
+                return _keep(job, old, force, update)
+        return make_anew(job)
 
 
-def _keep(
-    folder: Path, old: Manifest, inputs: Inputs, workers: Workers, force: bool, update: bool
-) -> Manifest:
+def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
     """Make `old` the dataset that is asked for, or raise a `StaleError`."""
-    changes = inputs.changes(old)
+    inputs, folder, changes = job.inputs, job.out, job.inputs.changes(old)
     if changes.settings or (changes.files and not update):
         raise _refusal(folder, changes.settings + changes.files, can_update=not changes.settings)
     if not force and not update:
         require_sound(folder, old.files(), read=False)
-    damaged = find_faults(folder, old.files(), read=force)
-    build = Build(inputs, folder, old, damaged, workers)
-    if update and (changes.files or changes.names or damaged):
-        held = [] if changes.code else [split for split in old.splits if split in inputs.sources]
-        return build.update([split for split in held if inputs.has_same_files(old, split)])
+    job = job._replace(damaged=find_faults(folder, old.files(), read=force))
+    if update and (changes.files or changes.names or job.damaged):
+        same = [s for s in job.held if not changes.code and inputs.has_same_files(old, s)]
+        return revise(job, old, same, updating=True)
     doubts = changes.code + changes.names
     try:
-        if doubts and damaged:
+        if doubts and job.damaged:
             raise MismatchError("it is damaged")
-        if doubts or (force and not damaged):
-            log.info(
-                "Encoding again, to compare with %s%s",
-                folder,
-                "".join(f": {d}" for d in doubts[:1]),
-            )
-            old = build.confirm(relearn=not update and (force or not old.updated))
-        if damaged or not set(inputs.splits) <= set(old.splits):
-            return Build(inputs, folder, old, damaged, workers).extend()
+        if doubts or (force and not job.damaged):
+            log.info("Encoding again, to compare with %s", ": ".join([str(folder), *doubts[:1]]))
+            old = confirm(job, old, relearn=not update and (force or not old.updated))
+        if job.damaged or not set(inputs.splits) <= set(old.splits):
+            return revise(job._replace(old=old), old, old.splits, updating=False)
     except MismatchError as error:
         if update:
-            return build.update([])
+            return revise(job._replace(old=old), old, (), updating=True)
         if not force:
             tidy(folder, keep=old)
         raise _refusal(folder, [*doubts, str(error)], can_update=True) from None

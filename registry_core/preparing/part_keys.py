@@ -1,5 +1,6 @@
 """Identify each part by all that decides its examples, so that an update can pass over it."""
 
+import contextlib
 import hashlib
 import io
 import pickle
@@ -31,38 +32,36 @@ class PartKeys:
         }
         others = [(c.name, c.code, c.state) for c in list(recipe.components().values())[1:]]
         self._common = [recipe.core_code, recipe.problem.code, options, others, context]
-        self._arrays: dict[int, tuple[Any, str]] = {}
 
-    def __call__(self, split: str, part: Any) -> str | None:
-        files = self._inputs.problem.part_files(part) if self._inputs.identified else None
-        if files is None:
+    def __call__(self, split: str, number: int, part: Any) -> str | None:
+        inputs = self._inputs
+        if not inputs.identified:
             return None
-        names = {path_if_local(file): name for name, file in files.items()}
-        versions = [self._inputs.versions.get(f) or Source.of(f).version() for f in names]
-        try:
-            spelt = self._spelt(part.inner if isinstance(part, PlannedPart) else part, names)
-        except Exception:  # What cannot be pickled, or leads to another file, cannot be compared.
-            return None
-        return digest_of([self._common, split, list(files), versions, spelt])[:32]
+        # Where it cannot be told what a part depends on, it depends on all of the split.
+        known: object = [inputs.sources[split], inputs.file_names.get(split), number]
+        if (files := inputs.problem.part_files(part)) is not None:
+            names = {path_if_local(file): name for name, file in files.items()}
+            versions = [inputs.versions.get(f) or Source.of(f).version() for f in names]
+            with contextlib.suppress(Exception):  # It cannot be pickled, or leads to another file.
+                own = part.inner if isinstance(part, PlannedPart) else part
+                known = [list(files), versions, _pickle_digest(own, names)]
+        return digest_of([self._common, split, known])[:32]
 
-    def _spelt(self, part: Any, names: Mapping[Any, str]) -> str:
-        def stand_in(value: Any) -> str | None:
-            if isinstance(value, Path | Source):
-                file = path_if_local(value)
-                return "" if file not in names and file.is_dir() else names[file]
-            if isinstance(value, np.ndarray):  # Every part may hold the same large finding.
-                if id(value) not in self._arrays:
-                    self._arrays[id(value)] = value, _sha256(pickle.dumps(np.array(value), 4))
-                return self._arrays[id(value)][1]
-            return None
 
-        class Pickler(pickle.Pickler):
-            persistent_id = staticmethod(stand_in)
+def _pickle_digest(part: Any, names: Mapping[Any, str]) -> str:
+    """Files stand in it by their `names`, and folders not at all, so that the text may move."""
 
-        pickler = Pickler(buffer := io.BytesIO(), 4)
-        pickler.fast = True  # With a memo, the bytes would depend on which equal objects are one.
-        pickler.dump(part)
-        return _sha256(buffer.getvalue())
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> str | None:
+            if not isinstance(value, Path | Source):
+                return None
+            file = path_if_local(value)
+            return "" if file not in names and file.is_dir() else names[file]
+
+    pickler = Pickler(buffer := io.BytesIO(), 4)
+    pickler.fast = True  # With a memo, the bytes would depend on which equal objects are one.
+    pickler.dump(part)
+    return hashlib.sha256(buffer.getvalue()).hexdigest()
 
 
 def is_surveyed(part: Any) -> bool:
@@ -78,7 +77,3 @@ def digesting(digest: Any, blocks: Iterator[Block]) -> Iterator[Block]:
             for array in (column.array, column.offsets) if isinstance(column, Texts) else [column]:
                 digest.update(np.ascontiguousarray(array))
         yield block
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -14,7 +14,7 @@ import xxhash
 
 from registry_core.arrays import Ints, Ragged, Texts
 from registry_core.errors import quote
-from registry_core.preparing.comparing import MismatchError, RowsDigest
+from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
 from registry_core.preparing.overlap import OwnOverlap
 from registry_core.preparing.part_keys import digesting, is_surveyed
@@ -64,25 +64,18 @@ class Written:
     def contents(self) -> tuple[object, ...]:
         """Equal where the examples and all that is recorded of them are."""
         counts = [column.counts for column in self.shard.columns.values()]
-        hashes = [file.sha256 for file in self.files()]
-        return (
-            *hashes,
-            *counts,
-            *self.shard.tallies.items(),
-            self.part.files,
-            self.part.lines_passed,
-        )
+        notes = *self.shard.tallies.items(), self.part.files, self.part.lines_passed
+        return *(file.sha256 for file in self.files()), *counts, *notes
 
 
 @attrs.frozen
 class Task:
-    """One part to encode. `expected` is the damaged shard that it stands in for, if any."""
+    """One part to encode."""
 
     split: str
     number: int
     part: Any
     key: str | None
-    expected: Written | None = None
 
     @property
     def name(self) -> str:
@@ -115,16 +108,8 @@ class ShardWriter:
             prefix = f"{self.workspace.name}/{task.name}"
             files = {name: File.of(paths[name], f"{prefix}.{name}.npy") for name in writers}
             written = Written(sink.shard(part.examples, tallies, files), part, self.context)
-            sources = {file: paths[name] for name, file in files.items()}
-            sources[part.origins] = paths["origins"]
-            in_order = [sources[file] for file in written.files()]
-            if expected := task.expected:
-                if written.contents() != expected.contents():
-                    raise MismatchError(f"{task} has other ids")
-                written = attrs.evolve(expected, context=self.context)
-            self.workspace.deliver(
-                task.name, written, dict(zip(written.files(), in_order, strict=True))
-            )
+            moves = {file: paths[n] for n, file in (files | {"origins": part.origins}).items()}
+            self.workspace.deliver(task.name, written, moves)
         return written
 
     def digest(self, task: Task, map_blocks: MapBlocks = map) -> tuple[PartRecord, str]:
@@ -168,11 +153,10 @@ class ShardWriter:
                     write_origins(file, block.origins, names)
                     examples += len(block.origins)
         origins = File.of(path, f"{self.workspace.name}/{task.name}.origins")
-        passed, rows = (
-            tallies.pop(LINES_PASSED, 0),
-            digest.hexdigest() if is_surveyed(task.part) else None,
+        rows = digest.hexdigest() if is_surveyed(task.part) else None
+        part = PartRecord(
+            examples, (*names,), origins, tallies.pop(LINES_PASSED, 0), task.key, rows
         )
-        part = PartRecord(examples, tuple(names), origins, passed, task.key, rows)
         return part, dict(sorted(tallies.items()))
 
     @contextlib.contextmanager

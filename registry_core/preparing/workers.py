@@ -5,17 +5,19 @@ import contextlib
 import functools
 import multiprocessing
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from registry_core.errors import Error, check_integer
+from registry_core.io.compression import is_compressed
 from registry_core.preparing.job_file import Shared, cannot_see
 from registry_core.preparing.pool import available_cores, process_pool
 
 T = TypeVar("T")
 
+LEAST_BYTES_SHARED = 2**22  # Less text is encoded before a worker has started.
 _MOST_FED = 8  # Workers that one reader can keep busy.
 _WAITING, _MOST_HELD = 3, 32  # For each of them: items that it has yet to do, and all in flight.
 
@@ -81,10 +83,13 @@ class Workers(contextlib.ExitStack):
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def warm_up(self, most: int) -> None:
-        """Have up to `most` processes start now, while this one has other work."""
-        if self.can_stream and most > 1:
-            self._started(min(self._count, most))
+    def warm_up(self, sizes: Mapping[Path, int]) -> None:
+        """Have processes start now, while this one has other work, if these files need them."""
+        shares = {file: size / LEAST_BYTES_SHARED for file, size in sizes.items()}
+        # A compressed file is never cut into parts.
+        parts = int(sum(min(n, 1) if is_compressed(file) else n for file, n in shares.items()))
+        if self.can_stream and parts > 1:
+            self._started(min(self._count, parts))
 
     def _started(self, size: int) -> futures.Executor:
         if not self._pool or (not self._given and size > self._pool_size):

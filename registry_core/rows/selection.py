@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -10,14 +10,17 @@ import numpy as np
 from registry_core.errors import ConfigError, check_integer
 from registry_core.rows.blocks import Block, rows_of, size_of, take_rows
 from registry_core.rows.shuffling import shuffled
-from registry_core.rows.stream import Rows, blocks_of, empty_split, named_splits
+from registry_core.rows.stream import blocks_of, empty_split, named_splits
+
+if TYPE_CHECKING:
+    from registry_core.kinds.problem import Problem
 
 
 @attrs.frozen
 class RowSelection:
     """Which rows of a split are wanted."""
 
-    problem: Rows
+    problem: "Problem"
     split: str
     num_samples: int | None
     num_shards: int

@@ -1,8 +1,8 @@
 """The one stream of checked blocks that `examples`, learning and `prepare` all read."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,29 +22,13 @@ from registry_core.rows.blocks import (
 )
 from registry_core.rows.tracks import Track
 
+if TYPE_CHECKING:
+    from registry_core.kinds.problem import Problem
+
 _FEW_ROWS, _TINY, _GATHERED, _ROW_COST = 32, 2**14, 2**18, 50
 
 
-class Rows(Protocol):
-    """What reading needs of an `rc.Problem`."""
-
-    @property
-    def splits(self) -> Sequence[str]: ...
-    @property
-    def fields(self) -> Sequence[str]: ...
-    @property
-    def values(self) -> Mapping[str, Any]: ...
-    @property
-    def tracks(self) -> Mapping[str, Track]: ...
-    @property
-    def riders(self) -> Sequence[str]: ...
-    @property
-    def example_keys(self) -> Sequence[str]: ...
-    def parts(self, split: str) -> Sequence[Any]: ...
-    def read(self, part: Any) -> Iterator[Block]: ...
-
-
-def blocks_of(problem: Rows, part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
+def blocks_of(problem: "Problem", part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
     """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`.
 
     Rows whose reader gives no origins get their numbers in the part, and "" for a file.
@@ -63,7 +47,7 @@ def blocks_of(problem: Rows, part: Any, culprit: str = "", place: str = "") -> I
             )
 
 
-def _gathered(problem: Rows, part: Any, origin: str) -> Iterator[Block]:
+def _gathered(problem: "Problem", part: Any, origin: str) -> Iterator[Block]:
     """Checked blocks. NumPy's cost for each call would swamp those of a line or two."""
     columns = Columns.of(problem.fields, problem.values, problem.riders)
     held: list[Block] = []
@@ -89,7 +73,7 @@ def title_of(component: object, kind: str = "problem") -> str:
     return entry.title if entry else f"The {kind} {type(component).__name__}"
 
 
-def check_declaration(problem: Rows) -> None:
+def check_declaration(problem: "Problem") -> None:
     Columns.of(problem.fields, problem.values, list({*problem.riders, *problem.tracks}))
     for name, track in problem.tracks.items():
         if not isinstance(track, Track) or track.field not in problem.fields:
@@ -108,7 +92,7 @@ def check_declaration(problem: Rows) -> None:
         )
 
 
-def named_splits(problem: Rows, names: Sequence[str]) -> list[str]:
+def named_splits(problem: "Problem", names: Sequence[str]) -> list[str]:
     """The splits that `names` stand for, in the problem's order; "all" is every one."""
     for name in names:
         if name != "all" and name not in problem.splits:

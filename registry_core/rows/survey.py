@@ -5,7 +5,7 @@ import functools
 import itertools
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +17,11 @@ from registry_core.registry.identity import settings_digest
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, held_out_keys
 from registry_core.rows.grouping import Groups, KeysOf, Marks, sorted_runs
-from registry_core.rows.stream import Rows, blocks_of, title_of
+from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.workplace import Array, SurveyResults, Workplace, temporary_workplace
+
+if TYPE_CHECKING:
+    from registry_core.kinds.problem import Problem
 
 
 class Survey(contextlib.ExitStack):
@@ -28,7 +31,9 @@ class Survey(contextlib.ExitStack):
     results. Outside `prepare`, the work is done in this process, in a temporary folder.
     """
 
-    def __init__(self, problem: Rows, purpose: str, workplace: Workplace | None = None) -> None:
+    def __init__(
+        self, problem: "Problem", purpose: str, workplace: Workplace | None = None
+    ) -> None:
         super().__init__()
         self.problem = problem
         """The rows as they reach the transform."""
@@ -38,7 +43,7 @@ class Survey(contextlib.ExitStack):
         self._names = (f"{key}-{number}" for number in itertools.count())
         self._parts = functools.cache(problem.parts)
 
-    def of(self, problem: Rows) -> "Survey":
+    def of(self, problem: "Problem") -> "Survey":
         """A survey of another problem, on the same workers."""
         return Survey(problem, next(self._names), self._workplace)
 
@@ -83,7 +88,9 @@ class Survey(contextlib.ExitStack):
         return Groups([each for s in splits for each in self.scan(s, runs)], self.map, with_keys)
 
 
-def _read(function: Any, problem: Rows, culprit: str, split: str, item: Any) -> Iterable[Array]:
+def _read(
+    function: Any, problem: "Problem", culprit: str, split: str, item: Any
+) -> Iterable[Array]:
     number, part = item
     place = f"part {number} of {split!r} ({quote(part, 200)})"
     arrays: Iterable[Array] = function(blocks_of(problem, part, culprit, place))

@@ -262,7 +262,7 @@ def test_lengths_are_those_of_numpy():
 
 
 def test_workers_share_one_compressed_file_and_give_the_same_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "_LEAST_BYTES_SHARED", 1000)
+    monkeypatch.setattr(build, "LEAST_BYTES_SHARED", 1000)
     streamed, stream = [], build.Workers.stream
     monkeypatch.setattr(
         build.Workers, "stream", lambda *given: streamed.append(1) or stream(*given)
