@@ -80,7 +80,7 @@ class BlockEncoder:
     def _rows_with_eos(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
         """The block as it is encoded, and the ids and tracks of its fields."""
         # Only the last field: a prompt that is joined to its reply keeps its own end.
-        last, columns = self.problem.fields[-1], {}
+        last, columns = self.problem.fields[-1], dict[str, Any]()
         trimmed = with_columns(block, {last: without_final_eos(self.encoders[last], block[last])})
         marked = [_spelling(self._markup[field], block[field]) for field in self.encoders]
         tally(MARKUP, len(functools.reduce(np.union1d, marked)))

@@ -4,6 +4,7 @@ Train is looked at while it is read for encoding, so the report costs no pass of
 """
 
 import functools
+import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from registry_core.rows.copies import HeldOut, blank_rows, held_out_keys
 from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.survey import Survey
 from registry_core.rows.workplace import Array, SurveyResults, Workplace, keep
+
+_MOST_NOTED = 1000
 
 
 class Share(NamedTuple):
@@ -100,6 +103,7 @@ class OwnOverlap(Overlap):
         given = [s for s in held_out_splits(at_hand) if s in splits and s not in problem.cut_splits]
         super().__init__({("", split): problem for split in given if counts}, workplace)
         self._problem = problem
+        self._digest = hashlib.sha256(self._held_out.keys.hashes.tobytes()).hexdigest()[:16]
 
     def watching(self, split: str, number: int, blocks: Iterator[Block]) -> Iterator[Block]:
         """The same blocks. If they are a part of train, `notes` then need not read it."""
@@ -108,6 +112,19 @@ class OwnOverlap(Overlap):
         else:
             yield from self._marking(found := self._none_found(), blocks)
             keep(self._workplace.stem(self._name(""), number), [np.flatnonzero(found)])
+
+    def memo(self, split: str, number: int) -> str | None:
+        """What was found in a part that was watched, if that is little, for the manifest."""
+        if split != "train" or not self._scans:
+            return None
+        places = SurveyResults(self._workplace.stem(self._name(""), number), 1).load()
+        return " ".join([self._digest, *map(str, places)]) if len(places) <= _MOST_NOTED else None
+
+    def recall(self, number: int, memo: str | None) -> None:
+        """Spare `notes` a part of train, if its memo is about the same held-out rows."""
+        digest, *places = (memo or "").split(" ")
+        if digest == self._digest:
+            keep(self._workplace.stem(self._name(""), number), [np.array(places, np.int64)])
 
     def notes(self) -> Iterator[tuple[str, str]]:
         found = self.found_in(self._problem) if self._scans else self._none_found()

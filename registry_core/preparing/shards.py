@@ -154,9 +154,8 @@ class ShardWriter:
                     examples += len(block.origins)
         origins = File.of(path, f"{self.workspace.name}/{task.name}.origins")
         rows = digest.hexdigest() if is_surveyed(task.part) else None
-        part = PartRecord(
-            examples, (*names,), origins, tallies.pop(LINES_PASSED, 0), task.key, rows
-        )
+        passed, copies = tallies.pop(LINES_PASSED, 0), self.overlap.memo(task.split, task.number)
+        part = PartRecord(examples, tuple(names), origins, passed, task.key, rows, copies)
         return part, dict(sorted(tallies.items()))
 
     @contextlib.contextmanager

@@ -35,8 +35,10 @@ def revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: boo
         s: each for s, each in job.held.items() if s in unchanged and job.is_sound(each.files())
     }
     held = [each for split in job.held.values() for each in _written(split)]
-    sound = {each.part.key: each for each in held if each.part.key and job.is_sound(each.files())}
-    with building(job, splits, old, relearn=False, apart=apart) as build:
+    by_key = {each.part.key: each for each in held if each.part.key}
+    sound = {key: each for key, each in by_key.items() if job.is_sound(each.files())}
+    is_repair = not updating and set(splits) == set(job.held)
+    with building(job, () if is_repair else splits, old, relearn=False, apart=apart) as build:
         if build.head.vocabularies() != old.vocabularies():
             if not updating:
                 raise MismatchError("it has another vocabulary")
@@ -52,22 +54,25 @@ def revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: boo
             if digest != kept[task.name].part.rows:
                 del kept[task.name]
 
+        for task in tasks:
+            if task.name in kept:
+                build.writer.overlap.recall(task.number, kept[task.name].part.copies)
         done = build.encode(tasks, kept)
         # A shard that comes out as before keeps its place, so that it need not travel again.
-        by_contents = {
-            w.contents(): w for w in sorted(held, key=lambda w: not job.is_sound(w.files()))
-        }
+        by_contents = {each.contents(): each for each in held}
         for name in done.keys() - kept.keys():
-            if same := by_contents.get((new := done[name]).contents()):
+            new = done[name]
+            same = by_key.get(new.part.key or "") or by_contents.get(new.contents())
+            if same and same.contents() == new.contents():
                 done[name] = Written(same.shard, attrs.evolve(new.part, origins=same.part.origins))
-                for file, copy in zip(same.files(), new.files(), strict=True):
-                    if file in job.damaged:
-                        build.writer.workspace.deliver(name, None, {file: job.out / copy.path})
+                pairs = zip(same.files(), new.files(), strict=True)
+                repairs = {file: job.out / copy.path for file, copy in pairs if file in job.damaged}
+                build.writer.workspace.deliver(f"{name}.repair", None, repairs)
         records = whole | build.records(tasks, done)
-        if not updating and any(
-            _hashes(records[s]) != _hashes(each) for s, each in job.held.items()
-        ):
+        if not updating and any(records[s].files() != old.splits[s].files() for s in job.held):
             raise MismatchError("it cannot be repaired")
+        if is_repair:  # The manifest is as true as before.
+            return build.writer.workspace.publish(old, old)
         return build.publish(records, updated=updating or old.updated)
 
 
@@ -86,7 +91,9 @@ def confirm(job: Job, old: Manifest, *, relearn: bool) -> Manifest:
                 # Origins that are the same stay in place, since a reader may have them open.
                 for before in held[task.split].parts[task.number : task.number + 1]:
                     if before.origins.sha256 == part.origins.sha256:
-                        part = attrs.evolve(part, origins=before.origins)
+                        part = attrs.evolve(
+                            part, origins=before.origins, key=part.key or before.key
+                        )
                 parts[task.split].append(part)
         for comparison in comparisons.values():
             comparison.finish()
@@ -106,7 +113,3 @@ def _written(split: SplitRecord) -> list[Written]:
     if [shard.examples for shard in split.shards] != [part.examples for part in split.parts]:
         return []
     return list(map(Written, split.shards, split.parts))
-
-
-def _hashes(split: SplitRecord) -> list[str]:
-    return [file.sha256 for file in split.files()]

@@ -47,6 +47,8 @@ class Workspace:
         self._note(f"{name}.receipt", list(files))
         for file, finished in files.items():
             (self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
+            if (self.out / file.path).exists():  # The manifest may list it already.
+                flush(finished)
             finished.replace(self.out / file.path)
         self._note(f"{name}.done", record)
 

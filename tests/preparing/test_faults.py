@@ -121,7 +121,8 @@ def test_a_run_killed_at_any_moment_keeps_its_finished_shards(tmp_path, scene, s
 def test_no_worker_outlives_a_killed_parent(scene):
     children = kill(scene.start_and_hold())
 
-    assert {pid for _, pid in scene.corpus.reads()} <= {child.pid for child in children}
+    readers = {pid for part, pid in scene.corpus.reads() if part.startswith("train")}
+    assert readers and readers <= {child.pid for child in children}
     scene.assert_recovers()
 
 

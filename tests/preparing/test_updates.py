@@ -138,6 +138,23 @@ def test_only_the_group_of_a_new_file_is_encoded(folder, chain):
     assert prepare(folder, Watched(), *chain).manifest == new.manifest
 
 
+def test_the_report_of_copies_stays_true_though_old_files_are_not_read(folder, monkeypatch):
+    def notes(*valid):
+        (file := folder.parent / "valid.txt").write_text("\n".join([*valid, *"abcd"]))
+        problem = rc.problem("text", train=folder, valid=file)
+        data = rc.prepare(problem, "byte", out=folder.parent / "out", update=True, workers=1)
+        return data.manifest.splits["valid"].notes[0]
+
+    assert notes("owl 0", "heron").startswith("1 of 6")
+    (folder / "9.txt").write_text("heron\n")
+    read, whole = [], rc.io.Reader.read
+    monkeypatch.setattr(rc.io.Reader, "read", lambda *a: read.extend(a[1].files) or whole(*a))
+
+    assert notes("owl 0", "heron").startswith("2 of 6") and "9.txt" in read and "0.txt" not in read
+    (folder / "8.txt").write_text("elm\n")
+    assert notes("owl 1", "moss 0", "heron").startswith("3 of 7")
+
+
 def test_a_file_may_be_added_to_a_list_of_them(folder):
     files = sorted(folder.iterdir())
     options = {"out": folder.parent / "out", "workers": 1, "update": True}
