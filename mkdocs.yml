@@ -55,10 +55,12 @@ nav:
   - Guides:
       - training.md
       - guides/plugin.md
+      - guides/word-vectors.md
       - guides/sweep.md
   - Text:
       - corpora.md
       - own-text.md
+      - conversations.md
       - sources.md
       - transforms.md
   - Token ids:
@@ -69,6 +71,7 @@ nav:
   - Training:
       - batches.md
       - mixtures.md
+      - objectives.md
       - samplers.md
   - Experiments:
       - experiments.md

@@ -34,13 +34,16 @@ SELF_CONTAINED = {
 AFTER_INSTALLING = {"README", "plugin", "sweep"}
 # Each has a test below.
 WITH_FILES = {
+    "conversations",
     "corpora",
     "datasets",
     "embeddings",
     "encoders",
     "exports",
     "runners",
+    "objectives",
     "sources",
+    "word-vectors",
 }
 
 
@@ -144,6 +147,26 @@ def test_corpora(read, tmp_path, monkeypatch, server):
     for printed in ("wikitext2", "hf/Helsinki-NLP/opus-100", "ag_news", "de tst2012 1 ."):
         assert printed in output
     assert len(rc.load(tmp_path / "lm1b-words")["train"]) == 99
+
+
+def test_conversations(read, monkeypatch):
+    monkeypatch.delenv("REGISTRY_CORE_OFFLINE")  # For a tokenizer on huggingface.co.
+
+    assert "An owl.<|im_end|>" in read("conversations")
+
+
+def test_objectives(read, t5_cache, monkeypatch):
+    monkeypatch.setenv("REGISTRY_CORE_CACHE", t5_cache)
+
+    assert "(8, 512) (8, 114)" in read("objectives")
+
+
+def test_word_vectors(read, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("runs"))
+    (tmp_path / "sentences.txt").write_text("\n".join(f"{s} France" for s in sentences(300)))
+
+    assert "france: " in read("guides/word-vectors")
+    assert "france" in rc.embedding_format("glove").read(tmp_path / "vectors.txt").words
 
 
 def test_embeddings(read, tmp_path):

@@ -12,6 +12,7 @@ import registry_core as rc
 Ints = npt.NDArray[np.integer[Any]]
 Flags = npt.NDArray[np.bool_]
 
+_KEYS = ("source", "source_mask", "target", "target_mask")
 _PLACE_BITS = np.uint64(2**24 - 1)
 
 
@@ -75,26 +76,16 @@ class SpanCorruption(rc.Objective):
         return {"source": kept + spans * (noise > 0) + 1, "target": noise + spans + 1}
 
     def apply(self, ids: Ints, mask: Flags, lengths: Ints, noise: rc.Noise) -> dict[str, Any]:
-        counts = self._counts(lengths)
+        counts, sizes = self._counts(lengths), self.scored(lengths, lengths)
         most = int(counts.spans.max(initial=1))
-        # Each row is a kept run, a run of noise, and so on, and last its filler.
-        runs = np.empty((len(ids), 2 * most + 1), np.int64)
-        runs[:, :-1:2] = _parts(counts.kept, counts.spans, most, noise, draw=0)
-        runs[:, 1::2] = _parts(counts.noise, counts.spans, most, noise, draw=1)
-        runs[:, -1] = ids.shape[1] - lengths
-        is_noise = np.tile(np.arange(2 * most + 1) % 2 == 1, len(ids)).repeat(runs.ravel())
-        starts = (np.cumsum(runs) - runs.ravel()).reshape(runs.shape)
-        sizes, batch = self.scored(lengths, lengths), {}
-        for field, is_shown, hidden in (
-            ("source", mask.ravel() & ~is_noise, np.s_[:, 1::2]),
-            ("target", is_noise, np.s_[:, :-1:2]),
-        ):
-            # The first place of each hidden run stays, to hold its sentinel.
-            rows, numbers = np.nonzero(runs[hidden])
-            places, flat = starts[hidden][rows, numbers], ids.flatten()
-            flat[places], is_shown[places] = self._markers.sentinels[numbers], True
-            batch |= self._padded(field, flat[is_shown], sizes[field])
-        return batch
+        kept = _cuts(counts.kept, counts.spans, most, noise, draw=0)
+        hidden = _cuts(counts.noise, counts.spans, most, noise, draw=1)
+        # Kept runs and spans alternate. Each takes one place more, for the sentinel: after a kept
+        # run in the source, and before a span in the target.
+        has_span, has_run = np.diff(hidden) > 0, np.diff(kept) > 0
+        source = self._field(ids, kept, hidden[:, :-1], has_span, sizes["source"], is_after=True)
+        target = self._field(ids, hidden, kept[:, 1:] - 1, has_run, sizes["target"], is_after=False)
+        return dict(zip(_KEYS, (*source, *target), strict=True))
 
     def _counts(self, tokens: Ints) -> _Counts:
         # As in T5, in float32, and with one token treated as the first of two.
@@ -103,28 +94,43 @@ class SpanCorruption(rc.Objective):
         spans = np.rint(noise.astype(np.float32) / np.float32(self.mean_span)).astype(np.int64)
         return _Counts(tokens - noise, noise, np.minimum(spans.clip(min=1), tokens - noise))
 
-    def _padded(self, field: str, values: Ints, lengths: Ints) -> dict[str, Any]:
-        """Rows of `lengths`, which count the EOS that is put after each."""
-        places = np.arange(lengths.max(initial=1))
-        ids = np.full((len(lengths), len(places)), self._markers.fill)
-        ids[places < lengths[:, None] - 1] = values
-        ids[np.arange(len(ids)), lengths - 1] = self._markers.eos
-        return {field: ids, f"{field}_mask": places < lengths[:, None]}
+    def _field(
+        self, ids: Ints, cuts: Ints, skipped: Ints, is_marked: Flags, sizes: Ints, is_after: bool
+    ) -> tuple[Ints, Flags]:
+        """The runs between `cuts`, each `skipped` further on in its row, with their sentinels."""
+        rows, width = np.arange(len(ids)), int(sizes.max(initial=1))
+        bounds = cuts.copy()
+        bounds[:, 1:] += np.cumsum(is_marked, axis=1)
+        marks = (bounds[:, 1:] - 1 if is_after else bounds[:, :-1]) + rows[:, None] * width
+        marks = marks[is_marked]
+        shifts = cuts[:, :-1] + skipped - bounds[:, :-1] + rows[:, None] * (ids.shape[1] - width)
+        bounds[:, -1] = width
+        places = shifts.ravel().repeat(np.diff(bounds).ravel())
+        places += np.arange(len(places))
+        flat = ids.take(places, mode="clip")
+        flat[marks] = self._markers.sentinels[np.nonzero(is_marked)[1]]
+        field, mask = flat.reshape(-1, width), np.arange(width) < sizes[:, None]
+        field[~mask], field[rows, sizes - 1] = self._markers.fill, self._markers.eos
+        return field, mask
 
 
-def _parts(totals: Ints, counts: Ints, width: int, noise: rc.Noise, draw: int) -> Ints:
-    """Each total cut into its count of positive parts, every way being equally likely."""
-    gaps = np.arange(1, max(totals.max(initial=0), width), dtype=np.uint64)
+def _cuts(totals: Ints, counts: Ints, most: int, noise: rc.Noise, draw: int) -> Ints:
+    """Where each total is cut into its count of positive parts, every way being equally likely.
+
+    A row starts with 0, and is filled up with its total.
+    """
+    gaps = np.arange(1, max(totals.max(initial=0), most), dtype=np.uint64)
     # Sorting keys that end in their gap's number is several times quicker than argsort.
-    keys = noise.bits(len(gaps), draw) & ~_PLACE_BITS | gaps
-    if totals.min(initial=0) <= len(gaps):
+    keys = noise.bits(len(gaps), draw)
+    keys &= ~_PLACE_BITS
+    keys |= gaps
+    if totals.min(initial=len(gaps) + 1) <= len(gaps):
         keys[gaps >= totals[:, None]] = ~np.uint64(0)
-    keys.sort(axis=1)
-    cuts = np.empty((len(totals), width + 1), np.int64)
-    cuts[:, 0], cuts[:, 1:-1] = 0, keys[:, : width - 1] & _PLACE_BITS
-    cuts = np.where(np.arange(width + 1) < counts[:, None], cuts, totals[:, None])
-    cuts.sort(axis=1)
-    return cuts[:, 1:] - cuts[:, :-1]
+    if most < len(gaps):
+        keys.partition(most, axis=1)
+    cuts = np.zeros((len(totals), most + 1), np.int64)
+    cuts[:, 1:-1] = np.sort(keys[:, :most], axis=1)[:, : most - 1] & _PLACE_BITS
+    return np.sort(np.where(np.arange(most + 1) < counts[:, None], cuts, totals[:, None]), axis=1)
 
 
 @rc.hookimpl

@@ -19,11 +19,21 @@ import registry_core as rc
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_SAFE_ATTRIBUTES: set[tuple[type, str]] = set()
 
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    """Jinja's own rules, without the two costs that take half of a usual template's time."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # The verdict depends on the type and the name alone.
+        key = type(obj), attr
+        if key not in _SAFE_ATTRIBUTES and super().is_safe_attribute(obj, attr, value):
+            _SAFE_ATTRIBUTES.add(key)
+        return key in _SAFE_ATTRIBUTES
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # The same value as Jinja's, without the exception that it raises for each `message.role`.
+        # Jinja gets to `message.role` by way of an exception.
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
         return super().getattr(obj, attribute)
