@@ -65,12 +65,12 @@ class SkipGrams(rc.StreamLayout):
         return attrs.evolve(self, sources=list(map(self._source, splits)))
 
     def finish(self, batch: dict[str, Any], noise: rc.Noise) -> dict[str, Any]:
-        kept = {key: batch[key] for key in ("index", "window", "origin") if key in batch}
-        centers = contexts = np.empty(0, np.int64)
+        pairs: Sequence[_Ints] = np.empty(0, np.int64), np.empty(0, np.int64)
         if len(noise):
             source = self._sources[int(batch["origin"][0]) if "origin" in batch else 0]
-            centers, contexts = self._pairs(batch[source.split.fields[0]][0], source, noise)
-        return {"center": centers, "context": contexts, **kept}
+            pairs = self._pairs(batch[source.split.fields[0]][0], source, noise)
+        traced = {key: array for key, array in batch.items() if key in ("index", "origin")}
+        return dict(zip(("center", "context"), pairs, strict=True)) | traced
 
     def _source(self, split: rc.Split) -> _Source:
         counts = split.counts().astype(np.float64)

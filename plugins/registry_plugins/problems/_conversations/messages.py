@@ -49,7 +49,9 @@ class Completion(NamedTuple):
     prompt: str
     completion: str
 
-    tools = None
+    @property
+    def tools(self) -> None:
+        return None
 
     @property
     def messages(self) -> list[Message]:

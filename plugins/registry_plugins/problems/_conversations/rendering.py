@@ -82,9 +82,9 @@ class Renderer:
 
     def encode(self, rows: Sequence[Rendered]) -> tuple[rc.Ragged, rc.Ragged]:
         """Their ids and masks. A token is scored if it holds any part of a scored span."""
-        texts, scored, plain = zip(*rows, strict=True) if rows else ((), (), ())
+        texts, plain = [row.text for row in rows], [row.plain for row in rows]
         ids, starts, ends = self.encoder.encode_rendered(texts, plain)
-        return ids, rc.Track("text").from_spans(scored, starts, ends)
+        return ids, rc.Track("text").from_spans([row.scored for row in rows], starts, ends)
 
     def _completion(self, example: Completion, score: str) -> Rendered:
         encoder, (prompt, completion) = self.encoder, example

@@ -60,7 +60,7 @@ class _Namespace(jinja2.utils.Namespace):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if str(name).startswith("_"):
-            raise jinja2.sandbox.SecurityError(f"A namespace cannot have the name {name!r}.")
+            raise jinja2.exceptions.SecurityError(f"A namespace cannot have the name {name!r}.")
         super().__setitem__(name, value)
 
 
