@@ -9,7 +9,11 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable
-from typing import IO, Any, Protocol
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from registry_core.io.sources import Source
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 """The file name endings that are decompressed when read, such as ".gz"."""
@@ -22,12 +26,7 @@ _INPUT_BYTES = 2**16
 _LONGEST_ZSTD_WINDOW_LOG = 31
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-def is_compressed(file: _Named) -> bool:
+def is_compressed(file: "Path | Source") -> bool:
     """Whether the file's name ends in one of `rc.COMPRESSED_SUFFIXES`."""
     return file.name.lower().endswith(COMPRESSED_SUFFIXES)
 
@@ -37,7 +36,7 @@ def plain_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSED_SUFFIXES) else name
 
 
-def compressed(file: IO[bytes], like: _Named, mode: str) -> Any:
+def compressed(file: IO[bytes], like: "Path | Source", mode: str) -> Any:
     """`file`, unpacked ("rb") or packed ("wb") as the name of `like` says. Use it in `with`."""
     if not is_compressed(like):
         return contextlib.nullcontext(file)

@@ -18,7 +18,7 @@ from registry_core.io.cache import offline
 from registry_core.io.compression import plain_name
 from registry_core.io.files import find_sources, locate
 from registry_core.io.sources import Source
-from registry_core.kinds.corpus_table import CorpusTable, in_bytes, naming
+from registry_core.kinds.corpus_table import CorpusTable, in_bytes, is_file_option, naming
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.registry.components import make
@@ -30,7 +30,6 @@ from registry_core.urls import is_url
 log = logging.getLogger(__name__)
 
 _SPLITS = ("train", "valid", "test")
-_is_files = re.compile(r"(train|valid|test)(_source|_target)?").fullmatch
 _DATA_FILE = re.compile(r".*\.(parquet|jsonl?|[ct]sv|txt)", re.IGNORECASE)
 _UNREAD = "unread://file"
 _HUGE_BYTES = 10**9
@@ -54,6 +53,7 @@ class Corpus(Problem):
     riders, example_keys = map(_of_generic, ("riders", "example_keys"))
     encodes_itself, encode = map(_of_generic, ("encodes_itself", "encode"))
     part_files, chat_template = map(_of_generic, ("part_files", "chat_template"))
+    fit_texts_is_sample = _of_generic("fit_texts_is_sample")
 
     def __attrs_post_init__(self) -> None:
         if self.table.pairs and self._member.count("-") != 1:
@@ -68,14 +68,14 @@ class Corpus(Problem):
                 steps = ConfigText.throughout(self.table._folder, list(self.table.transforms))
                 generic = attrs.evolve(self, is_raw=True).then(*steps)
             else:
-                unread = {key: _UNREAD for key in self._options if _is_files(key)}
+                unread = dict.fromkeys(self.table.files, _UNREAD)
                 generic = self._made(unread or ({"path": _UNREAD} if self.path else {}))
         object.__setattr__(self, "_generic", generic)
 
     @property
     def splits(self) -> Sequence[str]:
         if not self.table.known_splits:
-            return self._reading("train").splits
+            return (self._reading("train") if self.path else self._generic).splits
         known = {*self.table.known_splits, *self.cut_splits}
         return (*(split for split in _SPLITS if split in known), *sorted(known - {*_SPLITS}))
 
@@ -91,6 +91,9 @@ class Corpus(Problem):
 
     def parts(self, split: str) -> Sequence[Any]:
         return self._reading(split).parts(split)
+
+    def fit_texts(self) -> Iterator[Block]:
+        return self._reading("train").fit_texts() if "train" in self.splits else super().fit_texts()
 
     def read(self, part: Any) -> Iterator[Block]:
         return self._generic.read(part)
@@ -143,32 +146,32 @@ class Corpus(Problem):
     @functools.cached_property
     def _options(self) -> dict[str, Any]:
         """The generic problem's table, with its {variables} filled in."""
-
-        def filled(_: object, value: Any) -> Any:
-            for name, text in self._variables.items() if isinstance(value, str) else ():
-                value = value.replace(f"{{{name}}}", text)
-            return value
-
-        options: dict[str, Any] = map_leaves(self.table.problem, filled)
+        options: dict[str, Any] = map_leaves(self.table.problem, self._filled)
         if options["name"].startswith("hf/"):  # Or `path` could not take the Hub's place.
             name = "parallel" if "source_field" in options else "text"
             options |= {"name": name, "path": options["name"]}
         own = {name: getattr(self, name, None) for name in ("valid_fraction", "max_files")}
         return options | {name: value for name, value in own.items() if value is not None}
 
+    def _filled(self, _key: str, value: Any) -> Any:
+        for name, text in self._variables.items() if isinstance(value, str) else ():
+            value = value.replace(f"{{{name}}}", text)
+        return value
+
     def _names(self, *splits: str) -> list[str]:
         """The files that the table names for `splits`."""
         return [name for s in splits for names in self._file_options(s).values() for name in names]
 
     def _file_options(self, split: str) -> dict[str, list[str]]:
-        options = {k: v for k, v in self._options.items() if k.startswith(split) and _is_files(k)}
-        return {k: v if isinstance(v, list) else [v] for k, v in options.items()}
+        named = {key: names for key, names in self.table.files.items() if key.startswith(split)}
+        options: dict[str, list[str]] = map_leaves(named, self._filled)
+        return options
 
     def _made(self, files: Mapping[str, Any]) -> Problem:
         """The generic problem, with `files` in place of those in the table."""
         options = ConfigText.throughout(self.table._folder, self._options)
         if files:
-            options = {k: v for k, v in options.items() if k != "path" and not _is_files(k)}
+            options = {k: v for k, v in options.items() if k != "path" and not is_file_option(k)}
             if not any(key == "path" or key.startswith("train") for key in files):
                 options.pop("valid_fraction", None)
         problem: Problem = make("problem", {**options, **files}, {}, "problem.")
@@ -182,7 +185,13 @@ class Corpus(Problem):
             raise DataError(f"{self.table.needs_path} Name your copy in the option `path`.")
         split = "train" if split in self.cut_splits else split
         if not (self.path or offline() or "max_files" in self._options):
-            _announce(self)
+            is_unknown = self.table.is_on_hub and not self.table.size
+            sizes = (
+                [Source.of(f).size for f in self._generic.files(split)]
+                if is_unknown
+                else [self.table.size]
+            )
+            _announce(self, sum(filter(None, sizes)))
         if options := self._file_options(split):
             return self._made({k: list(map(self._located, names)) for k, names in options.items()})
         if self.path and self.table.is_on_hub and self.table.known_splits:
@@ -228,10 +237,10 @@ def _compared(file: Source, name: str, table: CorpusTable) -> str:
     return f"differs from the published one: its file has {file.size:,} bytes, not {size:,}"
 
 
-@functools.lru_cache(maxsize=1)  # Every split and pass asks for its files, but it is said once.
-def _announce(corpus: Corpus) -> None:
-    if (size := corpus.table.size or 0) >= _HUGE_BYTES:
-        advice = (
-            " The option max_files takes only its first files." if corpus.table.is_on_hub else ""
+@functools.lru_cache(maxsize=4)  # Every split and pass asks for its files, but it is said once.
+def _announce(corpus: Corpus, size: int) -> None:
+    if size >= _HUGE_BYTES:
+        advice = " The option max_files takes only its first files."
+        log.warning(
+            "This downloads %s.%s", in_bytes(size), advice if corpus.table.is_on_hub else ""
         )
-        log.warning("This corpus is %s to download.%s", in_bytes(size), advice)

@@ -11,6 +11,7 @@ import attrs
 
 from registry_core.errors import ConfigError, quote
 from registry_core.io.paths import expand_path
+from registry_core.io.sources import Source
 from registry_core.kinds.corpus import Corpus
 from registry_core.kinds.corpus_table import CorpusTable, in_bytes, naming
 from registry_core.kinds.problem import Problem
@@ -90,8 +91,8 @@ def _on_path(table: CorpusTable) -> str:
     if table.is_on_hub:
         held = "the dataset's files from the Hub, which have their split in their names"
     else:
-        given = (v for k, v in table.problem.items() if k.partition("_")[0] in table.known_splits)
-        held = ", ".join(v.rpartition("/")[2] for v in given if isinstance(v, str)) or "its files"
+        names = (Source(name).name for each in table.files.values() for name in each)
+        held = ", ".join(names) or "its files"
     return (
         f"{table.needs_path}\n`path` is a folder, an archive or a URL that holds\n{held}.".lstrip()
     )

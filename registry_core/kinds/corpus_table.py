@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from registry_core.io.downloads import Download
 
 Counts = dict[str, int | dict[str, int]]
 """By split. A table under the name of a pair or a choice holds for that one alone."""
+
+is_file_option = re.compile(r"(train|valid|test)(_source|_target)?").fullmatch
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -56,6 +59,9 @@ class CorpusTable:
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.problem.get("name"), str):
             raise ConfigError('the key problem.name must name a problem, such as "text".')
+        for key, names in self.files.items():
+            if not all(isinstance(name, str) for name in names):
+                raise ConfigError(f"the key problem.{key} takes the name of a file, or a list.")
         if lost := [name for name, file in self.downloads.items() if not (file.url or self.url)]:
             raise ConfigError(f"the download {quote(lost[0])} needs the key `url`.")
         if not all(pair == "*" or pair.count("-") == 1 for pair in self.pairs):
@@ -68,9 +74,15 @@ class CorpusTable:
         return any(str(self.problem.get(key)).startswith("hf/") for key in ("name", "path"))
 
     @property
+    def files(self) -> dict[str, list[str]]:
+        """By option, the files of each split, unless the generic problem finds them in a `path`."""
+        given = {} if "path" in self.problem else self.problem
+        return {k: v if isinstance(v, list) else [v] for k, v in given.items() if is_file_option(k)}
+
+    @property
     def known_splits(self) -> set[str]:
         """Those that it names. With none, only a look at the files can tell."""
-        with_files = {key.partition("_")[0] for key in self.problem} & {"train", "valid", "test"}
+        with_files = {key.partition("_")[0] for key in self.files}
         return {*self.splits, *with_files, *self.counts(self.examples, {})}
 
     def counts(self, counts: Counts, variables: Mapping[str, str]) -> dict[str, int]:

@@ -90,6 +90,23 @@ def test_path_takes_the_place_of_the_files_beside_it(lab, tmp_path):
         rc.problem("reviews", path=copy).count("train")
 
 
+def test_a_folder_and_a_split_of_its_own_may_be_named_together(lab):
+    lab.write_text('[x]\nproblem = {name = "text", path = "text", valid = "reviews/test.csv"}')
+    problem = rc.corpora(lab)["x"]()
+
+    assert {split: problem.count(split) for split in problem.splits} == {"train": 8, "valid": 1}
+
+
+def test_a_signed_url_in_the_file_is_not_shown(lab, cli):
+    lab.write_text(
+        '[x]\nproblem = {name = "text", train = "https://example.org/a.txt?sig=hunter2"}'
+    )
+
+    shown = cli("--plugin", lab, "info", "x").output
+
+    assert "a.txt" in shown and "hunter2" not in shown
+
+
 def test_a_change_that_gives_other_rows_makes_another_dataset_and_a_new_summary_does_not(lab):
     def prepared(text):
         lab.write_text(text)
@@ -125,6 +142,7 @@ def test_a_corpus_pickles_and_only_the_split_asked_for_is_downloaded(lab, monkey
         ("values = ", "valeus = ", "problem.valeus"),
         ('name = "text"\ntrain', 'name = "txet"\ntrain', "problem.name"),
         ('name = "text"\ntrain', "train", "problem.name"),
+        ('"reviews/test.csv"', "3", "problem.test"),
         ("lowercase", "lower", "lower"),
         ('task = "classification"', 'like = "absent"', "like"),
         ('task = "classification"', 'downloads."a.zip" = {size = 1}', "url"),

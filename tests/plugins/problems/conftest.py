@@ -1,5 +1,17 @@
 import pytest
 
+from servers import serve_folder
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """An empty folder that downloads come from."""
+    (folder := tmp_path / "mirror").mkdir()
+    with serve_folder(folder) as server:
+        monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
+        monkeypatch.setenv("REGISTRY_CORE_MIRROR", server.url)
+        yield folder
+
 
 @pytest.fixture
 def save(tmp_path):

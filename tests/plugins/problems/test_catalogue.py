@@ -19,15 +19,6 @@ from servers import serve_folder
 from support import ROOT
 
 
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    (folder := tmp_path / "mirror").mkdir()
-    with serve_folder(folder) as server:
-        monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
-        monkeypatch.setenv("REGISTRY_CORE_MIRROR", server.url)
-        yield folder
-
-
 def assert_rows(problem, copy):
     assert set(problem.splits) == set(copy.rows)
     for split, rows in copy.rows.items():
@@ -84,7 +75,9 @@ def test_no_declared_corpus_goes_untested():
     assert [name for name in corpora if name not in tested and not name.startswith(in_python)] == []
 
 
-@pytest.mark.parametrize("name", ["ag_news", "glue/mnli", "snli", "wnut17", "squad", "text8"])
+@pytest.mark.parametrize(
+    "name", ["ag_news", "glue/mnli", "snli", "wnut17", "squad", "text8", "dolly", "hh_rlhf"]
+)
 def test_it_prepares_with_its_default_encoder_and_published_classes(name, tmp_path):
     copy = COPIES[name]()
     problem = rc.problem(name, path=write_files(tmp_path / "copy", copy.files))
@@ -119,6 +112,17 @@ def test_a_huge_corpus_says_its_size_and_may_be_cut_short(tmp_path, monkeypatch,
         assert "GB" not in caplog.text
         assert rc.problem("wikipedia").count("train") == 3
     assert "12 GB" in caplog.text and "max_files" in caplog.text
+
+
+def test_a_corpus_of_unknown_size_is_measured_on_the_hub(tmp_path, monkeypatch, caplog):
+    copy = COPIES["openwebtext"]()
+    monkeypatch.setattr("registry_core.kinds.corpus._HUGE_BYTES", 100)
+    with serve_hub(tmp_path, monkeypatch) as hub:
+        hub.push(copy.repository, copy.files, copy.card)
+
+        rc.prepare("openwebtext", "byte", workers=1)
+
+    assert sum("kB. The option max_files" in message for message in caplog.messages) == 1
 
 
 def test_a_corpus_with_no_valid_split_may_cut_one(tmp_path):

@@ -11,19 +11,8 @@ import pytest
 
 import registry_core as rc
 from published_corpora import LAYOUTS, examples_in, write_corpus
-from servers import serve_folder
 
 every_corpus = pytest.mark.parametrize("name", LAYOUTS)
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """An empty folder that downloads come from."""
-    (folder := tmp_path / "mirror").mkdir()
-    with serve_folder(folder) as server:
-        monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
-        monkeypatch.setenv("REGISTRY_CORE_MIRROR", server.url)
-        yield folder
 
 
 def expected(name, split):
