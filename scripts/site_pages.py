@@ -55,7 +55,7 @@ def on_files(files, config):
         content = "\n\n".join([f"# {title}", *map(_api_entry, names)])
         files.append(File.generated(config, _api_page(title), content=content))
 
-    paths = sorted((ROOT / "docs").glob("*.md"))
+    paths = sorted((ROOT / "docs").rglob("*.md"))
     for path in paths:  # The list grows as links are met.
         text = _with_site_links(_as_markdown(path), path, paths)
         if file := files.get_file_from_path(_page_of(path)):
