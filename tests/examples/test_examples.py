@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from gensim.models import KeyedVectors
 
 import registry_core as rc
 from small_datasets import write_iwslt, write_lm1b
@@ -108,3 +109,25 @@ def test_scoring_the_targets_against_themselves_gives_100(tmp_path, request, rea
     result = run(sys.executable, EXAMPLES / "score_iwslt.py", "iwslt2016/en-de", path)
 
     assert result.stdout.startswith("BLEU = 100.00"), result.stderr
+
+
+def test_word2vec_learns_which_words_belong_together_and_resumes_to_the_same_losses(tmp_path):
+    rng = np.random.default_rng(0)
+    lines = (" ".join(f"{'ab'[n % 2]}{k}" for k in rng.integers(30, size=8)) for n in range(3000))
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    settings = [f"problem.path={tmp_path / 'a.txt'}", "batches.subsample=0", "params.size=8"]
+    settings += ["batches.batch_size=64", "params.checkpoint_every=50", "run.workers=1"]
+
+    def line(out):
+        given = [*settings, f"run.out={tmp_path / out}"]
+        return command("run", EXAMPLES / "word2vec.toml", *(f"--set={each}" for each in given))
+
+    with subprocess.Popen(line("broken")) as process:
+        wait_until((tmp_path / "broken/checkpoint.pt").exists)
+        process.kill()
+    assert not (tmp_path / "broken/results.json").exists()
+    assert [run(*line(out)).returncode for out in ("broken", "unbroken")] == [0, 0]
+
+    assert results(tmp_path / "broken") == results(tmp_path / "unbroken")
+    vectors = KeyedVectors.load_word2vec_format(tmp_path / "broken/vectors.bin", binary=True)
+    assert {word[0] for word, _ in vectors.most_similar("a0", topn=20)} == {"a"}

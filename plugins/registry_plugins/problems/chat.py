@@ -53,7 +53,7 @@ class Chat(Conversations):
         is_alpaca = row["instruction"] is not None
         key = "output" if is_alpaca else "completion"
         if row[key] is None:
-            raise messages.InvalidRowError("rows with no reply", f"the row has no {key}.")
+            raise messages.no_reply(key)
         reply = messages.text_or_messages(row[key], key)
         if isinstance(opening, str) and isinstance(reply, str) and not messages.has_setting(row):
             return [messages.completion_of(opening, reply)]

@@ -65,6 +65,14 @@ def malformed(cause: str) -> InvalidRowError:
     return InvalidRowError("malformed rows", cause)
 
 
+def no_reply(what: str) -> InvalidRowError:
+    return InvalidRowError(
+        "rows with no reply",
+        f"the row has no {what}. Name a column that is called otherwise in the option `keys`, "
+        "and read chosen and rejected replies with the problem preferences.",
+    )
+
+
 def left_out(cause: str) -> InvalidRowError:
     return InvalidRowError("rows of which the template leaves out a part", cause)
 
@@ -75,7 +83,7 @@ def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int)
         messages, first = [system, *messages], first + 1
     replies = [n for n in range(first, len(messages)) if messages[n]["role"] == "assistant"]
     if not replies:
-        raise InvalidRowError("rows with no reply", "the row has no reply of the assistant.")
+        raise no_reply("reply of the assistant")
     scored = [number for number in replies if messages[number].get("weight", 1)]
     if not scored:
         raise BlankRowError("rows whose replies all have the weight 0")
@@ -183,14 +191,14 @@ def _message(item: Any, name: str) -> Message:
     given = {key: value for key, value in item.items() if value is not None}
     role, content = given.pop("from", None), given.pop("value", None)
     role, content = given.pop("role", role), given.pop("content", content)
-    if not isinstance(role, str) or role.lower() not in _ROLES:
+    if (role := str(role).strip().lower()) not in _ROLES:
         raise InvalidRowError(
             "rows with an unknown role",
             f"{name} has the role {rc.quote(role)}. The roles are {', '.join(_ROLES)}.",
         )
     if role == "function_call":
         given["tool_calls"], content = _parsed(content, name), ""
-    message: Message = {"role": _ROLES[role.lower()]}
+    message: Message = {"role": _ROLES[role]}
     if content is not None:
         message["content"] = _content(content, name, message["role"])
     if given:
