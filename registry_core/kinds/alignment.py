@@ -2,7 +2,8 @@
 
 The decoded tokens are matched against the text, without regard to case and accents. Where that
 fails, as at an unknown token, the tokens are counted word by word and matched within each word.
-Those that still do not match share the rest of their word.
+Those that still do not match share the rest of their word. Most rows are plain enough to be
+matched all at once, with array operations.
 """
 
 import functools
@@ -13,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Ragged
+from registry_core.arrays import Ints, Ragged, offsets_of
 
 Span = tuple[int, int]
 
@@ -38,7 +39,50 @@ class Aligner:
         self._encode, self._decode, self._folding = encode, decode, _Folding()
         self._spelt = functools.cache(self._spell)
 
-    def spans(self, text: str, ids: list[int]) -> list[Span]:
+    def offsets(self, texts: list[str], ids: Ragged) -> tuple[Ragged, Ragged]:
+        """Where each token starts, and where it ends."""
+        spans = np.zeros((len(ids.values), 2), np.int64)
+        plain = self._match_plain(texts, ids, spans)
+        for row in np.setdiff1d(np.flatnonzero(ids.lengths), plain).tolist():
+            first, stop = ids.offsets[row : row + 2]
+            spans[first:stop] = self._spans(texts[row], ids[row].tolist())
+        return Ragged(spans[:, 0], ids.offsets), Ragged(spans[:, 1], ids.offsets)
+
+    def _match_plain(self, texts: list[str], ids: Ragged, spans: Ints) -> Ints:
+        """Fill `spans` for the rows whose tokens spell all but white space, and give those rows."""
+        text = _codes([each.translate(self._folding) for each in texts])
+        places = np.flatnonzero(~np.strings.isspace(text.values.view("<U1")))
+        wanted = Ragged(text.values[places], places.searchsorted(text.offsets))
+        distinct, numbers = np.unique(ids.values, return_inverse=True)
+        by_token = _codes(list(map(self._plain_piece, distinct.tolist()))).take(numbers)
+        spelt = Ragged(by_token.values, by_token.offsets[ids.offsets])
+        rows = np.flatnonzero((spelt.lengths == wanted.lengths) & (ids.lengths > 0))
+        rows = rows[by_token.lengths[ids.offsets[rows + 1] - 1] > 0]
+        found = spelt.take(rows)
+        rows = np.delete(rows, found.rows_where(found.values != wanted.take(rows).values))
+        tokens = Ragged(np.arange(len(numbers)), ids.offsets).take(rows)
+        # A token that is only a word's opening space takes the span of the next.
+        filled = np.flatnonzero(by_token.lengths)
+        spelling = filled[filled.searchsorted(tokens.values)]
+        owners = np.repeat(rows, tokens.lengths)
+        firsts = by_token.offsets[spelling] + (wanted.offsets - spelt.offsets)[owners]
+        bounds = places[firsts], places[firsts + by_token.lengths[spelling] - 1] + 1
+        spans[tokens.values] = np.column_stack(bounds) - text.offsets[owners, None]
+        return rows
+
+    def _plain_piece(self, number: int) -> str:
+        """Its text, less any mark such as ##. If it is not plain, a space, which cannot match."""
+        alone = self._spelt(number)
+        if alone.split() == [alone]:
+            return self._spelt(number, number).removeprefix(alone).lstrip() or " "
+        is_opening = not alone and self._spelt(*self._word, number) != self._spelt(*self._word)
+        return "" if is_opening else " "
+
+    @functools.cached_property
+    def _word(self) -> list[int]:
+        return self._encode(["a"]).tolist()[0]
+
+    def _spans(self, text: str, ids: list[int]) -> list[Span]:
         folded = text.translate(self._folding)
         spans = self._match(folded, 0, len(text), ids)
         if len(spans) == len(ids) and not (spans and text[spans[-1][1] :].strip()):
@@ -89,6 +133,11 @@ class Aligner:
             counts = np.array([len(self._encode([text[:end]]).values) for _, end in words])
         rising: list[int] = np.maximum.accumulate(counts.clip(0, total)).tolist()
         return [*rising[:-1], total]
+
+
+def _codes(strings: list[str]) -> Ragged:
+    data = "".join(strings).encode("utf-32-le", "surrogatepass")
+    return Ragged(np.frombuffer(data, "<u4"), offsets_of(list(map(len, strings))))
 
 
 def _find(piece: str, text: str, place: int, end: int) -> Span | None:

@@ -149,8 +149,8 @@ class Encoder(Component, Shown, abc.ABC):
 
         Tokens that spell one character together share its span. A span may open with white space.
         """
-        ids, aligner = self.encode_batch(texts), Aligner(self.encode_batch, self.decode)
-        return _with_spans(ids, map(aligner.spans, texts, ids.tolist()))
+        ids = self.encode_batch(texts)
+        return ids, *Aligner(self.encode_batch, self.decode).offsets(list(texts), ids)
 
     def encode_rendered(
         self, texts: Sequence[str], plain: Sequence[Sequence[Span]]
@@ -178,7 +178,8 @@ class Encoder(Component, Shown, abc.ABC):
                 ids, starts, ends = next(parts)
                 row += ids
                 spans += ((end + a, end + b) for a, b in zip(starts, ends, strict=True))
-        return _with_spans(Ragged.from_rows(rows), [spans])
+        whole, (firsts, lasts) = Ragged.from_rows(rows), np.array(spans, np.int64).reshape(-1, 2).T
+        return whole, Ragged(firsts, whole.offsets), Ragged(lasts, whole.offsets)
 
     def find_markup(self, text: str, plain: Sequence[Span] = ()) -> list[Span]:
         """Where `text` spells a special token that is not reserved, outside the spans `plain`."""
@@ -338,12 +339,6 @@ def without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
     if eos.encode() not in texts.buffer:
         return texts
     return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
-
-
-def _with_spans(ids: Ragged, rows: Iterable[Iterable[Span]]) -> tuple[Ragged, Ragged, Ragged]:
-    numbers = itertools.chain.from_iterable(itertools.chain.from_iterable(rows))
-    starts, ends = np.fromiter(numbers, np.int64).reshape(-1, 2).T
-    return ids, Ragged(starts, ids.offsets), Ragged(ends, ids.offsets)
 
 
 def _without_padding(ids: list[int], pad: int | None) -> list[int]:

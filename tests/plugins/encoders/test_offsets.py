@@ -9,6 +9,7 @@ import pytest
 import registry_core as rc
 from odd_texts import odd_texts
 from pretrained import BERT, GPT2, ROBERTA, SMOL, T5, ours, theirs, write_llama
+from registry_core.kinds.alignment import Aligner
 
 TEXTS = odd_texts(120)
 CORPUS = [{"text": ["the owl keeps the moss, and the hen keeps walking"] * 5}]
@@ -70,6 +71,15 @@ def test_spans_lie_in_order_within_their_text(encoder):
     for text, first, last in zip(TEXTS, starts, ends, strict=True):
         assert (np.diff(first) >= 0).all() and (np.diff(last) >= 0).all(), text
         assert ((first >= 0) & (first < last) & (last <= len(text))).all(), text
+
+
+def test_a_rows_spans_are_those_of_matching_it_token_by_token(encoder):
+    aligner = Aligner(encoder.encode_batch, encoder.decode)
+
+    found = spans_of(rc.Encoder.encode_offsets(encoder, TEXTS))
+
+    assert found == [aligner._spans(text, encoder.encode(text)) for text in TEXTS]
+    assert spans_of(encoder.encode_offsets([])) == []
 
 
 def test_the_first_token_that_touches_a_word_is_the_first_that_spells_it(encoder):
