@@ -10,7 +10,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from registry_core.arrays import Ints, Ragged, offsets_of
 Span = tuple[int, int]
 
 _MOST_TOKENS_A_CHARACTER = 12  # An escape such as \128512; may be spelt digit by digit.
+_MOST_SPELLINGS = 2**18
 _SPACES = re.compile(r"\s*")
 _WORD = re.compile(r"\S+(?:\s+\Z)?")
 
@@ -37,10 +38,12 @@ class Aligner:
         self, encode: Callable[[list[str]], Ragged], decode: Callable[[list[int]], str]
     ) -> None:
         self._encode, self._decode, self._folding = encode, decode, _Folding()
-        self._spelt = functools.cache(self._spell)
+        self._spellings: dict[tuple[int, ...], str] = {}
 
     def offsets(self, texts: list[str], ids: Ragged) -> tuple[Ragged, Ragged]:
         """Where each token starts, and where it ends."""
+        if len(self._spellings) > _MOST_SPELLINGS:
+            self._spellings = {}
         spans = np.zeros((len(ids.values), 2), np.int64)
         plain = self._match_plain(texts, ids, spans)
         for row in np.setdiff1d(np.flatnonzero(ids.lengths), plain).tolist():
@@ -96,11 +99,14 @@ class Aligner:
             done = end
         return spans
 
-    def _spell(self, *ids: int) -> str:
-        try:
-            return self._decode(list(ids)).translate(self._folding)
-        except ValueError:  # A strict decoder refuses a part of a character.
-            return "\ufffd" * len(ids)
+    def _spelt(self, *ids: int) -> str:
+        if (text := self._spellings.get(ids)) is None:
+            try:
+                text = self._decode(list(ids)).translate(self._folding)
+            except ValueError:  # A strict decoder refuses a part of a character.
+                text = "\ufffd" * len(ids)
+            self._spellings[ids] = text
+        return text
 
     def _match(self, text: str, place: int, end: int, ids: list[int]) -> list[Span]:
         """The spans of as many of `ids` as spell the text from `place` on."""
@@ -133,6 +139,31 @@ class Aligner:
             counts = np.array([len(self._encode([text[:end]]).values) for _, end in words])
         rising: list[int] = np.maximum.accumulate(counts.clip(0, total)).tolist()
         return [*rising[:-1], total]
+
+
+def encode_around(
+    texts: Sequence[str],
+    found: Sequence[Sequence[Span]],
+    ids: Mapping[str, int],
+    encode: Callable[[list[str]], tuple[Ragged, Ragged, Ragged]],
+) -> tuple[Ragged, Ragged, Ragged]:
+    """Ids and offsets, where the spans `found` are tokens of `ids` and `encode` does the rest."""
+    between = []
+    for text, spans in zip(texts, found, strict=True):
+        cuts = [0, *itertools.chain(*spans), len(text)]
+        between += [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
+    parts = map(zip, *(each.tolist() for each in encode(between)))
+    rows = []
+    for text, spans in zip(texts, found, strict=True):
+        tokens = list(next(parts))
+        for start, end in spans:
+            tokens.append((ids[text[start:end]], start, end))
+            tokens += ((number, end + a, end + b) for number, a, b in next(parts))
+        rows.append(tokens)
+    numbers, starts, ends = (
+        Ragged.from_rows([t[k] for t in row] for row in rows) for k in range(3)
+    )
+    return numbers, starts, ends
 
 
 def _codes(strings: list[str]) -> Ragged:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import attrs
 
 from registry_core.errors import PluginError
-from registry_core.kinds.encoder import Encoder, required_eos
+from registry_core.kinds.encoder import Encoder
+from registry_core.kinds.padded_rows import required_eos
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.learning import learn, texts_to_learn_from
 from registry_core.preparing.workspace import Workspace

@@ -37,10 +37,9 @@ class PieceModel(ReservingEncoder):
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         texts = rc.Texts.of(texts).refuse_surrogates()
         for character, name in (("\n", "line breaks"), ("\t", "tabs")):
-            if character.encode() in texts.buffer and self.encode(f"a{character}a") == self.encode(
-                "a a"
-            ):
-                rc.tally(f"{name} encoded as spaces", texts.buffer.count(character.encode()))
+            count = character.encode() in texts.buffer and texts.buffer.count(character.encode())
+            if count and self.encode(f"a{character}a") == self.encode("a a"):
+                rc.tally(f"{name} encoded as spaces", count)
         return super().encode_batch(texts)
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -72,15 +71,12 @@ class PieceModel(ReservingEncoder):
         """For transformers' own use of sentencepiece: a tokenizer.json would give other ids."""
         spelt = {number: token for token, number in self._extra_tokens().items()}
         roles = (*self.specials._asdict().items(), ("mask", self.mask_id))
-        ids = {f"{role}_token": number for role, number in roles if number is not None}
-        named = {key: spelt.get(n) or self._processor.id_to_piece(n) for key, n in ids.items()}
-        for key, token in named.items():
-            if token not in self._cut_out.ids and ids[key] in np.flatnonzero(self._model.is_normal):
-                raise rc.ConfigError(
-                    f"transformers would take every {rc.quote(token)} in a text for the {key}, "
-                    "so this encoder cannot be written exactly. Choose a special piece for it."
-                )
-        added = sorted((n, token) for token, n in (self._markers | self._cut_out.ids).items())
+        named = {
+            f"{role}_token": spelt.get(n) or self._processor.id_to_piece(n)
+            for role, n in roles
+            if n is not None
+        }
+        added = sorted((n, token) for token, n in {**self._markers, **self._cut_out.ids}.items())
         config = {
             "tokenizer_class": "SentencePieceBackend",
             "special_tokens_pattern": "eos" if self.frame else "none",

@@ -39,6 +39,13 @@ class Tokenizer(rc.Exporter):
                 f"AutoTokenizer cannot give the ids of the encoder {name!r}. Prepare with bpe, "
                 "huggingface, sentencepiece or t5."
             )
+        for role, number in encoder.specials._asdict().items():
+            is_text = number is not None and role != "unk" and encoder.is_ordinary(number)
+            if is_text and number not in encoder.reserved_ids():
+                raise rc.ConfigError(
+                    f"The encoder cannot be written exactly: its {role} is also a piece of text, "
+                    "which transformers would cut out of every word. Choose a special token."
+                )
         config, files = map(dict, pretrained)
         templates = dict(encoder.chat_templates)
         if dataset.chat_template not in (None, templates.get("default")):

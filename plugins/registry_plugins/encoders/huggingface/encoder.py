@@ -128,12 +128,6 @@ class TokenizerEncoder(rc.Encoder):
             f"{r}_token": self._library.id_to_token(n) for r, n in roles.items() if n is not None
         }
         named = {**self._usage.named_tokens, **spelt}
-        for key, token in named.items():
-            if token and len(token) == 1 and self._library.token_to_id(token) not in added:
-                raise rc.ConfigError(
-                    f"transformers would take every {rc.quote(token)} in a text for the {key}, "
-                    "so this encoder cannot be written exactly. Choose a special token for it."
-                )
         types = ["token_type_ids"] if frame.pair_types else []
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",

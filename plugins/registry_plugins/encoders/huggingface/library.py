@@ -31,7 +31,6 @@ class Tokenizer:
         else:
             inner, options["encode_special_tokens"] = inner.compile(), True
             self.added_tokens = inner.added_tokens
-        self._inner = inner
         batch = inner.encode_batch_fast if self._is_old else inner.encode_batch
         self._encode_batch = functools.partial(batch, **options)
         self.encode: Callable[[str], Any] = functools.partial(inner.encode, **options)
