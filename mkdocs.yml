@@ -70,7 +70,6 @@ nav:
       - embeddings.md
   - Training:
       - batches.md
-      - mixtures.md
       - objectives.md
       - samplers.md
   - Experiments:

@@ -24,7 +24,6 @@ SELF_CONTAINED = {
     "commands": "",
     "contracts": "",
     "experiments": "passes",
-    "mixtures": "passes=",
     "own-text": "('birds', 'plants')",
     "samplers": "",
     "training": "40 steps",

@@ -154,7 +154,43 @@ class EmbeddingFormat(Flawed, rc.EmbeddingFormat):
         super().write_blocks(itertools.islice(blocks, 1 if self.fault == "blocks" else None), path)
 
 
+@attrs.frozen
+class Layout(Flawed, rc.Layout):
+    batch_size: int = 4
+
+    def plan(self, units):
+        order, epoch = units.shuffled(), units.seeds[1]
+        is_random = self.fault == ("chance" if units.sources is None else "round")
+        order = np.roll(order, next(ticks)) if is_random else order
+        order = order[:-1] if self.fault == "drops" else order
+        return rc.Plan.in_order(order, self.batch_size + epoch * (self.fault == "grows"))
+
+    def finish(self, batch, noise):
+        return batch | {"draw": noise.uniform(1) + next(ticks) * (self.fault == "noise")}
+
+
+@attrs.frozen
+class SeededLayout(Layout):
+    seed: int = 0
+
+
+@attrs.frozen
+class Objective(Flawed, rc.Objective):
+    def apply(self, ids, mask, lengths, noise):
+        draw = {"width": ids.shape[1], "again": next(ticks) % 999}.get(self.fault, 0)
+        if self.fault == "empty" and not len(ids):
+            ids, mask = np.zeros((1, 1), np.int64), np.zeros((1, 1), np.bool_)
+            return {"text": ids, "text_mask": mask}
+        inputs = np.where(noise.uniform(ids.shape[1], draw) < 0.5, 0, ids)
+        return {"text": ids, "text_input": inputs, "text_mask": mask}
+
+    def scored(self, lengths, tokens):
+        return {"text": lengths if self.fault == "total" else tokens}
+
+
 CLASSES = {
+    "layout": lambda *fault, **lock: (SeededLayout if "seed" in fault else Layout)(*fault, **lock),
+    "objective": Objective,
     "problem": Problem,
     "transform": Transform,
     "encoder": Encoder,
@@ -192,6 +228,16 @@ FAULTS = [
     ("encoder", "decode", "decode undoes encode", "the inverse of encode"),
     ("encoder", "path", "it is the same after saving", "no paths or times"),
     ("encoder", "forgets", "it is the same after saving", "all that was learned"),
+    ("layout", "seed", "its options are its own", "Rename"),
+    ("layout", "drops", "every epoch holds each unit once in equally many batches", "each number"),
+    ("layout", "grows", "every epoch holds each unit once in equally many batches", "units_per"),
+    ("layout", "noise", "any number of ranks is served the same rows", "from noise"),
+    ("layout", "chance", "a resume at any step gives the unbroken run", "units.seeds"),
+    ("layout", "round", "it resumes in a mixture too", "units.seeds"),
+    ("objective", "total", "its totals are the sums of its masks", "`scored`"),
+    ("objective", "width", "a row does not depend on its batch", "by row and by place"),
+    ("objective", "empty", "it takes a batch of no rows", "no rows"),
+    ("objective", "again", "a resume gives the unbroken run", "only from noise"),
     ("sampler", "sum", "probabilities sum to one", "Divide the weights"),
     ("sampler", "range", "draws are ids below size", "Keep them below size"),
     ("sampler", "seed", "the same seed gives the same draws", "from the rng"),

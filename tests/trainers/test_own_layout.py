@@ -38,9 +38,7 @@ def train(folders, out):
     trainer.train(resumes)
 
 
-def test_it_trains_is_killed_and_resumes_on_another_number_of_ranks(
-    folders, tmp_path, monkeypatch
-):
+def test_it_trains_is_killed_and_resumes_on_another_number_of_ranks(folders, tmp_path, monkeypatch):
     source = (ROOT / "examples/curriculum.py").read_text()
     install(tmp_path / "site", "lab-layouts", source, {"layouts": ["curriculum"]})
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, [tmp_path / "site", ROOT / "tests"])))
