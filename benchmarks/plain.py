@@ -427,3 +427,23 @@ def dropped(path, count):
     numbered = enumerate(lines(path), 1)
     found = ((line, row) for line, row in numbered if not 5 <= len(row["text"].split()) <= 50)
     print(*itertools.islice(found, count), sep="\n")
+
+
+def apply_template(model, path):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    return tokenizer.apply_chat_template(
+        [talk for row in json_lines(path) for talk in row.values()]
+    )
+
+
+def fill_in_middle(rows, held_out):
+    import random
+
+    rng = random.Random(0)
+    for text in (row["text"] for row in rows):
+        if rng.random() < 0.5:
+            a, b = sorted(rng.randrange(len(text) + 1) for _ in range(2))
+            text = f"<fim_prefix>{text[:a]}<fim_suffix>{text[b:]}<fim_middle>{text[a:b]}"
+        yield {"text": text}

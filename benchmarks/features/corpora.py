@@ -1,9 +1,11 @@
 """The corpora that are known by name, read from files in their layouts that hold our text."""
 
+from functools import partial
+
 import plain
 
 import registry_core as rc
-from features.rows import feature, served
+from features.rows import COMMAND, feature, served
 
 LM1B = "training-monolingual.tokenized.shuffled/news.en-{:05d}-of-00100"
 # The names of each one's training files, and a loop that reads them.
@@ -44,3 +46,33 @@ def lm1b(given):
         "ours": served(problem.examples, "train"),
         "a loop": served(plain.cleaned, files, known),
     }
+
+
+def declared(given):
+    (file := given.folder / "corpora.toml").write_text(
+        f"[news]\nsummary = 'News.'\nproblem = {{name = 'text', train = '{given.file('a.txt')}'}}"
+    )
+    return file
+
+
+@feature("examples of a corpus in a TOML file")
+def from_toml(given):
+    problem = rc.corpora(declared(given))["news"]()
+    return {
+        "ours": served(problem.examples, "train"),
+        "a loop": served(plain.lines, given.file("a.txt")),
+    }
+
+
+@feature("prepare a corpus in a TOML file", through=COMMAND)
+def preparing_from_toml(given):
+    options = ["--encoder=byte", "--workers=1", "--out", given.out]
+    return {
+        "command": ["--plugin", declared(given), "prepare", "news", *options],
+        "NumPy": partial(plain.prepare_bytes, given.file("a.txt"), given.out),
+    }
+
+
+@feature("{}", ["list problems --search german", "info gsm8k"], through=COMMAND, has_input=False)
+def browsing(command, given):
+    return {"command": command.split(), "a script": plain.list_plugins}

@@ -1,10 +1,11 @@
 """Reading files of each format, and transforms."""
 
+import cleaning
 import plain
 from plain import exhaust
 
 import registry_core as rc
-from features.rows import feature, served
+from features.rows import BOTH, feature, served
 
 # Each format's file, its options, a loop that reads it, and whether pyarrow does.
 FORMATS = {
@@ -57,6 +58,7 @@ TRANSFORMS = {
     "where": {"value": "year", "min": 2010},
     "normalize": {"form": "NFKC", "lowercase": True, "spaces": True},
     "template": {"fields": {"text": "<2de> {text}"}},
+    "fill_in_middle": {},
     "dedup": {},
     "decontaminate": {},
     "decontaminate_ngrams": {"name": "decontaminate", "ngram": 8},
@@ -80,6 +82,20 @@ def transforming(name, given):
 
     assert ours() == loop()
     return {"ours": ours, "a loop": loop}
+
+
+@feature("transform {}", ["near_dedup", "quality"], through=BOTH)
+def sifting(name, given):
+    """Documents of ten lines, from a twentieth of the large text. The command also encodes them."""
+    lines = given.lines[: max(100, given.size // 20)]
+    texts = ["\n".join(lines[first : first + 10]) for first in range(0, len(lines), 10)]
+    folder = cleaning.write_documents(given.new_folder(name) / "documents", texts)
+    options = ["--transform", name, "--encoder=byte", "--workers=1", "--out", given.out]
+    return {
+        "ours": partial(cleaning.ours, folder, name),
+        "command": ["prepare", "text", "--path", folder, *options],
+        "datatrove": partial(cleaning.PEERS[name], folder),
+    }
 
 
 @feature("examples, shuffled")
