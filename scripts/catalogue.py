@@ -5,19 +5,19 @@ import textwrap
 
 from markdown.extensions.toc import slugify
 
-from registry_core.registry.catalogue import Details, Listing, default_in_words, details, listings
+from registry_core.registry.catalogue import Listing, default_in_words, details, listings
 from registry_core.registry.lookup import all_kinds
 
 HEAD = "Each is as `registry-core info NAME` describes it."
 
 
-def paragraphs(about: Details, aliases: list[str]) -> list[str]:
-    found = [f"### `{about.listing.name}`", about.description.replace("<", "\\<")]
+def paragraphs(about: Listing, aliases: list[str]) -> list[str]:
+    found = [f"### `{about.name}`", about.description.replace("<", "\\<")]
     if about.options:
         rows = [("Option", "Takes", "Default"), ("---", "---", "---")]
         rows += [(f"`{o['name']}`", o["type"], default_in_words(o)) for o in about.options]
         found.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    members = [name.partition("/")[2] for name in about.listing.names]
+    members = [name.partition("/")[2] for name in about.names]
     facts = {
         "Names after the slash": ", ".join(members) if len(members) > 1 else "",
         "Also called": ", ".join(f"`{alias}`" for alias in aliases),
@@ -36,9 +36,7 @@ def entries(shipped: list[Listing]) -> list[str]:
             listing.name if "*" in listing.names[0] else listing.name.removesuffix("/*")
         )
         about = next(
-            each
-            for each in named
-            if each.listing.kind == listing.kind and each.listing.name == listing.name
+            each for each in named if each.kind == listing.kind and each.name == listing.name
         )
         page += paragraphs(about, [each.name for each in shipped if each.alias_of == listing.name])
     return page

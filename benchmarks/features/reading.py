@@ -1,5 +1,7 @@
 """Reading files of each format, and transforms."""
 
+from functools import partial
+
 import cleaning
 import plain
 from plain import exhaust

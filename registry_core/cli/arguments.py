@@ -1,19 +1,13 @@
-"""Turn what a command was given into the tables of a config, or say what it names."""
+"""Turn what a command was given into the tables of a config."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError, quote, suggest
 from registry_core.experiment.components import problem_in, transforms_in
 from registry_core.experiment.files import with_changes
-from registry_core.io.outputs import DATASET_MARK
 from registry_core.kinds.problem import Problem
-from registry_core.registry.discovery import plugins_of
-from registry_core.registry.lookup import all_kinds
 from registry_core.registry.settings import as_tables, parse_settings, parse_toml
-from registry_core.store.manifest import MANIFEST
-from registry_core.urls import is_url
 
 
 def own_options(kind: str, settings: Sequence[str], paths: Sequence[str] = ()) -> dict[str, Any]:
@@ -52,25 +46,6 @@ def chosen_problem(
     )
     problem, steps = problem_in(tables), transforms_in(tables)
     return problem.then(*steps) if steps else problem, tables
-
-
-def names_config(target: str) -> bool:
-    return target.lower().endswith(".toml") and not Path(target).is_dir()
-
-
-def names_dataset(target: str) -> bool:
-    """Whether an argument that may be a name or a folder is the folder of a dataset."""
-    folder = Path(target)
-    if is_url(target) or (folder / MANIFEST).exists() or (folder / DATASET_MARK).exists():
-        return True
-    is_path = folder.is_absolute() or target.startswith(".")
-    # A folder of text may well be called `text`, or `lm1b`.
-    return is_path or (folder.is_dir() and not names_plugin(target))
-
-
-def names_plugin(target: str) -> bool:
-    every = (plugin for kind in all_kinds() for plugin in plugins_of(kind))
-    return any(each.serves(target) or each.name.startswith(f"{target}/") for each in every)
 
 
 def _path(paths: Sequence[str]) -> dict[str, Any]:

@@ -1,10 +1,21 @@
 """What a config's run will draw from each source, and how many passes that is."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from registry_core.batching.shares import Drawn
-from registry_core.cli.output import echo, echo_table
+from registry_core.cli.output import echo, echo_json, echo_table
+from registry_core.cli.summary import echo_summaries
 from registry_core.experiment.experiment import Experiment
+
+
+def describe_config(file: str, settings: Sequence[str], as_json: bool) -> None:
+    experiment = Experiment.from_file(file, settings)
+    if as_json:
+        echo_json(forecast(experiment))
+    else:
+        echo_summaries(experiment.datasets.items())
+        echo_forecast(experiment)
 
 
 def forecast(experiment: Experiment) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Declare the options of commands, and what a shell may complete for them."""
+"""The options and arguments of commands: their declarations, completions and what they name."""
 
 import contextlib
 from collections.abc import Callable
@@ -9,7 +9,10 @@ import click
 from click.shell_completion import CompletionItem
 
 from registry_core.errors import Error
+from registry_core.io.outputs import DATASET_MARK
+from registry_core.registry.discovery import plugins_of
 from registry_core.registry.lookup import all_kinds, known_names
+from registry_core.urls import is_url
 
 F = TypeVar("F", bound=Callable[..., Any])
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
@@ -66,6 +69,25 @@ def file_names(_context: click.Context, _: click.Parameter, typed: str) -> list[
 
 def kind_names(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     return [kind.name for kind in all_kinds() if kind.name.startswith(typed)]
+
+
+def names_config(target: str) -> bool:
+    return target.lower().endswith(".toml") and not Path(target).is_dir()
+
+
+def names_dataset(target: str) -> bool:
+    """Whether an argument that may be a name or a folder is the folder of a dataset."""
+    folder = Path(target)
+    if is_url(target) or (folder / "manifest.json").exists() or (folder / DATASET_MARK).exists():
+        return True
+    is_path = folder.is_absolute() or target.startswith(".")
+    # A folder of text may well be called `text`, or `lm1b`.
+    return is_path or (folder.is_dir() and not names_plugin(target))
+
+
+def names_plugin(target: str) -> bool:
+    every = (plugin for kind in all_kinds() for plugin in plugins_of(kind))
+    return any(each.serves(target) or each.name.startswith(f"{target}/") for each in every)
 
 
 path_option = repeated(

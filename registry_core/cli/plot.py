@@ -1,9 +1,11 @@
 """The picture of a prepared dataset: how long its examples are, and how often its ids occur."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from registry_core.errors import ConfigError, DataError
 from registry_core.extras import import_extra
 from registry_core.io.atomic import atomic_write
 from registry_core.io.outputs import record_written, written_names
-from registry_core.store.dataset import Dataset
+
+if TYPE_CHECKING:
+    from registry_core.store.dataset import Dataset
 
 _MOST_BARS = 100
 _SHARE_SHOWN = 0.999

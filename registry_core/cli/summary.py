@@ -1,10 +1,14 @@
 """The table that describes a prepared dataset."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
-from registry_core.cli.output import echo, echo_table, human_size
+import attrs
+
+from registry_core.cli.output import echo, echo_json, echo_table, human_size
+from registry_core.cli.plot import draw, save_figure
 from registry_core.errors import quote
-from registry_core.store.dataset import Dataset
+from registry_core.store.dataset import Dataset, load
 
 _CLASSES_SHOWN = 4
 _PUBLISHED = {True: "same counts", False: "differs", None: ""}
@@ -48,14 +52,19 @@ def echo_summary(dataset: Dataset, source: str | None = None) -> None:
         echo("\n" + "\n".join(notes))
 
 
-def echo_lengths(dataset: Dataset) -> None:
-    rows = [
-        (name, field, *split.length_percentiles(field))
-        for name, split in dataset.items()
-        for field in dataset.fields
-    ]
+def describe_dataset(where: str, as_json: bool, plot: Path | None, force: bool) -> None:
+    dataset = load(where)
+    if plot:
+        save_figure(lambda: draw(dataset), plot, force)
+    if as_json:
+        echo_json(attrs.asdict(dataset.manifest))
+        return
+    echo_summary(dataset)
+    rows = [(n, f, *dataset[n].length_percentiles(f)) for n in dataset for f in dataset.fields]
     echo("\nTokens in an example:")
     echo_table([("split", "field", "median", "99th percentile", "longest"), *rows])
+    for caveat in dataset.caveats():
+        echo(caveat)
 
 
 def _head(dataset: Dataset) -> list[tuple[str, str]]:

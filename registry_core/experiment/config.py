@@ -10,9 +10,14 @@ from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError, quote, suggest
 from registry_core.experiment.components import ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
-from registry_core.experiment.files import DATA_TABLES, SETTINGS
 from registry_core.experiment.mix import MixTable
-from registry_core.experiment.resolved_file import Recorded, Tables
+from registry_core.experiment.resolved_file import (
+    DATA_TABLES,
+    SETTINGS,
+    Recorded,
+    Tables,
+    without_none,
+)
 from registry_core.experiment.target import Target
 from registry_core.registry.components import build
 from registry_core.registry.lookup import all_kinds
@@ -31,9 +36,7 @@ class RunSettings:
     out: Path | None = None
     data: Path | None = None
     splits: tuple[str, ...] | None = None
-    workers: int | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
-    )
+    workers: int | None = None
     plugins: tuple[Path, ...] = ()
 
 
@@ -68,10 +71,8 @@ class Config:
                 "This config has a [sweep], and an Experiment is one run. Use `registry-core run`, "
                 f"or give {', '.join(tables['sweep'])} one value each with overrides."
             )
-        given = tables.get("run", {})
-        run = build(
-            RunSettings, given | {"runs": given.get("runs") or base / "runs"}, "[run]", "run."
-        )
+        given = {"runs": base / "runs"} | without_none(tables.get("run", {}))
+        run = build(RunSettings, given, "[run]", "run.")
         target = None if run.target is None else once(Target.named, given["target"])
         run = attrs.evolve(run, target=target and target.name)
         recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")

@@ -8,7 +8,13 @@ from typing import Any
 
 from registry_core.batching.settings import with_batch_changes
 from registry_core.errors import ConfigError, quote
-from registry_core.experiment.resolved_file import Tables, deciding, parse_config
+from registry_core.experiment.resolved_file import (
+    DATA_TABLES,
+    SETTINGS,
+    Tables,
+    deciding,
+    parse_config,
+)
 from registry_core.registry.components import plain
 from registry_core.registry.config_text import ConfigText
 from registry_core.registry.settings import (
@@ -20,8 +26,6 @@ from registry_core.registry.settings import (
 )
 from registry_core.registry.values import convert
 
-SETTINGS = ("batches", "run", "params", "sweep", "resolved")
-DATA_TABLES = ("problem", "dataset", "mix", "transforms", "encoder", "encoders")
 # Every other table describes one component.
 _NOT_COMPONENTS = (*SETTINGS, "dataset", "mix", "transforms", "encoders")
 # Each way to name the data, with the inherited keys that it leaves without a use.

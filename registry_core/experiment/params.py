@@ -33,7 +33,7 @@ def record_params(out: Path, params: object) -> None:
     for key, value in option_values(params).items():
         with contextlib.suppress(TypeError, Error):  # A default that JSON cannot hold is code.
             values[key] = plain(value)
-    values, before = map(recordable, (as_json(values), read_json(path)))
+    values, before = recordable(as_json(values)), recordable(read_json(path))
     for key in values.keys() & before.keys():
         if json.dumps(values[key], sort_keys=True) != json.dumps(before[key], sort_keys=True):
             raise ConfigError(

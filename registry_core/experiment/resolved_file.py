@@ -18,6 +18,8 @@ from registry_core.registry.settings import dotted, map_leaves, parse_toml
 
 Tables = dict[str, Any]
 
+SETTINGS = ("batches", "run", "params", "sweep", "resolved")
+DATA_TABLES = ("problem", "dataset", "mix", "transforms", "encoder", "encoders")
 CORE = "registry-core"
 # Where things lie, and how fast they are made, does not make a run another run.
 _INCIDENTAL = {

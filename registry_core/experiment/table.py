@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
-from registry_core.experiment.files import DATA_TABLES
-from registry_core.experiment.resolved_file import read_resolved, settings_in
+from registry_core.experiment.resolved_file import DATA_TABLES, read_resolved, settings_in
 from registry_core.experiment.results import FINISHED, as_json, read_json, status_of
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
 from registry_core.registry.lookup import find

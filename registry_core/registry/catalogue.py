@@ -34,16 +34,11 @@ class Listing:
     task: str = ""
     languages: tuple[str, ...] = ()
     size: str = ""
-
-
-@attrs.frozen
-class Details:
-    listing: Listing
-    description: str
-    options: tuple[dict[str, Any], ...]
-    citation: str
-    license: str
-    checked: str | None  # What was checked on a corpus's real files; None for other plugins.
+    description: str = ""
+    citation: str = ""
+    license: str = ""
+    checked: str | None = None  # What was checked on a corpus's real files; None for other plugins.
+    options: tuple[dict[str, Any], ...] = ()  # Only `details` looks them up.
 
 
 def listings(kind: Kind, search: str = "", task: str = "") -> list[Listing]:
@@ -63,9 +58,9 @@ def listings(kind: Kind, search: str = "", task: str = "") -> list[Listing]:
     return sorted(fitting, key=lambda listing: listing.name)
 
 
-def details(name: str) -> list[Details]:
+def details(name: str) -> list[Listing]:
     """What each kind has under `name`, which may be a family's."""
-    found: list[Details] = []
+    found: list[Listing] = []
     for kind in all_kinds():
         if any(plugin.serves(name) for plugin in plugins_of(kind)):
             with contextlib.suppress(NotFoundError):
@@ -106,19 +101,23 @@ def _languages(entry: Entry) -> tuple[str, ...]:
 
 
 def _listing(entries: list[Entry]) -> Listing:
-    name, _, plugin = entries[0]
+    name, factory, plugin = entry = entries[0]
     first_name = plugin.first_name(name)
     return Listing(
         kind=plugin.kind.name,
         name=name if len(entries) == 1 else f"{name.partition('/')[0]}/*",
-        names=tuple(entry.name for entry in entries),
-        summary=_description(entries[0]).partition("\n")[0],
+        names=tuple(each.name for each in entries),
+        summary=_description(entry).partition("\n")[0],
         distribution=plugin.distribution,
         version=plugin.version,
         alias_of=None if first_name == name else first_name,
-        task=_fact(entries[0], "task"),
-        languages=_languages(entries[0]),
-        size=_fact(entries[0], "size"),
+        languages=_languages(entry),
+        description=_description(entry),
+        checked=_fact(entry, "checked") if hasattr(class_of(factory), "checked") else None,
+        task=_fact(entry, "task"),
+        size=_fact(entry, "size"),
+        citation=_fact(entry, "citation"),
+        license=_fact(entry, "license"),
     )
 
 
@@ -126,15 +125,9 @@ def _description(entry: Entry) -> str:
     return inspect.cleandoc(vars(class_of(entry.factory)).get("__doc__") or "")
 
 
-def _details(entries: list[Entry]) -> Details:
-    return Details(
-        _listing(entries),
-        _description(entries[0]),
-        tuple(map(_option, options_of(entries[0].factory).values())),
-        _fact(entries[0], "citation"),
-        _fact(entries[0], "license"),
-        _fact(entries[0], "checked") if hasattr(class_of(entries[0].factory), "checked") else None,
-    )
+def _details(entries: list[Entry]) -> Listing:
+    options = tuple(map(_option, options_of(entries[0].factory).values()))
+    return attrs.evolve(_listing(entries), options=options)
 
 
 def _option(option: Option) -> dict[str, Any]:

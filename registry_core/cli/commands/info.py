@@ -6,14 +6,18 @@ from pathlib import Path
 import attrs
 import click
 
-from registry_core.cli.arguments import names_config, names_dataset
-from registry_core.cli.options import flag, force_plot_option, option, plugin_names, set_option
+from registry_core.cli.options import (
+    flag,
+    force_plot_option,
+    names_config,
+    names_dataset,
+    option,
+    plugin_names,
+    set_option,
+)
 from registry_core.cli.output import echo, echo_json, echo_table
-from registry_core.cli.plot import draw, save_figure
-from registry_core.cli.summary import echo_lengths, echo_summaries, echo_summary
 from registry_core.errors import ConfigError
-from registry_core.registry.catalogue import Details, default_in_words, details
-from registry_core.store.dataset import load
+from registry_core.registry.catalogue import Listing, default_in_words, details
 
 
 @click.command("info")
@@ -32,67 +36,39 @@ def command(
       registry-core info lm1b/subword
       registry-core info pydoc-ids --plot pydoc.png
     """
-    if names_config(target) and not plot:
-        _echo_config(target, settings, as_json)
-    elif settings:
+    if settings and not names_config(target):
         raise ConfigError("--set goes with a config file, whose name ends in .toml.")
-    elif names_dataset(target):
-        dataset = load(target)
-        if plot:
-            save_figure(lambda: draw(dataset), plot, force)
-        if as_json:
-            echo_json(attrs.asdict(dataset.manifest))
-        else:
-            echo_summary(dataset)
-            echo_lengths(dataset)
-            for caveat in dataset.caveats():
-                echo(caveat)
+    # Modules are imported where they are needed, so that describing a plugin stays quick.
+    if names_dataset(target) and not names_config(target):
+        from registry_core.cli.summary import describe_dataset
+
+        describe_dataset(target, as_json, plot, force)
     elif plot:
-        raise ConfigError(
-            f"--plot needs the folder of a prepared dataset, and {target} is not one."
-        )
+        raise ConfigError(f"--plot needs a prepared dataset, and {target} is not one.")
+    elif names_config(target):
+        from registry_core.cli.forecast import describe_config
+
+        describe_config(target, settings, as_json)
     elif as_json:
-        found = [_flat(each) for each in details(target)]
+        found = list(map(attrs.asdict, details(target)))
         echo_json(found[0] if len(found) == 1 else found)
     else:
         for place, each in enumerate(details(target)):
-            if place:
-                echo()
-            _echo_details(each)
+            _echo_details(each, "\n" if place else "")
 
 
-def _echo_config(file: str, settings: tuple[str, ...], as_json: bool) -> None:
-    # Here, so that describing a plugin stays quick.
-    from registry_core.cli.forecast import echo_forecast, forecast
-    from registry_core.experiment.experiment import Experiment
-
-    experiment = Experiment.from_file(file, settings)
-    if as_json:
-        echo_json(forecast(experiment))
-        return
-    echo_summaries(experiment.datasets.items())
-    echo_forecast(experiment)
-
-
-def _flat(about: Details) -> dict[str, object]:
-    fields = attrs.asdict(about)
-    return {**fields.pop("listing"), **fields}
-
-
-def _echo_details(about: Details) -> None:
-    listing = about.listing
-    origin = f"{listing.distribution} {listing.version}".strip()
-    echo(f"{listing.name} ({listing.kind.replace('_', ' ')}, from {origin})\n\n{about.description}")
+def _echo_details(about: Listing, before: str) -> None:
+    kind, origin = about.kind.replace("_", " "), f"{about.distribution} {about.version}".strip()
+    echo(f"{before}{about.name} ({kind}, from {origin})\n\n{about.description}")
     if about.options:
         rows = [(each["name"], each["type"], default_in_words(each)) for each in about.options]
         echo()
         echo_table([("option", "takes", "default"), *rows], indent="  ")
-    names = ", ".join(listing.names) if len(listing.names) > 1 else ""
     facts = {
-        "Names": names,
-        "Task": listing.task,
-        "Languages": ", ".join(listing.languages),
-        "Size": listing.size,
+        "Names": ", ".join(about.names) if len(about.names) > 1 else "",
+        "Task": about.task,
+        "Languages": ", ".join(about.languages),
+        "Size": about.size,
         "Checked on its real files": "No." if about.checked == "" else about.checked,
         "Licence": about.license,
         "Cite": about.citation,

@@ -28,14 +28,13 @@ def command(kind_name: str | None, search: tuple[str, ...], task: str, as_json: 
     asked = f"{words} {task}".strip()
     found = {kind: each for kind in kinds if (each := listings(kind, words, task)) or not asked}
     if as_json:
-        echo_json([attrs.asdict(listing) for each in found.values() for listing in each])
+        brief = attrs.filters.exclude("options", "description", "citation", "license", "checked")
+        echo_json([attrs.asdict(row, filter=brief) for each in found.values() for row in each])
         return
     if not found:
         tasks = {each.task for kind in kinds if task for each in listings(kind) if each.task}
-        echo(
-            f"Nothing matches {quote(asked)}."
-            + (f" {suggest(task, sorted(tasks))}" if task else "")
-        )
+        hint = f" {suggest(task, sorted(tasks))}" if task else ""
+        echo(f"Nothing matches {quote(asked)}.{hint}")
     for place, (kind, each) in enumerate(found.items()):
         echo("\n" * bool(place) + f"{kind.label.capitalize()}s")
         # Corpora come last, by task, since they have more columns.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from registry_core.cli.arguments import chosen_problem, names_config, names_dataset, names_plugin
+from registry_core.cli.arguments import chosen_problem
 from registry_core.cli.examples import (
     batch_lines,
     echo_lines,
@@ -16,6 +16,9 @@ from registry_core.cli.examples import (
 )
 from registry_core.cli.options import (
     flag,
+    names_config,
+    names_dataset,
+    names_plugin,
     option,
     path_option,
     plugin_names,

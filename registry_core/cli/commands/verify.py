@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+import registry_core
 from registry_core.cli.options import file_names
 from registry_core.cli.output import echo, human_size
 from registry_core.store.checks import require_sound
-from registry_core.store.dataset import load
 from registry_core.store.manifest import read_manifest
 from registry_core.urls import is_url
 
@@ -22,7 +22,7 @@ def command(folder: str) -> None:
       registry-core verify pydoc-ids
     """
     if is_url(folder):
-        (dataset := load(folder)).verify()
+        (dataset := registry_core.load(folder)).verify()
         files = list(dataset.manifest.files())
     else:  # Not through `load`, which would stop at cut files and leave changed ones unnamed.
         files = list(read_manifest(Path(folder)).files())
