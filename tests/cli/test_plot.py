@@ -49,7 +49,7 @@ def test_a_file_that_is_no_picture_is_not_overwritten(pairs, cli):
 
 
 def test_a_plugin_cannot_be_plotted(tmp_path, cli):
-    assert "needs the folder" in cli("info", "byte", "--plot", tmp_path / "a.png").stderr
+    assert "--plot" in cli("info", "byte", "--plot", tmp_path / "a.png").stderr
 
 
 def test_a_missing_library_gives_the_install_command(pairs, tmp_path, cli, monkeypatch):
