@@ -13,9 +13,9 @@ from types import ModuleType
 from registry_core.errors import NotFoundError, PluginError, explain
 from registry_core.io.paths import expand_path
 from registry_core.registry.kinds import Kind
-from registry_core.registry.plugins import Plugin
+from registry_core.registry.plugins import Plugin, name_and_version
 
-_DISABLE = "REGISTRY_CORE_DISABLE"
+_DISABLE, _POINTS = "REGISTRY_CORE_DISABLE", "entry_points.txt"
 # What `register` was given, by the module's name.
 registered: dict[str, list[Plugin]] = {}
 
@@ -67,16 +67,19 @@ def import_file(path: Path, role: str) -> ModuleType:
 
 
 @functools.lru_cache(maxsize=64)
-def _installed(folders: object, kind: Kind) -> list[Plugin]:
-    found = sorted(_entry_points(folders).select(group=kind.group), key=lambda each: each.name)
-    return [Plugin(kind, each.module, each) for each in found]
+def _installed(folders: tuple[tuple[str, int], ...], kind: Kind) -> list[Plugin]:
+    # As with imports, the first folder that has a package wins.
+    packages = {name: found for each in folders[::-1] for name, found in _packages_in(each).items()}
+    points = [point for found in packages.values() for point in found if point.group == kind.group]
+    return [Plugin(kind, each.module, each) for each in sorted(points, key=lambda each: each.name)]
 
 
-@functools.lru_cache(maxsize=1)
-def _entry_points(_folders: object) -> metadata.EntryPoints:
-    every = metadata.entry_points()
-    groups = (group for group in every.groups if group.startswith("registry_core."))
-    return metadata.EntryPoints(each for group in groups for each in every.select(group=group))
+@functools.lru_cache(maxsize=256)
+def _packages_in(folder: tuple[str, int]) -> dict[str, metadata.EntryPoints]:
+    """The entry points of each package that has plugins. Parsing all the others is slow."""
+    every = metadata.distributions(path=[folder[0]])
+    having = (each for each in every if "registry_core." in (each.read_text(_POINTS) or ""))
+    return {_normal(name_and_version(each)[0]): each.entry_points for each in having}
 
 
 def _changed(folder: str) -> int:

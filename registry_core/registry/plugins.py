@@ -93,7 +93,7 @@ class Plugin:
 
     def _package(self) -> tuple[str, str]:
         if self.entry_point and self.entry_point.dist:
-            return _name_and_version(self.entry_point.dist)
+            return name_and_version(self.entry_point.dist)
         return self.module, ""
 
     def _call_hook(self) -> dict[str, Factory]:
@@ -156,7 +156,7 @@ def require_core(specifier: str) -> None:
 
 
 @functools.cache
-def _name_and_version(distribution: metadata.Distribution) -> tuple[str, str]:
+def name_and_version(distribution: metadata.Distribution) -> tuple[str, str]:
     fields = distribution.metadata
     return fields["Name"], fields["Version"]
 

@@ -1,6 +1,7 @@
 """`show` on masks, tags, steps and dropped rows, and what `info` says of them."""
 
 import itertools
+import json
 import os
 import re
 import subprocess
@@ -119,6 +120,21 @@ def test_a_step_shows_each_ranks_rows_with_their_files_and_lines(cli, config, ba
         assert re.findall(r"\b[ab]\d+", text) == names != []
         assert all(f"{name[0]}.txt:{name[1:]}\n" in text for name in names)
     assert rank == 1 and encoder.decode([encoder.specials.pad]) not in shown
+
+
+def test_steps_can_be_counted_from_the_state_of_another_config(cli, config):
+    options = ["batches.batch_size=3", "mix.sources.a.weight=1", "mix.sources.b.weight=5"]
+    first = rc.Experiment.from_file(config, options[:1]).batches()
+    list(itertools.islice(first, 7))
+    (file := config.with_name("state.json")).write_text(json.dumps(first.state_dict()))
+    run, show = rc.Experiment.from_file(config, options), [f"--set={each}" for each in options]
+
+    shown = cli("show", config, *show, "--state", file, "--step=4", "--world-size=2").stdout
+
+    ranks = (run.batches(state=first.state_dict(), rank=rank, world_size=2) for rank in (0, 1))
+    rows = [n for each in ranks for n in next(itertools.islice(each, 4, None))["index"].tolist()]
+    assert list(map(int, re.findall(r"example (\d+)", shown))) == rows
+    assert "JSON" in cli("show", config, *show, "--state", config).stderr
 
 
 def test_dropped_rows_come_with_their_rule_and_origin(cli, config):

@@ -1,8 +1,9 @@
 """`registry-core show`."""
 
 import itertools
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -26,7 +27,8 @@ from registry_core.cli.options import (
     transform_option,
 )
 from registry_core.cli.output import echo
-from registry_core.errors import ConfigError, blaming
+from registry_core.errors import ConfigError, DataError, blaming
+from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.store.dataset import load
 
@@ -47,6 +49,7 @@ _NAMES = plugin_names("problem", or_paths=True)
 @flag("--dropped", "Show the rows that transforms drop, with the rule and the origin.")
 @option("--step", "N", "Show a config's batch of this step, from 0.", type=click.IntRange(0))
 @option("--world-size", "N", "The number of ranks that took that step. Default: 1.")
+@option("--state", "FILE", "Count the steps from this saved state of the batches, in JSON.")
 def command(
     target: str,
     split: str | None,
@@ -57,6 +60,7 @@ def command(
     dropped: bool,
     step: int | None,
     world_size: int | None,
+    state: Path | None,
 ) -> None:
     """Print examples of a problem or a dataset, or a batch of a config.
 
@@ -77,11 +81,11 @@ def command(
 
         experiment = Experiment.from_file(target, settings)
         if not dropped:
-            _show_step(experiment, split or "train", step or 0, world_size or 1, count)
+            _show_step(experiment, split or "train", step or 0, world_size or 1, state, count)
         for name, problem in experiment.problems.items() if dropped else ():
             _show_dropped(problem, split, count or _FEW, f"{name}: ")
-    elif step is not None or world_size:
-        raise ConfigError("--step and --world-size go with a config file, which ends in .toml.")
+    elif step is not None or world_size or state:
+        raise ConfigError("--step, --world-size and --state go with a config, which ends in .toml.")
     elif names_dataset(target) and not (paths or settings or transforms):
         if dropped:
             raise ConfigError("A dataset holds no dropped rows. Give --dropped its problem.")
@@ -115,16 +119,22 @@ def _show_dropped(problem: Problem, split: str | None, count: int, prefix: str =
         echo(f"{prefix}No rows are dropped.")
 
 
-def _show_step(run: "Experiment", split: str, step: int, ranks: int, count: int | None) -> None:
+def _show_step(
+    run: "Experiment", split: str, step: int, ranks: int, state: Path | None, count: int | None
+) -> None:
     dataset = next(iter(run.datasets.values()))
     batches = run.batches(split, rank=0, world_size=ranks)
-    batches.seek(step)
-    before = batches.progress  # It is the same on every rank.
+    if state:
+        batches.load_state_dict(_saved_state(state))
+    else:
+        batches.seek(step)
+    saved, start = batches.state_dict(), batches.progress  # They are the same on every rank.
     for rank in range(ranks):
-        batches = batches.replace(rank=rank) if rank else batches
-        batches.progress = before
-        if (batch := next(batches, None)) is None:
+        batches = batches.replace(rank=rank, state=saved if state else None) if rank else batches
+        served = next(batches.server()(start, batches.epochs, step if state else 0), None)
+        if served is None:
             raise ConfigError(f"The run ends before step {step:,}. Steps are counted from 0.")
+        batch = served[0]
         echo(f"Step {step:,}" + (f", rank {rank} of {ranks}" if ranks > 1 else ""))
         for number, origins in enumerate(batches.trace(batch)[:count]):
             row = {name: each[number] for name, each in batch.items() if getattr(each, "ndim", 0)}
@@ -133,3 +143,10 @@ def _show_step(run: "Experiment", split: str, step: int, ranks: int, count: int 
                 for source, index, file, line in origins
             ]
             echo_lines(number, [*batch_lines(dataset, row), *lines])
+
+
+def _saved_state(file: Path) -> Any:
+    try:
+        return json.loads(expand_path(file).read_bytes())
+    except ValueError as error:
+        raise DataError(f"{file} is not JSON. Save `batches.state_dict()` as that.") from error
