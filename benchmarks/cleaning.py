@@ -52,6 +52,15 @@ def ours(folder, transform):
     return rc.problem("text", train=folder).then(transform).count("train")
 
 
+def set_up_datatrove():
+    from datatrove.utils.hashes import xxhash as their_hashes
+    from datatrove.utils.logging import logger
+
+    logger.remove()
+    # It passes strings, which xxhash has stopped encoding by itself.
+    their_hashes.xxhash64 = lambda text: xxhash.xxh64_intdigest(text.encode())
+
+
 def documents(folder):
     from datatrove.pipeline.readers import JsonlReader
 
@@ -61,6 +70,7 @@ def documents(folder):
 def datatrove_minhash(folder):
     from datatrove.pipeline.dedup import minhash
 
+    set_up_datatrove()
     with tempfile.TemporaryDirectory() as work:
         config = minhash.MinhashConfig()
         minhash.MinhashDedupSignature(f"{work}/1", config).run(documents(folder))
@@ -74,6 +84,7 @@ def datatrove_minhash(folder):
 def datatrove_filters():
     from datatrove.pipeline import filters
 
+    set_up_datatrove()
     names = ("GopherRepetitionFilter", "GopherQualityFilter", "FineWebQualityFilter")
     return [getattr(filters, name)() for name in names]
 
@@ -88,6 +99,7 @@ def datatrove_quality(folder):
 def datatrove_decontaminate(folder, problems):
     from datatrove.pipeline.decont import n_grams
 
+    set_up_datatrove()
     config = n_grams.NGramsDecontConfig(13, find_query_ngrams=True, find_overlap_ngrams=False)
     with tempfile.TemporaryDirectory() as work:
         # Its indexer needs lighteval, but only to fetch the tasks that are given here.
@@ -161,12 +173,6 @@ def agreement(texts):
 
 
 def main(path, benchmark, copies="4"):
-    from datatrove.utils.hashes import xxhash as their_hashes
-    from datatrove.utils.logging import logger
-
-    logger.remove()
-    # It passes strings, which xxhash has stopped encoding by itself.
-    their_hashes.xxhash64 = lambda text: xxhash.xxh64_intdigest(text.encode())
     texts, problems = [row["text"] for row in records(path)], records(benchmark)
     many = list(varied(texts, int(copies), [row["question"] for row in problems]))
     pairs = {

@@ -92,11 +92,12 @@ def sifting(name, given):
     lines = given.lines[: max(100, given.size // 20)]
     texts = ["\n".join(lines[first : first + 10]) for first in range(0, len(lines), 10)]
     folder = cleaning.write_documents(given.new_folder(name) / "documents", texts)
+    theirs = cleaning.datatrove_quality if name == "quality" else cleaning.datatrove_minhash
     options = ["--transform", name, "--encoder=byte", "--workers=1", "--out", given.out]
     return {
         "ours": partial(cleaning.ours, folder, name),
         "command": ["prepare", "text", "--path", folder, *options],
-        "datatrove": partial(cleaning.PEERS[name], folder),
+        "datatrove": partial(theirs, folder),
     }
 
 
