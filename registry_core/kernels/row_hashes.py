@@ -64,7 +64,7 @@ class HashSet:
 
     @functools.cached_property
     def _ends(self) -> Mask:
-        table = np.zeros(2 ** min(len(self).bit_length() + 5, END_BITS), np.bool_)
+        table = np.zeros(2 ** min(len(self).bit_length() + 7, END_BITS), np.bool_)
         table[self.hashes[:, 1] & np.uint64(len(table) - 1)] = True
         return table
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
@@ -58,6 +59,7 @@ class Circumstances:
 class PlannedPart(NamedTuple):
     inner: Any
     title: str  # Names are found once, since a worker may not know those of registered plugins.
+    replay: Path | None  # Where its blocks are kept once they have been read.
     steps: tuple[Step, ...] = ()
 
     def then(self, step: Step, finding: Any) -> PlannedPart:
@@ -141,8 +143,8 @@ def _without_copies(rows: Transformed, split: str, workplace: Workplace) -> list
 
 def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[PlannedPart]:
     if not rows.transforms:
-        title = title_of(rows.problem)
-        return [PlannedPart(part, title) for part in rows.problem.parts(split)]
+        as_read = functools.partial(_as_read, rows.problem, split, workplace)
+        return workplace.once(as_read, split, [rows.problem])
     transform, name, keep_rows = rows.transforms[-1], rows.names[-1], rows.circumstances.keep_rows
     before = attrs.evolve(rows, transforms=rows.transforms[:-1])
     before = before.under(check="never") if rows.circumstances.check == "last" else before
@@ -170,6 +172,15 @@ def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[Pl
     else:
         findings = _findings(step, before, split, workplace)
     return [part.then(step, finding) for part, finding in zip(parts, findings, strict=True)]
+
+
+def _as_read(problem: Problem, split: str, workplace: Workplace) -> list[PlannedPart]:
+    # A name of this run's own, so that it unpickles nothing that another wrote.
+    title, name, is_cut = title_of(problem), secrets.token_hex(8), split in problem.cut_splits
+    return [
+        PlannedPart(part, title, workplace.stem(name, number) if is_cut else None)
+        for number, part in enumerate(problem.parts(split))
+    ]
 
 
 def _findings(step: Step, rows: Problem, split: str, workplace: Workplace) -> Sequence[Any]:

@@ -1,6 +1,5 @@
 """Put the blocks of one part through its transforms, and hold each to its contract."""
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,20 +13,20 @@ from registry_core.rows.blocks import (
     Block,
     Columns,
     collecting_tallies,
-    join_blocks,
-    kept_rows,
-    numbered,
     origins_of,
+    riders_of,
     rows_of,
     size_of,
     take_rows,
     tally,
-    with_riders_of,
+    with_riders,
 )
 from registry_core.rows.copies import remembering_fields
 from registry_core.rows.origins import LINES_PASSED, Dropped
+from registry_core.rows.replay import with_tallies
 
 COPIES = "examples dropped for repeating one of valid"
+_NUMBERS = "@numbers"  # A rider that `take_rows` carries through a transform.
 
 
 class Step(NamedTuple):
@@ -49,13 +48,9 @@ class Step(NamedTuple):
 class Loss(NamedTuple):
     """The rows of `block` that a step dropped, by the rule that they broke; "" if it has none."""
 
-    step: Step
+    name: str
     block: Block
     rules: Mapping[str, Mask]
-
-    @property
-    def dropped(self) -> Mask:
-        return functools.reduce(np.logical_or, self.rules.values(), _no_rows(self.block))
 
 
 def label_of(name: str) -> str:
@@ -72,12 +67,12 @@ def run_steps(
         for number, step in enumerate(steps):
             if size := size_of(block):
                 with blaming(str(step), place):
-                    block, loss = _run(step, block, first_rows[number])
-                first_rows[number] += size
-                losses.append(loss)
+                    result, rules = _run(step, block, first_rows[number])
+                losses.append(Loss(step.name, block, rules))
+                block, first_rows[number] = result, first_rows[number] + size
                 tally(step.label, size - size_of(block), even_zero=bool(step.transform.drops_rows))
-                for rule in filter(None, loss.rules):
-                    tally(f"{step.label} ({rule})", int(loss.rules[rule].sum()), even_zero=True)
+                for rule in filter(None, rules):
+                    tally(f"{step.label} ({rule})", int(np.sum(rules[rule])), even_zero=True)
         yield block, losses
 
 
@@ -86,71 +81,87 @@ def dropped_rows(parts: Iterable[Iterator[tuple[Block, list[Loss]]]]) -> Iterato
     lines_before = 0
     for outcomes in parts:
         passed = 0
-        while True:
-            with collecting_tallies() as tallies:  # Not across a yield: the caller may tally too.
-                outcome = next(outcomes, None)
+        for outcome, tallies in with_tallies(outcomes):
             passed += tallies[LINES_PASSED]
-            if outcome is None:
-                break
-            rows = [row for loss in outcome[1] for row in _lost(loss, lines_before)]
+            rows = (
+                [row for loss in outcome[1] for row in _lost(loss, lines_before)] if outcome else []
+            )
             yield from sorted(rows, key=lambda row: (row.file or "", row.line or 0))
         lines_before = lines_before + passed if passed else 0
 
 
 def _lost(loss: Loss, lines_before: int) -> Iterator[Dropped]:
-    numbers = np.flatnonzero(loss.dropped)
+    numbers = np.flatnonzero(_flagged(loss.block, loss.rules))
     lost = take_rows(loss.block, numbers)
-    origins, name = origins_of(lost), loss.step.name
+    origins = origins_of(lost)
     for row, cells in enumerate(rows_of(lost, list(lost))):
         rules = ", ".join(rule for rule, mask in loss.rules.items() if mask[numbers[row]])
-        file, line = origins[row] if origins else (None, None)
-        rule = f"{name} ({rules})" if rules else name
-        yield Dropped(dict(zip(lost, cells, strict=True)), rule, file, line and line + lines_before)
+        rule = f"{loss.name} ({rules})" if rules else loss.name
+        file, line = origins[row] if origins else ("", 0)
+        place = (file, line + lines_before) if file else (None, None)
+        yield Dropped(dict(zip(lost, cells, strict=True)), rule, *place)
 
 
-def _run(step: Step, block: Block, first_row: int) -> tuple[Block, Loss]:
-    flags = step.transform.flag(block, step.finding, first_row)
-    if flags is not None:
-        rules = {} if step.spares_rows else {k: np.asarray(v, np.bool_) for k, v in flags.items()}
-        loss = Loss(step, block, rules)
-        return take_rows(block, ~loss.dropped), loss
-    result, kept = _applied(step, block, first_row)
-    before = take_rows(block, kept) if len(kept) < size_of(block) else block
+def _flagged(block: Block, rules: Mapping[str, Mask]) -> Mask:
+    return np.asarray(np.any([np.zeros(size_of(block), np.bool_), *rules.values()], axis=0))
+
+
+def _run(step: Step, block: Block, first_row: int) -> tuple[Block, Mapping[str, Mask]]:
+    """What is left of the block, and the rows that were dropped, by rule."""
+    if (rules := step.transform.flag(block, step.finding, first_row)) is not None:
+        rules = {} if step.spares_rows else rules
+        return take_rows(block, ~_flagged(block, rules)), rules
+    result = _applied(step, block, first_row)
+    kept = _kept_rows(step, block, first_row, result)
+    before = block if np.array_equal(kept, np.arange(size_of(block))) else take_rows(block, kept)
     rewritten = [name for name in {**block, **result} if _differ(before, result, name)]
     if fixed := [name for name in rewritten if name in step.fixed]:
         raise ConfigError(
             f"{step} rewrites {fixed[0]!r}, whose tracks or conversation would then no longer "
             "match it. Leave it out, or change the files themselves."
         )
-    if step.spares_rows and before is not block:
+    if step.spares_rows and len(kept) < size_of(block):
         if not rewritten:
-            return block, Loss(step, block, {})
+            return block, {}
         if step.is_strict:
             raise PluginError(
                 f"{step} both drops and rewrites rows, which would change the rows of a held-out "
                 "split. Make it two transforms, or name its splits in the option `splits`."
             )
-    dropped = ~_no_rows(block)
-    dropped[kept] = False
-    result = with_riders_of(remembering_fields(block) if rewritten else block, result, kept)
-    return result, Loss(step, block, {"": dropped})
+    dropped = np.bincount(kept, minlength=size_of(block)) == 0
+    riders = riders_of(remembering_fields(before) if rewritten else before)
+    return with_riders(result, riders), {"": dropped}
 
 
-def _applied(step: Step, block: Block, first_row: int) -> tuple[Block, Ints]:
-    """What the transform makes of the block, and which of its rows those are."""
-    result = step.transform.apply_finding(numbered(block), step.finding, first_row)
-    result, size = step.columns.checked(result, str(step), first_row), size_of(block)
+def _applied(step: Step, block: Block, first_row: int) -> Block:
+    numbered = with_riders(block, {_NUMBERS: np.arange(size := size_of(block))})
+    result = step.transform.apply_finding(numbered, step.finding, first_row)
+    result = step.columns.checked(result, str(step), first_row)
     if size_of(result) > size or (size_of(result) < size and step.transform.drops_rows is False):
         raise PluginError(
             f"{step} turned {size} rows into {size_of(result)}. It may only drop rows, and then "
             "says drops_rows = True."
         )
-    if (kept := kept_rows(block, result)) is not None:
-        return result, kept
-    # It dropped rows and left no column alone, so only one row at a time shows which.
-    with collecting_tallies():
-        singly = [_applied(step, take_rows(block, [n]), first_row + n)[0] for n in range(size)]
-    return join_blocks(singly), np.flatnonzero(list(map(size_of, singly)))
+    return result
+
+
+def _kept_rows(step: Step, block: Block, first_row: int, result: Block) -> Ints:
+    """Which rows of `block` are those of `result`, even if the transform made a dict of its own."""
+    if _NUMBERS in riders_of(result) or size_of(result) == size_of(block):
+        return np.asarray(riders_of(result).get(_NUMBERS, np.arange(size_of(block))))
+    names, kept = list(result), [-1]
+    if names == list(block):
+        rows = enumerate(rows_of(block, names))
+        kept = [next((n for n, row in rows if row == each), -1) for each in rows_of(result, names)]
+    if -1 in kept:  # It rewrote rows too, so only one row at a time shows which it drops.
+        with collecting_tallies():
+            singly = (
+                _applied(step, take_rows(block, [n]), first_row + n) for n in range(size_of(block))
+            )
+            kept = [number for number, each in enumerate(singly) if size_of(each)]
+    if len(kept) != size_of(result):
+        raise PluginError(f"{step} keeps other rows each time. Keep nothing between blocks.")
+    return np.array(kept, np.int64)
 
 
 def _differ(before: Block, after: Block, name: str) -> bool:
@@ -160,7 +171,3 @@ def _differ(before: Block, after: Block, name: str) -> bool:
     if isinstance(old, Texts) and isinstance(new, Texts):
         return old.buffer != new.buffer or not np.array_equal(old.offsets, new.offsets)
     return any(a != b for a, b in zip(rows_of(before, [name]), rows_of(after, [name]), strict=True))
-
-
-def _no_rows(block: Block) -> Mask:
-    return np.zeros(size_of(block), np.bool_)

@@ -16,8 +16,8 @@ from registry_core.kinds.transform import Transform
 from registry_core.registry.components import entry_of
 from registry_core.rows.blocks import Block, Columns, size_of
 from registry_core.rows.origins import Dropped
+from registry_core.rows.replay import replayed
 from registry_core.rows.stream import blocks_of, check_declaration, named_splits
-from registry_core.rows.tracks import Encoded
 from registry_core.rows.values import TYPES
 from registry_core.rows.workplace import Workplace, temporary_workplace
 
@@ -46,6 +46,10 @@ class Transformed(Problem):
     encodes_itself = _forwarded("encodes_itself")
     citation = _forwarded("citation")
     license = _forwarded("license")
+    audit = _forwarded("audit")
+    default_encoder = _forwarded("default_encoder")
+    encode = _forwarded("encode")
+    chat_template = _forwarded("chat_template")
 
     def __attrs_post_init__(self) -> None:
         if isinstance(inner := self.problem, Transformed):
@@ -75,20 +79,8 @@ class Transformed(Problem):
         hidden = {*self.stages[0].names, *self.riders}.difference(self.problem.example_keys)
         return [name for name in (*self.stages[-1].names, *self.riders) if name not in hidden]
 
-    def encode(self, block: Block, encoders: Mapping[str, Encoder]) -> Encoded | None:
-        return self.problem.encode(block, encoders)
-
-    def chat_template(self, encoder: Encoder) -> str | None:
-        return self.problem.chat_template(encoder)
-
     def part_files(self, part: PlannedPart) -> Mapping[str, Any] | None:
         return self.problem.part_files(part.inner)
-
-    def default_encoder(self) -> Encoder | str:
-        return self.problem.default_encoder()
-
-    def audit(self, splits: Sequence[str], rows: Problem) -> Mapping[str, Sequence[str]]:
-        return self.problem.audit(splits, rows)
 
     @property
     def circumstances(self) -> Circumstances:
@@ -174,6 +166,8 @@ class Transformed(Problem):
 
     def _run(self, part: PlannedPart) -> Iterator[tuple[Block, list[Loss]]]:
         blocks = blocks_of(self.problem, part.inner, part.title)
+        if part.replay and part.replay.parent.exists():  # A temporary workplace is gone by now.
+            blocks = replayed(part.replay, blocks)
         return run_steps(part.steps, blocks, f"in the part {part!r:.200}")
 
     def applies(self, transform: Transform, split: str) -> bool:

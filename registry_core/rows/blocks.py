@@ -23,7 +23,7 @@ from registry_core.rows.values import ValueType, checked_values, value_types
 Block = Mapping[str, Any]
 """Some rows, as a dict from each column's name to its cells. All columns are equally long."""
 
-_ORIGINS, _NUMBERS = "@origins", "@numbers"  # No column can have these names.
+_ORIGINS = "@origins"  # No column can have this name.
 _tallies: contextvars.ContextVar[collections.Counter[str]] = contextvars.ContextVar("tallies")
 
 
@@ -195,33 +195,6 @@ def _joined(blocks: Sequence[Block]) -> Block:
         else:
             joined[name] = list(itertools.chain.from_iterable(columns))
     return joined
-
-
-def numbered(block: Block) -> Block:
-    """A copy of the block to give to a transform, so that `kept_rows` can follow its rows."""
-    return with_riders(block, {_NUMBERS: np.arange(size_of(block))})
-
-
-def kept_rows(block: Block, result: Block) -> Ints | None:
-    """Which rows of `block` a transform kept in its checked `result`; None if that cannot be told.
-
-    If it dropped rows without `take_rows`, they are known by the columns that it left alone.
-    """
-    numbers: Ints | None = riders_of(result).get(_NUMBERS)
-    if numbers is not None or size_of(result) == size_of(block):
-        return np.arange(size_of(block)) if numbers is None else numbers
-    names = [name for name in result if name in block and set(result[name]) <= set(block[name])]
-    rows = enumerate(rows_of(block, names))
-    found = [next((n for n, row in rows if row == kept), -1) for kept in rows_of(result, names)]
-    return np.array(found, np.int64) if len(found) == size_of(result) and -1 not in found else None
-
-
-def with_riders_of(block: Block, result: Block, kept: Ints | None) -> Block:
-    """`result`, which holds the rows `kept` of `block`, with their riders."""
-    if kept is None:
-        return with_origins(with_riders(result, {}), "", np.zeros(size_of(result), np.int64))
-    is_all = np.array_equal(kept, np.arange(size_of(block)))
-    return with_riders(result, riders_of(block) if is_all else _taken(riders_of(block), kept))
 
 
 def rows_of(block: Block, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

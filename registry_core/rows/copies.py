@@ -36,12 +36,11 @@ class HeldOut:
         """Rows of the block that are copies, each with the place in `keys` of what it matches."""
         for form in _forms(block, self._fields):
             sketches = [_sketches(texts) for texts in form.values()]
-            whole = np.sum(sketches, axis=0)
-            rows = np.flatnonzero(self.keys.may_contain(whole) | self.keys.may_contain(sketches[0]))
+            rows = np.flatnonzero(np.any([*map(self.keys.may_contain, _sought(sketches))], axis=0))
             if len(rows):
                 pairs = zip(form.values(), sketches, strict=True)
                 keys = [_keys(texts.take(rows), sketch[rows]) for texts, sketch in pairs]
-                for each in [keys[0], np.sum(keys, axis=0)][: len(keys)]:
+                for each in _sought(keys):
                     places = self.keys.places(each)
                     yield rows[places >= 0], places[places >= 0]
 
@@ -74,6 +73,11 @@ def remembering_fields(block: Block) -> Block:
         return block
     as_read = {_AS_READ + field: Texts.of(block[field]) for field in fields_of(block)}
     return with_riders(block, {**riders_of(block), **as_read})
+
+
+def _sought(of_fields: list[Hashes]) -> list[Hashes]:
+    """Of the keys of each field: those of the first, and of the whole row if it has more."""
+    return [of_fields[0], np.sum(of_fields, axis=0)] if len(of_fields) > 1 else of_fields
 
 
 def _as_read(block: Block) -> _Form:

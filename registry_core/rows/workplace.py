@@ -74,7 +74,7 @@ class Workplace:
 @contextlib.contextmanager
 def temporary_workplace() -> Iterator[Workplace]:
     """One that works in this process."""
-    with _writing_in(Path(tempfile.gettempdir())):
+    with writing_in(Path(tempfile.gettempdir())):
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with folder:
         yield Workplace(Path(folder.name))
@@ -85,9 +85,9 @@ def keep(stem: Path, arrays: Iterable[Array]) -> None:
     for count, array in enumerate(arrays, 1):
         # Not straight into the file: NumPy does not say why a write failed.
         np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-        with _writing_in(stem.parent):
+        with writing_in(stem.parent):
             Path(f"{stem}-{count - 1}.npy").write_bytes(buffer.getbuffer())
-    with _writing_in(stem.parent):  # The count comes last, and whole: it marks the work as done.
+    with writing_in(stem.parent):  # The count comes last, and whole: it marks the work as done.
         Path(f"{stem}.partial").write_text(str(count))
         Path(f"{stem}.partial").replace(stem)
 
@@ -98,7 +98,7 @@ def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) ->
 
 
 @contextlib.contextmanager
-def _writing_in(folder: Path) -> Iterator[None]:
+def writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

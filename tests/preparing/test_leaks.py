@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import registry_core as rc
+import toys
 from registry_core.io import parts
 
 LOWER = {"name": "normalize", "lowercase": True}
@@ -341,3 +342,15 @@ def test_an_update_encodes_only_the_parts_whose_rows_change(tmp_path, monkeypatc
     assert [updated[s].digest for s in updated] == [cold[s].digest for s in cold]
     is_kept = [shard in updated.manifest.splits["train"].shards for shard in before]
     assert is_kept == [False, False, True, True]  # Each file is cut in two.
+
+
+def test_the_files_are_read_once_for_a_cut_split_however_many_passes_need_it(corpus):
+    class Cut(toys.Toy):
+        cut_splits = ("valid",)
+
+    problem = Cut(corpus.folder).then({"name": "decontaminate", "ngram": 4})
+
+    data = rc.prepare(problem, workers=1)
+
+    assert [part for part, _ in corpus.reads()].count("valid-0000") == 1
+    assert stored(data, "valid") == [(line,) for line in corpus.lines("valid")]
