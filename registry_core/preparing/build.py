@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import json
 import logging
 import secrets
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
@@ -12,15 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import attrs
 
-from registry_core.errors import DataError, Error, blaming, quote
+from registry_core.errors import Error, blaming
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
-from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
-from registry_core.preparing.encoding import MARKUP, BlockEncoder
+from registry_core.preparing.encoding import BlockEncoder
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import find_classes
+from registry_core.preparing.markup import refuse_markup
 from registry_core.preparing.overlap import OwnOverlap
 from registry_core.preparing.part_keys import PartKeys
 from registry_core.preparing.shards import ShardWriter, Task, Written
@@ -31,7 +29,9 @@ from registry_core.rows.stream import empty_split
 from registry_core.rows.values import value_types
 from registry_core.rows.workplace import Workplace
 from registry_core.store.columns import ShardedColumn
-from registry_core.store.manifest import File, Manifest, SplitRecord, TrackRecord, to_json
+from registry_core.store.manifest import Manifest, TrackRecord, to_json
+from registry_core.store.shard_records import File, SplitRecord
+from registry_core.version import __version__
 
 log = logging.getLogger(__name__)
 
@@ -66,12 +66,13 @@ def building(
     `apart` asks for a subfolder that no reader of this or an earlier manifest has used.
     """
     inputs, name = job.inputs, job.inputs.fingerprint
-    workspace = Workspace(
-        job.out, digest_of([name, to_json(job.old).decode()])[:32] if apart else name
-    )
-    tidy(job.out, keep=job.old, spare=workspace.name)
+    if apart:
+        name = digest_of([name, to_json(job.old).decode()])[:32]
     stamps = [(str(file), stamp) for file, stamp in inputs.stamps.items()]
-    workspace.begin(digest_of(stamps) if inputs.identified else secrets.token_hex())
+    stamp = digest_of([__version__, stamps]) if inputs.identified else secrets.token_hex()
+    workspace = Workspace(job.out, name, stamp)
+    tidy(job.out, keep=job.old, spare=workspace.scratch)
+    workspace.begin()
     job.workers.share(workspace.scratch, inputs.components(), inputs.sizes())
     try:
         yield Build(job, workspace, splits, base, relearn)
@@ -204,26 +205,7 @@ class Build:
             rest = {"notes": tuple(notes), "percentiles": percentiles, "parts": record.parts}
             splits[name] = SplitRecord.of(record.shards, fields, published, **rest)
         if not problem.citation and not any(split.published for split in splits.values()):
-            _refuse_markup(problem, splits, self.writer.encode.encoders.values())
+            refuse_markup(problem, splits, self.writer.encode.encoders.values())
         self._inputs.require_same_sources()
         manifest = attrs.evolve(self.head, splits=splits, **changes)
         return self.writer.workspace.publish(manifest, self._job.old)
-
-
-def _refuse_markup(
-    problem: Problem, splits: Mapping[str, SplitRecord], encoders: Iterable[Encoder]
-) -> None:
-    marked = {name: split.tallies.get(MARKUP, 0) for name, split in splits.items()}
-    count, examples = sum(marked.values()), sum(split.examples for split in splits.values())
-    tokens = {token for each in encoders if each.reserved is None for token in each.markup()}
-    if not tokens or 3 * count < examples:
-        return
-    rows = problem.examples(max(marked, key=marked.__getitem__), num_samples=1000)
-    text = "\n".join(str(cell) for row in rows for cell in row.values())
-    spelt = (sorted(token for token in tokens if token in text) or sorted(tokens))[:8]
-    raise DataError(
-        f"{count:,} of the {examples:,} examples spell a special token of the encoder, such as "
-        f"{' or '.join(map(quote, spelt))}, which would be encoded as plain characters. List those "
-        "that are meant as tokens in the encoder's option `reserved`, as in "
-        f"--set 'encoder.reserved={json.dumps(spelt)}', or set it to [] for none."
-    )

@@ -22,6 +22,7 @@ _SECTIONS = {
     "unpacked": "unpacked",
     "datasets": "dataset",
     "vocabularies": "vocabulary",
+    "surveys": "survey",
 }
 
 
@@ -47,8 +48,8 @@ class CacheEntry:
         """The file that was downloaded or unpacked, or the problem and encoder of a dataset."""
         if self.kind == "hashes":
             return "the remembered hashes of input files"
-        if self.kind == "vocabulary":
-            return "learned from the sources of a [mix]"
+        if self.kind in ("vocabulary", "survey"):
+            return "made from the sources of a [mix]"
         with contextlib.suppress(OSError, DataError):
             if self.kind == "download":
                 return ", ".join(sorted(path.name for path in self.folder.iterdir())) or "empty"

@@ -1,11 +1,11 @@
 """Tell whether newly encoded examples are those of a dataset, wherever its shards are cut."""
 
 import collections
-import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from registry_core.arrays import Ragged, Texts
 from registry_core.errors import Error
@@ -20,7 +20,7 @@ class RowsDigest:
     """A digest of some examples, which does not depend on the blocks in which they come."""
 
     def __init__(self) -> None:
-        self._hashes: dict[tuple[str, str], Any] = collections.defaultdict(hashlib.sha256)
+        self._hashes: dict[tuple[str, str], Any] = collections.defaultdict(xxhash.xxh3_128)
 
     def add(self, columns: Mapping[str, Any], first: int = 0, stop: int | None = None) -> None:
         """Take in these rows of columns such as `Split.take` gives."""
@@ -37,7 +37,7 @@ class RowsDigest:
 
     def hexdigest(self) -> str:
         found = sorted((key, each.hexdigest()) for key, each in self._hashes.items())
-        return hashlib.sha256(repr(found).encode()).hexdigest()
+        return xxhash.xxh3_128_hexdigest(repr(found).encode())
 
 
 class Comparison:

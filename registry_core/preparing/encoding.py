@@ -2,14 +2,12 @@
 
 import collections
 import functools
-import re
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from registry_core.arrays import Ints, Ragged, Texts
+from registry_core.arrays import Ragged, Texts
 from registry_core.errors import DataError, PluginError, blaming, quote
 from registry_core.kernels.spans import count_words
 from registry_core.kinds.encoder import Encoder, without_final_eos
@@ -17,6 +15,7 @@ from registry_core.kinds.padded_rows import required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
+from registry_core.preparing.markup import MARKUP, MarkupFinder
 from registry_core.preparing.own_tokens import with_own_tokens
 from registry_core.rows.blocks import (
     Block,
@@ -32,9 +31,9 @@ from registry_core.rows.blocks import (
 from registry_core.rows.origins import Origins
 from registry_core.rows.stream import title_of
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES, Encoded, Track
-from registry_core.store.manifest import Counts, dtype_for
+from registry_core.store.manifest import dtype_for
+from registry_core.store.shard_records import Counts
 
-MARKUP = "examples that spell a special token, which is kept as plain text"
 _MOST_BYTES = 2**21  # What an encoder is given at once.
 
 
@@ -70,9 +69,8 @@ class BlockEncoder:
             columns[name] = block[name]
             if numbers := self._labels.get(name):
                 columns[name] = numbers(block[name], place, is_held_out=split != "train")
-        for name in self._labels.keys() & self.problem.values.keys():
-            if unlabelled := int(np.count_nonzero(columns[name] < 0)):
-                tallies[f"examples with no {name}"] += unlabelled
+                if unlabelled := int(np.count_nonzero(columns[name] < 0)):
+                    tallies[f"examples with no {name}"] += unlabelled
         counts = {f: _count(block[f], columns[f], each) for f, each in self.encoders.items()}
         origins = origins_of(block)
         assert origins is not None
@@ -83,7 +81,7 @@ class BlockEncoder:
         # Only the last field: a prompt that is joined to its reply keeps its own end.
         last, columns = self.problem.fields[-1], dict[str, Any]()
         trimmed = with_columns(block, {last: without_final_eos(self.encoders[last], block[last])})
-        marked = [_spelling(self._markup[field], block[field]) for field in self.encoders]
+        marked = [self._markup[field].rows(block[field]) for field in self.encoders]
         tally(MARKUP, len(functools.reduce(np.union1d, marked)))
         for field in self.encoders:
             columns |= self._field(block, field, trimmed[field], place)
@@ -179,16 +177,8 @@ class BlockEncoder:
         return {n: LabelNumbers(n, names, known.get(n, ())) for n, names in self.classes.items()}
 
     @functools.cached_property
-    def _markup(self) -> dict[str, dict[bytes, re.Pattern[bytes]]]:
-        """For each field, a pattern for the special tokens that start with each byte."""
-        patterns = {}
-        for field, encoder in self.encoders.items():
-            tokens = sorted({token.encode() for token in encoder.markup() if token})
-            patterns[field] = {
-                first: re.compile(b"|".join(re.escape(t) for t in tokens if t[:1] == first))
-                for first in {token[:1] for token in tokens}
-            }
-        return patterns
+    def _markup(self) -> dict[str, MarkupFinder]:
+        return {field: MarkupFinder(encoder) for field, encoder in self.encoders.items()}
 
 
 def with_texts(block: Block) -> Block:
@@ -205,15 +195,6 @@ def _narrowed(rows: Ragged, encoder: Encoder, culprit: str, place: str) -> Ragge
                 f"vocabulary, 0 to {encoder.vocab_size - 1}. vocab_size must cover every id."
             )
     return Ragged(rows.values.astype(dtype_for(encoder), copy=False), rows.offsets)
-
-
-def _spelling(patterns: Mapping[bytes, re.Pattern[bytes]], texts: Texts) -> Ints:
-    """The rows that hold a match. A search for one byte clears most blocks at no cost."""
-    present = [pattern for first, pattern in patterns.items() if first in texts.buffer]
-    spans = [match.span() for pattern in present for match in pattern.finditer(texts.buffer)]
-    starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
-    rows = texts.offsets.searchsorted(starts, "right") - 1
-    return np.unique(rows[ends <= texts.offsets[rows + 1]]) if spans else rows
 
 
 def _count(texts: Texts, rows: Ragged, encoder: Encoder) -> Counts:

@@ -34,7 +34,7 @@ class Inputs:
     versions: dict[Any, Any]
     stamps: Stamps
     # Each vocabulary is learned once, however many datasets it is compared with.
-    learned: dict[tuple[str, ...], tuple[Encoder, list[str]]] = attrs.field(factory=dict)
+    learned: dict[tuple[str, ...], Encoder] = attrs.field(factory=dict)
 
     @classmethod
     def of(

@@ -4,20 +4,16 @@ import contextlib
 import hashlib
 import io
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from registry_core.arrays import Texts
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
 from registry_core.kinds.chain import PlannedPart
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.recipe import file_options
 from registry_core.preparing.source_files import path_if_local
-from registry_core.rows.blocks import Block, origins_of
 
 
 class PartKeys:
@@ -67,13 +63,3 @@ def _pickle_digest(part: Any, names: Mapping[Any, str]) -> str:
 def is_surveyed(part: Any) -> bool:
     """Whether other parts decide its rows too, so that only their digest shows a change."""
     return isinstance(part, PlannedPart) and any(step.finding is not None for step in part.steps)
-
-
-def digesting(digest: Any, blocks: Iterator[Block]) -> Iterator[Block]:
-    """The same blocks, whose columns and lines go into `digest` on the way."""
-    for block in blocks:
-        origins = origins_of(block)
-        for column in [*block.values(), *((origins.numbers, origins.lines) if origins else ())]:
-            for array in (column.array, column.offsets) if isinstance(column, Texts) else [column]:
-                digest.update(np.ascontiguousarray(array))
-        yield block

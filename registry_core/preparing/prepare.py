@@ -17,15 +17,16 @@ from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.encoders import Encoders, choose_encoders
-from registry_core.preparing.encoding import MARKUP
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import Classes, check_classes
+from registry_core.preparing.markup import MARKUP
 from registry_core.preparing.uploading import prepare_at
 from registry_core.preparing.workers import Workers
 from registry_core.registry.components import make
 from registry_core.registry.events import emit
 from registry_core.registry.values import convert
 from registry_core.rows.stream import check_declaration, named_splits
+from registry_core.store.checks import find_faults
 from registry_core.store.dataset import Dataset
 from registry_core.store.manifest import MANIFEST, Manifest, parse_manifest
 
@@ -106,7 +107,7 @@ def _prepare_in_cache(inputs: Inputs, workers: Workers, force: bool) -> tuple[Pa
 def _cache_folders(inputs: Inputs) -> Iterator[Path]:
     """The fingerprint's own folder, those of the same files and settings, and then new ones."""
     home = inputs.cache_folder(inputs.fingerprint)
-    if (home / MANIFEST).exists():
+    if is_taken := (home / MANIFEST).exists():
         yield home
     alike, digests = {}, [digest.encode() for digest in inputs.sources.values() if digest]
     for path in home.parent.glob(f"{home.name.rpartition('-')[0]}-*/{MANIFEST}"):
@@ -114,8 +115,14 @@ def _cache_folders(inputs: Inputs) -> Iterator[Path]:
             data = path.read_bytes()
             if path.parent != home and all(digest in data for digest in digests):
                 old = parse_manifest(data, path)
-                if old.sources == inputs.sources and not (found := inputs.changes(old)).settings:
+                found, faults = (
+                    inputs.changes(old),
+                    find_faults(path.parent, old.files(), read=False),
+                )
+                if old.sources == inputs.sources and not found.settings and not faults:
                     alike[path.parent] = len(found.code), -path.stat().st_mtime
     yield from sorted(alike, key=alike.__getitem__)[:_MOST_COMPARED]
+    if not is_taken:
+        yield home
     others = (inputs.cache_folder(digest_of([inputs.fingerprint, n])) for n in itertools.count())
-    yield from (f for f in itertools.chain([home], others) if not (f / MANIFEST).exists())
+    yield from (folder for folder in others if not (folder / MANIFEST).exists())

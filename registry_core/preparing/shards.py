@@ -10,14 +10,13 @@ from typing import Any
 
 import attrs
 import numpy as np
-import xxhash
 
 from registry_core.arrays import Ints, Ragged, Texts
 from registry_core.errors import quote
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
 from registry_core.preparing.overlap import OwnOverlap
-from registry_core.preparing.part_keys import digesting, is_surveyed
+from registry_core.preparing.part_keys import is_surveyed
 from registry_core.preparing.workspace import Workspace, cannot_write
 from registry_core.rows.blocks import (
     Block,
@@ -25,12 +24,16 @@ from registry_core.rows.blocks import (
     copy_of,
     fields_of,
     join_blocks,
+    origins_of,
 )
 from registry_core.rows.origins import LINES_PASSED
 from registry_core.rows.stream import blocks_of
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES
 from registry_core.rows.values import value_types
-from registry_core.store.manifest import (
+from registry_core.store.manifest import dtype_for
+from registry_core.store.npy import ArrayWriter
+from registry_core.store.provenance import write_origins
+from registry_core.store.shard_records import (
     Counts,
     FieldFiles,
     File,
@@ -38,10 +41,7 @@ from registry_core.store.manifest import (
     Shard,
     TrackFile,
     ValueFiles,
-    dtype_for,
 )
-from registry_core.store.npy import ArrayWriter
-from registry_core.store.provenance import write_origins
 from registry_core.store.values import DTYPES
 
 _USUAL_BYTES = 2**20  # A word cache wastes time on few new words a call.
@@ -124,15 +124,15 @@ class ShardWriter:
 
     def rows_digest(self, task: Task) -> str:
         """Of the text of a surveyed part, which is read and not encoded."""
-        collections.deque(self._blocks(task, digest := xxhash.xxh3_128()), maxlen=0)
+        collections.deque(self._blocks(task, digest := RowsDigest()), maxlen=0)
         return digest.hexdigest()
 
-    def _blocks(self, task: Task, digest: xxhash.xxh3_128) -> Iterator[Block]:
-        blocks = _joined(
-            blocks_of(self.encode.problem, task.part, self.encode.titles[""], str(task))
-        )
-        blocks = self.overlap.watching(task.split, task.number, blocks)
-        return digesting(digest, blocks) if is_surveyed(task.part) else blocks
+    def _blocks(self, task: Task, digest: RowsDigest) -> Iterator[Block]:
+        blocks = blocks_of(self.encode.problem, task.part, self.encode.titles[""], str(task))
+        for block in self.overlap.watching(task.split, task.number, _joined(blocks)):
+            if is_surveyed(task.part) and (origins := origins_of(block)):
+                digest.add({**block, "@files": origins.numbers, "@lines": origins.lines})
+            yield block
 
     def _read(
         self, task: Task, path: Path, sink: Callable[[EncodedBlock], None], map_blocks: MapBlocks
@@ -141,7 +141,7 @@ class ShardWriter:
         # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
         # it may return and refault each block's arrays, which costs a third of the time.
         np.empty(_HEAP_BYTES, np.uint8)
-        digest, place = xxhash.xxh3_128(), str(task)
+        digest, place = RowsDigest(), str(task)
         blocks = self._blocks(task, digest)
         names: dict[str, int] = {}
         examples = 0

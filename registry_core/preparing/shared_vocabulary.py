@@ -29,21 +29,21 @@ def learn_shared(
         return encoders, given
     inputs = [Inputs.of(problem, encoders, given, ["train"], workers) for problem in problems]
 
-    def learned(fields: tuple[str, ...]) -> tuple[Encoder, list[str]]:
+    def learned(fields: tuple[str, ...]) -> Encoder:
         log.info("Learning from all %s sources", len(problems))
         encoder = fit(groups[fields], problems, fields=fields)
         for each in inputs:
             each.require_same_sources()
-        return encoder, []
+        return encoder
 
     if not all(each.identified for each in inputs):
-        groups |= {fields: learned(fields)[0] for fields in learning}
+        groups |= {fields: learned(fields) for fields in learning}
         return Encoders(groups, given), find_classes(problems, given)
     # Not their fingerprints, which change when another split has been downloaded.
     key = digest_of([each.fingerprint_of(["train"]) for each in inputs])[:32]
     workspace = Workspace(cache_folder() / "vocabularies" / key, key)
     with working_on(workspace.out):
-        workspace.begin(key)
+        workspace.begin()
         for number, fields in enumerate(learning):
             learn = functools.partial(learned, fields)
             _, groups[fields] = stored(groups[fields], learn, workspace, f"encoder-{number}")

@@ -16,8 +16,9 @@ from registry_core.io.sources import Source
 from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.workers import Workers
-from registry_core.store.manifest import MANIFEST, File, Manifest
+from registry_core.store.manifest import MANIFEST, Manifest
 from registry_core.store.remote import RemoteFolder
+from registry_core.store.shard_records import File
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Learn an encoder's vocabulary if it has none, and store the encoder in a workspace."""
 
-import itertools
+import contextlib
 import logging
 import secrets
 from collections.abc import Callable
@@ -11,11 +11,12 @@ from registry_core.errors import PluginError
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.padded_rows import required_eos
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.learning import learn, texts_to_learn_from
+from registry_core.preparing.learning import fit
 from registry_core.preparing.workspace import Workspace
 from registry_core.rows.stream import title_of
 from registry_core.store.checks import require_sound
-from registry_core.store.manifest import File, Vocabulary
+from registry_core.store.manifest import Vocabulary
+from registry_core.store.shard_records import File
 from registry_core.store.stored_encoder import restore_encoder, saves_itself, store_encoder
 
 log = logging.getLogger(__name__)
@@ -40,14 +41,11 @@ def fitted(
         encoder = restore_encoder(type(given), workspace.out / held.path)
         return Vocabulary.of(encoder, held.files, held.folder), encoder
 
-    def learned() -> tuple[Encoder, list[str]]:
+    def learned() -> Encoder:
         if fields not in inputs.learned:
             whose = f" of {', '.join(fields)}" if len(inputs.encoders.groups) > 1 else ""
             log.info("Learning the vocabulary%s", whose)
-            blocks = texts_to_learn_from(inputs.problem, given, fields)
-            first = next(blocks)
-            probes = [text[:1000] for texts in first.values() for text in texts[:20]]
-            inputs.learned[fields] = learn(given, itertools.chain([first], blocks)), probes
+            inputs.learned[fields] = fit(given, [inputs.problem], fields=fields)
         return inputs.learned[fields]
 
     return stored(given, learned, workspace, name, held)
@@ -55,19 +53,18 @@ def fitted(
 
 def stored(
     given: Encoder,
-    learned: Callable[[], tuple[Encoder, list[str]]],
+    learned: Callable[[], Encoder],
     workspace: Workspace,
     name: str,
     held: Vocabulary | None = None,
 ) -> tuple[Vocabulary, Encoder]:
     """The encoder that an earlier run stored as `name`, or else one that is stored now.
 
-    `learned` gives `given` fitted, and texts to test it on. Files equal to those of `held` take
-    their places.
+    `learned` gives `given` fitted. Files equal to those of `held` take their places.
     """
     if vocabulary := workspace.delivered(name, Vocabulary):
         return vocabulary, restore_encoder(type(given), workspace.out / vocabulary.path)
-    encoder, probes = learned() if given.needs_fit else (given, [])
+    encoder = learned() if given.needs_fit else given
     culprit = title_of(given, "encoder")
     required_eos(encoder, "Preparing")
     if not all(0 <= each < encoder.vocab_size for each in encoder.specials if each is not None):
@@ -79,11 +76,11 @@ def stored(
     vocabulary = Vocabulary.of(encoder, files, name)
     is_small = sum(file.size for file in files) <= _MOST_BYTES_RELOADED
     if is_small or encoder is not given or not saves_itself(type(encoder)):
-        restored, probes = restore_encoder(type(encoder), folder), [_PROBE, *probes]
+        restored = restore_encoder(type(encoder), folder)
         if (
             restored.needs_fit
             or Vocabulary.of(restored, files, name) != vocabulary
-            or _behaviour(restored, probes) != _behaviour(encoder, probes)
+            or _behaviour(restored) != _behaviour(encoder)
         ):
             raise PluginError(
                 f"{culprit} is not the same after it is stored and loaded. Keep all its state in "
@@ -95,11 +92,11 @@ def stored(
     return vocabulary, encoder
 
 
-def _behaviour(encoder: Encoder, texts: list[str]) -> list[list[int] | None]:
-    rows: list[list[int] | None] = []
-    for text in texts:
-        try:
-            rows.append(list(encoder.encode(text)))
-        except Exception:  # An encoder for DNA need not take English; real text is checked later.
-            rows.append(None)
+def _behaviour(encoder: Encoder) -> list[list[int]]:
+    """Its ids for some English, and for the text of ids from all over its vocabulary."""
+    rows, spread = [], range(0, encoder.vocab_size, 1 + encoder.vocab_size // 50)
+    for ids in [[], *([number] for number in spread)]:
+        # An encoder for DNA need not take English; real text is checked later.
+        with contextlib.suppress(Exception):
+            rows.append(list(encoder.encode(encoder.decode(ids) if ids else _PROBE)))
     return rows

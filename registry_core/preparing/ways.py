@@ -11,7 +11,8 @@ from registry_core.preparing.comparing import Comparison, MismatchError
 from registry_core.preparing.part_keys import is_surveyed
 from registry_core.preparing.shards import Written
 from registry_core.store.dataset import Dataset
-from registry_core.store.manifest import Manifest, SplitRecord
+from registry_core.store.manifest import Manifest
+from registry_core.store.shard_records import SplitRecord
 
 
 def make_anew(job: Job) -> Manifest:

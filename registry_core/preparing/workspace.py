@@ -1,16 +1,17 @@
 """Keep track of what a run writes into its output folder, so that it removes nothing else.
 
-Before a file takes its place in a dataset, a receipt that lists it goes to
-`.registry-core/NAME/`. Receipts mark work as finished for a run that resumes, and they are
+Before a file takes its place in a dataset, a receipt that lists it goes to a scratch folder in
+`.registry-core/`. Receipts mark work as finished for a run that resumes, and they are
 the only licence to delete: a file goes if a receipt lists it and the manifest does not.
 """
 
 import contextlib
+import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
@@ -18,39 +19,55 @@ import msgspec
 from registry_core.errors import DataError, Error
 from registry_core.io.atomic import atomic_write, flush
 from registry_core.io.cache import locked
+from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.paths import leads_outside
 from registry_core.store.checks import find_faults
-from registry_core.store.manifest import MANIFEST, File, Manifest, from_json, to_json
+from registry_core.store.manifest import MANIFEST, Manifest, to_json
+from registry_core.store.shard_records import File
 
 T = TypeVar("T")
 
 
 @attrs.frozen
+class _Receipt:
+    files: list[File]
+    record: Any = None
+
+
+@attrs.frozen
 class Workspace:
-    """The unfinished work on the subfolder `name` of the output folder `out`."""
+    """The unfinished work on the subfolder `name` of the output folder `out`.
+
+    A later run resumes it only if it has the same `stamp`, which stands for the files it reads.
+    """
 
     out: Path
     name: str
+    stamp: str = ""
 
     @property
     def scratch(self) -> Path:
-        return self.out / DATASET_MARK / self.name
+        return self.out / DATASET_MARK / digest_of([self.name, self.stamp])[:32]
 
     @property
     def surveys(self) -> Path:
         return self.scratch / "surveys"
 
+    def begin(self) -> None:
+        self.surveys.mkdir(parents=True, exist_ok=True)
+        for partial in self.scratch.glob("*.partial"):
+            shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+
     def deliver(self, name: str, record: object, files: dict[File, Path]) -> None:
-        """Move finished files from `scratch` to their places, and note `record` under `name`."""
-        (self.scratch / f"{name}.done").unlink(missing_ok=True)
-        self._note(f"{name}.receipt", list(files))
+        """Move finished files to their places, and note `record` under `name`."""
+        receipt = self._note(name, _Receipt(list(files), record))
         for file, finished in files.items():
-            (self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
-            if (self.out / file.path).exists():  # The manifest may list it already.
+            (target := self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
+            if target.exists():  # The manifest may list it already.
                 flush(finished)
-            finished.replace(self.out / file.path)
-        self._note(f"{name}.done", record)
+            finished.replace(target)
+        receipt.replace(receipt.with_suffix(".done"))
 
     def claims(self, name: str) -> bool:
         """Whether an earlier run says that it delivered this work."""
@@ -58,22 +75,10 @@ class Workspace:
 
     def delivered(self, name: str, cls: type[T]) -> T | None:
         """The record of work that an earlier run delivered, if its files are still sound."""
-        receipt = _read(self.scratch / f"{name}.receipt", list[File])
-        sound = receipt is not None and not find_faults(self.out, receipt, read=True)
-        return _read(self.scratch / f"{name}.done", cls) if sound else None
-
-    def begin(self, stamp: str) -> None:
-        """Start or resume. Work is resumed only if its sources have not been touched since."""
-        note = self.scratch / "sources"
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        if not note.exists() or note.read_text() != stamp:
-            for done in self.scratch.glob("*.done"):
-                done.unlink()
-            shutil.rmtree(self.surveys, ignore_errors=True)
-            note.write_text(stamp)
-        self.surveys.mkdir(exist_ok=True)
-        for partial in self.scratch.glob("*.partial"):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+        receipt = _read(self.scratch / f"{name}.done")
+        if receipt.record is None or find_faults(self.out, receipt.files, read=True):
+            return None
+        return msgspec.convert(receipt.record, cls)
 
     @contextlib.contextmanager
     def flushing(self) -> Iterator[Callable[[Iterable[File]], object]]:
@@ -90,16 +95,15 @@ class Workspace:
         before = set(replaced.files()) if replaced else set()
         for file in set(manifest.files()) - before:
             flush(self.out / file.path)
-        if replaced:
-            self._note(f"replaced {replaced.fingerprint}.receipt", list(before))
+        self._note("replaced", _Receipt(list(before)))
         with atomic_write(self.out / MANIFEST, scratch=self.scratch) as temporary:
             temporary.write_bytes(to_json(manifest))
         tidy(self.out, keep=manifest)
         return manifest
 
-    def _note(self, name: str, record: object) -> None:
-        # A note that is cut short is not valid JSON, and so counts as absent.
-        (self.scratch / name).write_bytes(to_json(record))
+    def _note(self, name: str, receipt: _Receipt) -> Path:
+        (path := self.scratch / f"{name}.receipt").write_bytes(to_json(receipt))
+        return path
 
 
 @contextlib.contextmanager
@@ -126,14 +130,13 @@ def unfinished(out: Path) -> list[Path]:
     return [path for path in found if path.is_dir() and not leads_outside(path, out)]
 
 
-def tidy(out: Path, keep: Manifest | None, spare: str = "") -> None:
-    """Discard the unfinished work of every subfolder but `spare`."""
+def tidy(out: Path, keep: Manifest | None, spare: Path | None = None) -> None:
+    """Discard all unfinished work but that in the scratch folder `spare`."""
     kept = {file.path for file in keep.files()} if keep else set()
-    for scratch in unfinished(out):
-        if scratch.name != spare:
-            receipts = filter(None, (_read(path, list[File]) for path in scratch.glob("*.receipt")))
-            remove(out, (f for receipt in receipts for f in receipt if f.path not in kept))
-            shutil.rmtree(scratch, ignore_errors=True)
+    for scratch in set(unfinished(out)) - {spare}:
+        receipts = map(_read, [*scratch.glob("*.receipt"), *scratch.glob("*.done")])
+        remove(out, (f for receipt in receipts for f in receipt.files if f.path not in kept))
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def remove(out: Path, files: Iterable[File]) -> None:
@@ -149,8 +152,9 @@ def remove(out: Path, files: Iterable[File]) -> None:
             (out / folder).rmdir()
 
 
-def _read(path: Path, cls: type[T]) -> T | None:
+def _read(path: Path) -> _Receipt:
+    """One that is missing or was cut short is empty."""
     try:
-        return from_json(path.read_bytes(), cls)
+        return msgspec.convert(json.loads(path.read_bytes()), _Receipt)
     except (OSError, ValueError, msgspec.ValidationError, Error):
-        return None
+        return _Receipt([])

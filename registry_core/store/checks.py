@@ -9,7 +9,7 @@ from pathlib import Path
 from registry_core.errors import DataError
 from registry_core.io.checksums import sha256_of
 from registry_core.io.paths import leads_outside
-from registry_core.store.manifest import File
+from registry_core.store.shard_records import File
 
 _MOST_NAMED = 10
 

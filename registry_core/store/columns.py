@@ -9,8 +9,8 @@ from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
 from registry_core.batching.fetching import Fetched, Selection, fetch_together, runs
 from registry_core.batching.table import Flags, Located
 from registry_core.errors import DataError
-from registry_core.store.manifest import Shard
 from registry_core.store.npy import Folder, MappedArray
+from registry_core.store.shard_records import Shard
 
 _CELL = 16
 

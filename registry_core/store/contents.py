@@ -12,9 +12,10 @@ from registry_core.kinds.encoder import Encoder
 from registry_core.registry.kinds import class_of
 from registry_core.registry.lookup import find
 from registry_core.store.checks import require_sound
-from registry_core.store.manifest import File, Manifest, Vocabulary
+from registry_core.store.manifest import Manifest, Vocabulary
 from registry_core.store.npy import Folder
 from registry_core.store.remote import RemoteFolder
+from registry_core.store.shard_records import File
 from registry_core.store.stored_encoder import restore_encoder
 
 

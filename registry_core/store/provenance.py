@@ -15,8 +15,8 @@ import numpy as np
 from registry_core.arrays import offsets_of
 from registry_core.errors import DataError
 from registry_core.rows.origins import Origins
-from registry_core.store.manifest import SplitRecord
 from registry_core.store.npy import Folder, open_stored
+from registry_core.store.shard_records import SplitRecord
 
 _HEADER = struct.Struct("<qqBq")  # Rows, the first row's line, bytes a number, compressed bytes.
 

@@ -19,8 +19,9 @@ from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES
 from registry_core.store.columns import ShardedColumn
 from registry_core.store.contents import Contents
-from registry_core.store.manifest import Counts, Manifest
+from registry_core.store.manifest import Manifest
 from registry_core.store.provenance import Provenance
+from registry_core.store.shard_records import Counts
 from registry_core.store.values import ValueColumn
 
 _BLOCK_TOKENS = 2**20

@@ -8,8 +8,8 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
 from registry_core.rows.values import ValueType
-from registry_core.store.manifest import Shard
 from registry_core.store.npy import HEADER_BYTES, Folder, MappedArray
+from registry_core.store.shard_records import Shard
 
 DTYPES: dict[ValueType, str] = {
     "int": "int64",
