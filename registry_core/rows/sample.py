@@ -15,17 +15,17 @@ _LEAST_PARTS_SAMPLED = 16
 _ANY_KEY = np.uint64(2**64 - 1)
 
 
-class _Candidates(NamedTuple):
+class _KeyedRows(NamedTuple):
     """Rows of one part, each with its random key."""
 
     part: int
     columns: dict[str, Texts]
     keys: npt.NDArray[np.uint64]
 
-    def up_to(self, highest: np.uint64) -> "_Candidates":
+    def up_to(self, highest: np.uint64) -> "_KeyedRows":
         rows = np.flatnonzero(self.keys <= highest)
         columns = {field: column.take(rows) for field, column in self.columns.items()}
-        return _Candidates(self.part, columns, self.keys[rows])
+        return _KeyedRows(self.part, columns, self.keys[rows])
 
     def sizes(self) -> Offsets:
         rows = np.zeros(len(self.keys), np.int64)
@@ -34,7 +34,7 @@ class _Candidates(NamedTuple):
 
 def even_sample(parts: Sequence[Iterable[Block]]) -> Iterator[Block]:
     """All the rows if they fit in `SAMPLE_BYTES`; else that much, taken evenly from many parts."""
-    kept: list[_Candidates] = []
+    kept: list[_KeyedRows] = []
     highest, held, seen = _ANY_KEY, 0, 0
     for done, part in enumerate(permutation(len(parts)).tolist()):
         if highest < _ANY_KEY and done >= _LEAST_PARTS_SAMPLED:
@@ -43,7 +43,7 @@ def even_sample(parts: Sequence[Iterable[Block]]) -> Iterator[Block]:
             columns = {field: Texts.of(block[field]) for field in fields_of(block)}
             keys = stable_hash(seen + np.arange(len(next(iter(columns.values())))))
             seen += len(keys)
-            kept.append(_Candidates(part, columns, keys).up_to(highest))
+            kept.append(_KeyedRows(part, columns, keys).up_to(highest))
             held += int(kept[-1].sizes().sum())
             if not len(kept[-1].keys):
                 kept.pop()
@@ -57,7 +57,7 @@ def even_sample(parts: Sequence[Iterable[Block]]) -> Iterator[Block]:
             yield candidates.up_to(highest).columns
 
 
-def _highest_key_that_fits(kept: list[_Candidates]) -> np.uint64:
+def _highest_key_that_fits(kept: list[_KeyedRows]) -> np.uint64:
     keys = np.concatenate([candidates.keys for candidates in kept])
     order = np.argsort(keys)
     totals = np.cumsum(np.concatenate([candidates.sizes() for candidates in kept])[order])
