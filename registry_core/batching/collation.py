@@ -30,20 +30,9 @@ class Collator(NamedTuple):
     field: str
     fills: dict[str, int | bool]  # For each array of a grid. An array takes the type of its fill.
     shifts: bool
-    has_segments: bool
     isolates: bool  # Whether each example is a segment, and not each row.
     has_zero_types: bool
-
-    def keys(self) -> list[str]:
-        endings = {
-            "_mask": f"{self.field}_mask" not in self.fills,
-            "_total": True,
-            "_input": self.shifts,
-            "_segments": self.has_segments,
-            "_positions": self.has_segments,
-            "_types": self.has_zero_types,
-        }
-        return [*self.fills, *(self.field + end for end, is_there in endings.items() if is_there)]
+    for_objective: bool  # It gets the rows' lengths in place of a segment for each.
 
     def collate(self, grid: Grid) -> Batch:
         field, fills = self.field, self.fills
@@ -62,10 +51,12 @@ class Collator(NamedTuple):
             filler = ~holds_token
             for key, array in arrays.items():
                 array[filler] = fills.get(key, fills[field])
-        arrays.setdefault(f"{field}_mask", holds_token)
-        if self.has_segments:
-            found = _segments(grid, holds_token) if self.isolates else _one_segment(holds_token)
+        if self.for_objective:
+            arrays[f"{field}_lengths"] = grid.lengths.astype(np.int64)
+        if self.isolates or (f"{field}_mask" in arrays and not self.for_objective):
+            found = _segments(grid, holds_token) if self.isolates else one_segment(holds_token)
             arrays[f"{field}_segments"], arrays[f"{field}_positions"] = found
+        arrays.setdefault(f"{field}_mask", holds_token)
         if self.has_zero_types:
             arrays[f"{field}_types"] = np.zeros(ids.shape, np.int64)
         return arrays
@@ -80,7 +71,7 @@ def shifted(ids: Ints, previous: Ints | int | None) -> Ints:
     return inputs
 
 
-def _one_segment(holds_token: Flags) -> tuple[Ints, Ints]:
+def one_segment(holds_token: Flags) -> tuple[Ints, Ints]:
     segments = holds_token.astype(np.int64)
     return segments, segments * np.arange(segments.shape[1])
 

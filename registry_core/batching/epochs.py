@@ -98,9 +98,12 @@ class Epochs(Order):
                 "The state cannot be resumed: it was saved with other data. To go on with more "
                 "files, keep the old dataset, and mix in the new ones as a source of their own."
             )
-        check_integer("The state's epoch", state.get("epoch"), 0)
-        check_integer("The state's cursor", state["cursor"], 0)
-        epoch, cursor = int(state["epoch"]), int(state["cursor"])
+        epoch, cursor = saved_position(state)
         if cursor and cursor >= (self._num_batches or len(self._plan(epoch))):
             raise ConfigError("The state's cursor is past the end of an epoch.")
         return Position(epoch, cursor)
+
+
+def saved_position(state: State) -> tuple[int, int]:
+    check_integer("The state's epoch", state.get("epoch"), 0)
+    return int(state["epoch"]), int(state["cursor"])

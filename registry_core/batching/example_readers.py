@@ -45,6 +45,14 @@ class PaddedReader(Reader[Examples]):
                     "The tokenizer's frame does not fit the rows that the state was saved with, so "
                     "they stay as they were. A run that starts without the state has the frame."
                 )
+        self._with_added = {
+            field: None
+            for source in sources
+            for field, framing in source.framings.items()
+            if framing.frame and not (settings.packs or settings.objective)
+            if framing.adds_eos or (framing.adds_start and settings.shift and framing.is_shifted)
+        }
+        """The fields whose rows may have a start token or an EOS that is not the tokenizer's."""
         super().__init__(sources, planned, settings, mixed)
 
     def examples_in(self, batch: Mapping[str, Any], row: int, source: int) -> Sequence[int]:
@@ -60,25 +68,10 @@ class PaddedReader(Reader[Examples]):
             field,
             fills,
             shifts=settings.shift and framings[0].is_shifted and not settings.objective,
-            has_segments=settings.packs or f"{field}_mask" in fills,
             isolates=settings.packs,
             has_zero_types=has_types and f"{field}_types" not in fills,
+            for_objective=settings.objective is not None,
         )
-
-    def _other_keys(self) -> list[str]:
-        return ["index", *self.table.values, *(f"{field}_added" for field in self._with_added())]
-
-    def _with_added(self) -> list[str]:
-        """The fields whose rows may have a start token or an EOS that is not the tokenizer's."""
-        return [
-            collator.field
-            for collator in self._collators
-            if not (self.settings.packs or self.settings.objective)
-            if any(
-                each.frame and (each.adds_eos or (each.adds_start and collator.shifts))
-                for each in (source.framings[collator.field] for source in self.sources)
-            )
-        ]
 
     def _read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         fetched, described = self._fetch(np.concatenate(batches))
@@ -122,7 +115,7 @@ class PaddedReader(Reader[Examples]):
             ]
             arrays = [np.array(part, object) if isinstance(part, list) else part for part in parts]
             described[name] = merge(arrays, places)
-        for field in self._with_added():
+        for field in self._with_added:
             described[f"{field}_added"] = merge([each[field] for each in added], places)
         return fetched, described
 
@@ -142,12 +135,11 @@ class PackedReader(PaddedReader):
         grid = self._grid(fetched, counts)
         rows = slices_of(batches)
         for batch, here, is_held in zip(self._cut(grid, rows, {}), rows, held, strict=True):
+            examples = slice(firsts[here.start], firsts[here.stop])
             for key, values in described.items():
                 fill = -1 if key == "index" else "" if values.dtype == object else 0
                 lines = np.full((len(is_held), self.most_per_row), fill, values.dtype)
-                lines[:, : is_held.shape[1]][is_held] = values[
-                    firsts[here.start] : firsts[here.stop]
-                ]
+                lines[:, : is_held.shape[1]][is_held] = values[examples]
                 batch[key] = _served(lines)
             if origins is not None:
                 batch["origin"] = origins[firsts[here]]
@@ -155,10 +147,8 @@ class PackedReader(PaddedReader):
 
     def _grid(self, fetched: Mapping[str, Fetched], counts: Ints) -> Grid:
         """The examples end to end, `counts[i]` of them in row `i`."""
-        ids, shape = (
-            fetched[self._collators[0].field],
-            (len(counts), self.settings.layout.row_length or 1),
-        )
+        ids = fetched[self._collators[0].field]
+        shape = (len(counts), self.settings.layout.row_length or 1)
         tokens_before = offsets_of(ids.lengths)
         row_offsets = tokens_before[offsets_of(counts)]
         if (lengths := np.diff(row_offsets)).max(initial=0) > shape[1]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
+import attrs
+
 from registry_core.batching.collation import Batch
 from registry_core.batching.dealer import Dealer, Progress, Ranks, checked_ranks, torch_ranks
 from registry_core.batching.order import Order, Position, State, form_of
@@ -48,7 +50,8 @@ class Batches(Iterator[Batch]):
         **options: Any,
     ) -> None:
         splits: list[Any] = list(source._splits().values())
-        self.settings = BatchSettings.of(options).bound_to(splits)
+        settings = BatchSettings.of(options)
+        self.settings = attrs.evolve(settings, layout=settings.layout.bind(splits))
         """The `layout`, the `objective` and the other arguments, checked."""
         self._source, self._given_ranks = source, checked_ranks(rank, world_size)
         self._default_ranks: Ranks | None = None

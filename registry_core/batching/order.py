@@ -17,7 +17,7 @@ from registry_core.batching.settings import BatchSettings
 from registry_core.batching.shares import Drawn
 from registry_core.batching.stream_reader import StreamReader
 from registry_core.batching.table import Table
-from registry_core.errors import ConfigError, quote
+from registry_core.errors import ConfigError, check_integer, quote
 from registry_core.kinds.layout import StreamLayout
 from registry_core.kinds.planning import Plan
 
@@ -96,13 +96,14 @@ class Order(abc.ABC):
         if state["version"] not in (1, 2):
             raise ConfigError("The state has a later version. Upgrade registry-core to resume it.")
         ours = self.settings.deciding_the_order()
-        for key in [*ours, *(key for key in state if key not in _POSITION_KEYS)]:
+        for key in [*ours, *(key for key in state if key not in POSITION_KEYS)]:
             # The first release saved too_long even where there was no limit.
             if state.get(key) != ours.get(key) and (key != "too_long" or self.settings.limit):
                 raise ConfigError(
                     f"The state cannot be resumed: it was saved with {key}="
                     f"{_show(state.get(key))}, not {_show(ours.get(key))}."
                 )
+        check_integer("The state's cursor", state["cursor"], 0)
         return self._restore(state)
 
     def _batches(
@@ -153,7 +154,7 @@ def form_of(
     return Form(settings.bare, settings.shift)
 
 
-_POSITION_KEYS = (
+POSITION_KEYS = (
     *("version", "data", "frame", "epoch", "cursor", "round", "sources", "cursors", "drawn"),
     *("owed", "weights", "stop", "served", "begun", "now"),
 )

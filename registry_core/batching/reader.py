@@ -11,11 +11,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.collation import Batch, Collator, Grid, shifted
+from registry_core.batching.collation import Batch, Collator, Grid
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import merge
+from registry_core.batching.objectives import applied, bound
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.stretches import Stretches
+from registry_core.batching.table import Table
 from registry_core.errors import ConfigError
 from registry_core.kernels.hashing import stable_hash
 from registry_core.kinds.layout import Layout
@@ -26,6 +28,7 @@ MAX_SOURCES = 2**15
 _MAX_IDS_PER_BATCH = 2**28
 # Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
 _COLLATED_IDS = 2**16
+_ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
 S = TypeVar("S", Examples, Stretches)
 
@@ -41,26 +44,17 @@ class Reader(abc.ABC, Generic[S]):
         self.sources: list[S] = sources
         self.planned: list[S] = planned
         self.settings, self._mixed = settings, mixed
-        self.table, self.fields = sources[0].table, sources[0].fields
+        self.table: Table = sources[0].table
+        self.fields: tuple[str, ...] = sources[0].fields
         self._collators = [self._collator(field) for field in self.fields]
-        keys = [key for collator in self._collators for key in collator.keys()]  # noqa: SIM118
-        keys += self._other_keys()
-        if mixed:
-            keys.append("origin")
-        if clashes := [key for key in keys if keys.count(key) > 1]:
-            raise ConfigError(
-                f"The column {clashes[0]!r} would clash with another key of a batch. "
-                "Prepare the data with another name for it."
-            )
-        self._objective = settings.objective
+        self._refuse_clashing_names()
         self.is_noisy = (
             bool(settings.objective) or type(settings.layout).finish is not Layout.finish
         )
+        self._objective = settings.objective and bound(settings.objective, sources, settings.limit)
         self.ids_per_batch = 1
         """Roughly. It sizes reads."""
-        if settings.objective:
-            self._bind_objective()
-        if self.is_noisy:
+        if self.is_noisy:  # A batch of no rows shows which fields come out.
             (empty,) = self.read([np.empty(0, np.int64)])
             self.fields = tuple(key for key in empty if f"{key}_mask" in empty)
 
@@ -82,8 +76,7 @@ class Reader(abc.ABC, Generic[S]):
         return units | source << UNIT_BITS if source else units
 
     def read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
-        read = self._read(batches)
-        return map(self._finish, read, batches) if self.is_noisy else read
+        return self._finished(batches) if self.is_noisy else self._read(batches)
 
     def scored(self, numbers: Ints) -> Sequence[Ints]:
         """For each field, the tokens that each unit scores."""
@@ -109,9 +102,6 @@ class Reader(abc.ABC, Generic[S]):
     def _collator(self, field: str) -> Collator: ...
 
     @abc.abstractmethod
-    def _other_keys(self) -> list[str]: ...
-
-    @abc.abstractmethod
     def examples_in(self, batch: Mapping[str, Any], row: int, source: int) -> Sequence[int]:
         """The examples in one row of a batch of lists."""
 
@@ -127,23 +117,29 @@ class Reader(abc.ABC, Generic[S]):
             fills[f"{field}_mask"] = False
         return fills
 
-    def _bind_objective(self) -> None:
-        assert self._objective
-        if any(source.table.tracks for source in self.sources):
+    def _refuse_clashing_names(self) -> None:
+        ours = {field + ending for field in self.fields for ending in _ENDINGS} | {"index"}
+        ours |= {"origin"} if self._mixed else {"window"} if self.settings.continues else set()
+        tracks = [
+            name for name, track in self.table.tracks.items() if name != f"{track.field}_mask"
+        ]
+        values = self.table.values if isinstance(self.sources[0], Examples) else ()
+        if clashes := ours & {*self.fields, *tracks, *values}:
             raise ConfigError(
-                "objective does not apply to data with tracks, which say what is predicted."
+                f"The column {min(clashes)!r} would clash with another key of a batch. "
+                "Prepare the data with another name for it."
             )
-        longest = max(source.longest for source in self.sources)
-        encoder = self.table.encoder(list(self.table.columns)[-1])
-        self._objective = self._objective.bind(
-            encoder, min(longest, self.settings.limit or longest)
-        )
 
-    def _finish(self, batch: Batch, numbers: Ints) -> Batch:
-        noise = self._noise(numbers[numbers >= 0])
-        if self._objective:
-            batch = self._with_objective(batch, noise)
-        return self.settings.layout.finish(batch, noise)
+    def _finished(self, batches: Sequence[Ints]) -> Iterator[Batch]:
+        """The batches after the objective and the layout have had their turn."""
+        units = [numbers[numbers >= 0] for numbers in batches]
+        of_all, start = self._noise(np.concatenate(units)), self.table.start
+        for batch, here in zip(self._read(batches), slices_of(units), strict=True):
+            noise = Noise(of_all.epochs[here], of_all.units[here])
+            if self._objective:
+                shift = start if self.settings.shift else None
+                batch = applied(self._objective, batch, self._collators[0].field, noise, shift)
+            yield self.settings.layout.finish(batch, noise)
 
     def _noise(self, numbers: Ints) -> Noise:
         keys, units = np.empty(len(numbers), np.uint64), np.empty(len(numbers), np.int64)
@@ -152,25 +148,6 @@ class Reader(abc.ABC, Generic[S]):
             epochs = (numbers[places] & (2**UNIT_BITS - 1)) // len(source) * (table.name == "train")
             keys[places] = stable_hash(epochs, self.settings.seed, int(table.digest[:16], 16))
         return Noise(keys, units)
-
-    def _with_objective(self, batch: Batch, noise: Noise) -> Batch:
-        assert self._objective
-        field = self._collators[0].field
-        ids, mask = batch.pop(field), batch.pop(f"{field}_mask")
-        lengths = np.count_nonzero(batch[f"{field}_segments"], axis=1)
-        arrays = self._objective.apply(ids, mask, lengths, noise)
-        *_, last = (key for key in arrays if f"{key}_mask" in arrays)
-        for ending in ("_segments", "_positions", "_types"):
-            # They describe the rows only while those keep their shape.
-            if (array := batch.pop(field + ending, None)) is not None and "text" in arrays:
-                arrays.setdefault(f"text{ending}", array)
-        if self.settings.shift:
-            if f"{last}_input" in arrays:
-                raise ConfigError("shift does not apply, since the objective makes its own inputs.")
-            inputs = shifted(arrays[last], self.table.start)
-            is_filler = arrays.get(f"{last}_segments", arrays[f"{last}_mask"]) == 0
-            arrays[f"{last}_input"] = np.where(is_filler, arrays[last], inputs)
-        return arrays | batch
 
     def _by_source(self, numbers: Ints) -> list[tuple[S, Ints, Ints]]:
         """Each source that has some of `numbers`, where they stand there, and its own units."""

@@ -3,12 +3,15 @@
 import base64
 import binascii
 import math
+import operator
 import zlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
+from registry_core.arrays import Ints
 from registry_core.batching.order import State
 from registry_core.batching.table import Flags
 from registry_core.errors import ConfigError
@@ -53,6 +56,44 @@ class RoundStart:
             raise ConfigError(_DAMAGED)
         return start
 
+    def with_sources(self, digests: Mapping[str, str]) -> "RoundStart":
+        """With these new sources after the others."""
+        if not digests:
+            return self
+        return attrs.evolve(
+            self,
+            sources=(*self.sources, *digests),
+            data=(*self.data, *digests.values()),
+            cursors=self.cursors + (0,) * len(digests),
+            drawn=self.drawn + (0,) * len(digests),
+            owed=self.owed + (0.0,) * len(digests),
+        )
+
+    def following(self, cursors: Sequence[int], tokens: Sequence[int]) -> "RoundStart":
+        """The next round's start, once this one has taken `tokens` up to `cursors`."""
+        total, shares = sum(tokens), zip(self.owed, self.weights, tokens, strict=True)
+        moves = zip(self.sources, self.cursors, cursors, strict=True)
+        served = {n: self.served_by(n)[new - old :] for n, old, new in moves if n in self.served}
+        return attrs.evolve(
+            self,
+            round=self.round + 1,
+            cursors=tuple(cursors),
+            drawn=tuple(map(operator.add, self.drawn, tokens)),
+            owed=tuple(owed + (weight or 0) * total - taken for owed, weight, taken in shares),
+            served=_spelt(served),
+        )
+
+    def having_served(self, places: Sequence[Ints], tokens: Sequence[int]) -> "RoundStart":
+        """The counts if the round were broken off after these places of each source."""
+        cursors, served = [], {}
+        for name, cursor, own in zip(self.sources, self.cursors, places, strict=True):
+            offsets = np.append(np.flatnonzero(self.served_by(name)), own - cursor)
+            flags = np.bincount(offsets, minlength=offsets.max(initial=0) + 2) > 0
+            cursors.append(cursor + int(flags.argmin()))
+            served[name] = flags[flags.argmin() :]
+        drawn = tuple(map(operator.add, self.drawn, tokens))
+        return attrs.evolve(self, cursors=tuple(cursors), drawn=drawn, served=_spelt(served))
+
     def as_json(self) -> dict[str, Any]:
         values = attrs.asdict(self, recurse=False).items()
         return {k: to_plain(v) for k, v in values if v or k not in ("served", "begun")}
@@ -66,7 +107,7 @@ class RoundStart:
         return np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
 
 
-def spelt(served: dict[str, Flags]) -> dict[str, str]:
+def _spelt(served: dict[str, Flags]) -> dict[str, str]:
     """Flags as `RoundStart.served` holds them."""
     return {
         name: base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()

@@ -41,7 +41,6 @@ class BatchSettings:
     keep_eos: bool = False
     join: bool = False
     bare: bool = False
-    _given_layout: Layout | None = None  # The layout before it was bound, which has its name.
 
     @classmethod
     def of(cls, table: Options, prefix: str = "") -> Self:
@@ -57,19 +56,18 @@ class BatchSettings:
     @classmethod
     def _of(cls, table: Options, prefix: str) -> Self:
         table = {**table, "epochs": None} if table.get("epochs") == math.inf else table
-        description, taken = _layout_in(table), _taken_by(_layout_in(table))
-        own = {key: value for key, value in table.items() if key not in _SHARED}
-        own = {key: value for key, value in own.items() if value is not None or key in taken}
-        shared = {
-            k: v for k, v in table.items() if k in _SHARED and k not in ("layout", "objective")
-        }
-        shared, title = check_options(cls, shared, "Batches", prefix), quote(_name_of(description))
-        for key in (key for key in own if key not in taken):
-            hint = suggest(key, taken)
-            raise ConfigError(f"The layout {title} has no option {quote(prefix + key)}. {hint}")
-        for key in (key for key in shared if key not in taken):
-            if shared[key] != _SHARED[key].default:
+        description = _layout_in(table)
+        taken, title = _taken_by(description), quote(_name_of(description))
+        table = {key: value for key, value in table.items() if value is not None or key in taken}
+        for key in (key for key in table if key not in taken):
+            if key not in _SHARED:
+                hint = suggest(key, taken)
+                raise ConfigError(f"The layout {title} has no option {quote(prefix + key)}. {hint}")
+            if table[key] != _SHARED[key].default:
                 raise ConfigError(f"{key} does not apply to the layout {title}.")
+        own = {key: value for key, value in table.items() if key not in _SHARED}
+        plain_keys = table.keys() - {*own, "layout", "objective"}
+        shared = check_options(cls, {key: table[key] for key in plain_keys}, "Batches", prefix)
         layout = make("layout", description, own, prefix)
         if (objective := table.get("objective")) is not None:
             objective = make("objective", objective, {}, f"{prefix}objective.")
@@ -95,12 +93,9 @@ class BatchSettings:
                 f"objective does not apply to the layout {self.name!r}. Use padded rows or windows."
             )
 
-    def bound_to(self, splits: Sequence[Any]) -> Self:
-        return attrs.evolve(self, layout=self.layout.bind(splits), given_layout=self.layout)
-
     @property
     def name(self) -> str:
-        return _name_of(self._given_layout or self.layout)
+        return _name_of(self.layout)
 
     @property
     def limit(self) -> int | None:
@@ -143,7 +138,7 @@ class BatchSettings:
 
     def non_defaults(self) -> dict[str, Any]:
         """The settings that differ from their defaults. `BatchSettings.of(them)` equals this."""
-        entry = entry_of(layout := self._given_layout or self.layout)
+        entry = entry_of(layout := self.layout)
         defaults = options_of(entry.factory if entry else type(layout)) | _SHARED
         values = option_values(layout) | option_values(self)
         table = {key: value for key, value in values.items() if value != defaults[key].default}

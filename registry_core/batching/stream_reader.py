@@ -44,12 +44,9 @@ class StreamReader(Reader[Stretches]):
 
     def _collator(self, field: str) -> Collator:
         fills = self._fills(field, has_mask=self._overlaps)
-        shifts = self.settings.shift and not self.settings.objective
-        has_segments = self._isolates or f"{field}_mask" in fills
-        return Collator(field, fills, shifts, has_segments, self._isolates, has_zero_types=False)
-
-    def _other_keys(self) -> list[str]:
-        return ["index", "window"] if self.settings.continues else ["index"]
+        for_objective = self.settings.objective is not None
+        shifts = self.settings.shift and not for_objective
+        return Collator(field, fills, shifts, self._isolates, False, for_objective)
 
     def _read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         numbers = np.concatenate(batches)

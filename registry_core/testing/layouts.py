@@ -11,6 +11,7 @@ import numpy as np
 
 from registry_core.batching.iterator import Batches
 from registry_core.batching.mixture import mix
+from registry_core.batching.order import POSITION_KEYS
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError
 from registry_core.kinds.layout import Layout, StreamLayout
@@ -58,7 +59,7 @@ class LayoutContract(Contract[Layout]):
         return prepare(Sentences(), "byte", out=tmp_path / "sentences", workers=1)["train"]
 
     def test_its_options_are_its_own(self, tmp_path: Path) -> None:
-        shared = {*options_of(BatchSettings), "rank", "world_size", "state"}
+        shared = {*options_of(BatchSettings), "rank", "world_size", "state", *POSITION_KEYS}
         taken = sorted(shared & options_of(type(self.instance(tmp_path))).keys())
         require(not taken, f"The core takes {taken} for every layout. Rename those options.")
 

@@ -1,0 +1,197 @@
+"""Draw the units of a mixture's round from its sources, by their weights.
+
+Saved states depend on the result, so it must never change.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from registry_core.arrays import Ints, offsets_of
+from registry_core.batching.endless import rows_at
+from registry_core.batching.examples import Sizes
+from registry_core.batching.reader import Reader
+from registry_core.batching.round_start import RoundStart
+from registry_core.batching.table import Flags
+from registry_core.kernels.hashing import stable_hash
+from registry_core.kinds.objective import as_uniform
+
+_BATCHES_PER_ROUND = 256
+_MOST_IDS_PER_ROUND = 2**26
+_MOST_UNITS_PER_ROUND = 2**20
+_MOST_UNITS_AT_ONCE = 2**16
+# Measuring for many rounds at once makes a seek several times as quick.
+_UNITS_AHEAD = 2**17
+
+
+class Queue(NamedTuple):
+    """Units that have been drawn, with their places in their sources' endless orders."""
+
+    numbers: Ints
+    places: Ints
+    sizes: Sizes
+
+    @classmethod
+    def concatenate(cls, queues: Sequence["Queue"]) -> "Queue":
+        if len(queues) == 1:
+            return queues[0]
+        numbers, places, sizes = zip(*queues, strict=True)
+        return cls(np.concatenate(numbers), np.concatenate(places), Sizes.concatenate(sizes))
+
+    def take(self, chosen: Ints | Flags | slice) -> "Queue":
+        return Queue(self.numbers[chosen], self.places[chosen], self.sizes.take(chosen))
+
+
+class _Supply(NamedTuple):
+    """A source's next units, from the place `cursor` on."""
+
+    cursor: int
+    queue: Queue
+    tokens_before: Ints
+    # A unit falls due at a random one of its tokens, so that sources take turns in no pattern.
+    tokens_early: Any
+
+    def reaches(self, cursor: int, tokens: float) -> bool:
+        done = self.tokens_before[self.queue.places.searchsorted(cursor)]
+        return bool(self.cursor <= cursor and done + tokens <= self.tokens_before[-1])
+
+
+class Draw(NamedTuple):
+    """A round's units: `order` picks them from the `spans` of the supplies, end to end."""
+
+    spans: list[tuple[_Supply, slice]]
+    order: Ints
+    following: RoundStart  # With the weights of this round.
+
+    def queue(self) -> Queue:
+        return Queue.concatenate([each.queue.take(at) for each, at in self.spans]).take(self.order)
+
+
+class Drawer:
+    """`served_alone` gives the units that a source had served alone by an epoch and cursor."""
+
+    def __init__(
+        self,
+        reader: Reader[Any],
+        names: Sequence[str],
+        served_alone: Callable[[str, tuple[int, int]], Flags],
+    ) -> None:
+        self._reader, self._settings, self._served_alone = reader, reader.settings, served_alone
+        self._origins = {name: origin for origin, name in enumerate(names)}
+        self.volumes = {name: reader.planned[n].volume for name, n in self._origins.items()}
+        self._supplies: dict[tuple[str, int], _Supply] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_supplies": {}}
+
+    def ids_per_batch(self, names: Iterable[str]) -> float:
+        count, volumes = self._settings.layout.count_batches, [self.volumes[n] for n in names]
+        widest: float = max(each.ids / count(each.units, each.ids) for each in volumes)
+        return widest * len(self._reader.planned[0].fields)
+
+    def draw(self, start: RoundStart) -> Draw:
+        """The units of all sources in the order of their turns, up to the round's end."""
+        horizon, units = self._horizon(start)
+        numbers = [number for number, weight in enumerate(start.weights) if weight]
+        while True:
+            due = [self._due(start, number, horizon, units) for number in numbers]
+            spans, turns = [span for span, _ in due], [each for _, each in due]
+            order = np.concatenate(turns).argsort(kind="stable")
+            # A round ends with a full batch, unless the end of a stage or of the run cuts it short.
+            count = len(order) - len(order) % (self._settings.layout.units_per_batch or 1)
+            room = (start.stop or math.inf) - sum(start.drawn)
+            if room <= sum(s.tokens_before[at.stop] - s.tokens_before[at.start] for s, at in spans):
+                tokens = np.concatenate([s.queue.sizes.scored[-1][at] for s, at in spans])[order]
+                count = min(count, int(np.cumsum(tokens).searchsorted(room)) + 1)
+            if count:
+                break
+            horizon *= 2
+        # What is left over is the last of each source's units.
+        ends = offsets_of([len(each) for each in turns])[1:]
+        left = np.bincount(ends.searchsorted(order[count:], "right"), minlength=len(ends)).tolist()
+        cursors, taken = list(start.cursors), [0] * len(start.sources)
+        for number, (supply, at), unused in zip(numbers, spans, left, strict=True):
+            if (stop := at.stop - unused) > at.start:
+                cursors[number] = int(supply.queue.places[stop - 1]) + 1
+                taken[number] = int(supply.tokens_before[stop] - supply.tokens_before[at.start])
+        return Draw(spans, order[:count], start.following(cursors, taken))
+
+    def _horizon(self, start: RoundStart) -> tuple[float, float]:
+        """About how many tokens and units the round has."""
+        weights = {n: w for n, w in zip(start.sources, start.weights, strict=True) if w is not None}
+        volumes = [(weight, self.volumes[name]) for name, weight in weights.items()]
+        count = self._settings.layout.count_batches
+        batches_per_token = math.fsum(w * count(v.units, v.ids) / v.predicted for w, v in volumes)
+        units_per_token = math.fsum(w * v.units / v.predicted for w, v in volumes)
+        batches = min(
+            _BATCHES_PER_ROUND,
+            _MOST_IDS_PER_ROUND // max(1, int(self.ids_per_batch(weights))) + 1,
+            int(_MOST_UNITS_PER_ROUND * batches_per_token / units_per_token) + 1,
+        )
+        return batches / batches_per_token, batches / batches_per_token * units_per_token
+
+    def _due(
+        self, start: RoundStart, number: int, horizon: float, units: float
+    ) -> tuple[tuple[_Supply, slice], Any]:
+        """A source's units for the first `horizon` tokens of the round, and their turns.
+
+        A unit's turn is the number of tokens, of all sources, at which its source is due for it.
+        """
+        name, cursor, owed = start.sources[number], start.cursors[number], start.owed[number]
+        weight = start.weights[number] or 0
+        tokens = math.ceil(owed + weight * horizon)
+        supply = self._supplies.get((name, number))
+        if name in start.served or self._end_alone(start, number) > cursor:
+            supply = self._supply(start, number, tokens)  # It holds for this state alone.
+        elif not (supply and supply.reaches(cursor, tokens)):
+            ahead = weight * horizon * (_UNITS_AHEAD // units) if supply else 0
+            supply = self._supplies[name, number] = self._supply(start, number, tokens + ahead)
+        first = int(supply.queue.places.searchsorted(cursor))
+        done = supply.tokens_before[first]
+        stop = max(first, int(supply.tokens_before.searchsorted(done + tokens)))
+        so_far = supply.tokens_before[first + 1 : stop + 1] - done
+        turns = (so_far - supply.tokens_early[first:stop] - owed) / weight
+        count = int(turns.searchsorted(horizon))
+        return (supply, slice(first, first + count)), turns[:count]
+
+    def _supply(self, start: RoundStart, number: int, tokens: float) -> _Supply:
+        """Enough of a source's units to predict `tokens`, less those served or skipped."""
+        name, first, settings = start.sources[number], start.cursors[number], self._settings
+        origin, served = self._origins[name], start.served_by(name)
+        source, cursor, end_alone = (
+            self._reader.planned[origin],
+            first,
+            self._end_alone(start, number),
+        )
+        pieces: list[Queue] = []
+        while not pieces or tokens > 0:
+            expected = max(tokens, 0) * len(source) / source.volume.predicted
+            count = min(int(expected + 3 * math.sqrt(expected)) + 1, _MOST_UNITS_AT_ONCE)
+            places = np.arange(cursor, cursor + count)
+            passes = places // len(source)
+            if settings.shuffle:
+                units = rows_at(cursor, count, len(source), settings.seed, number)
+            else:
+                units = places - passes * len(source)
+            piece = Queue(
+                self._reader.numbers(origin, units, passes), places, source.measure(units)
+            )
+            unwanted = piece.sizes.widths > (settings.limit or math.inf)
+            earlier = served[cursor - first :][:count]
+            unwanted[: len(earlier)] |= earlier
+            if start.begun and cursor < end_alone:
+                unwanted |= (places < end_alone) & self._served_alone(name, start.begun)[units]
+            pieces.append(piece.take(~unwanted) if unwanted.any() else piece)
+            cursor, tokens = cursor + count, tokens - int(pieces[-1].sizes.scored[-1].sum())
+        queue = Queue.concatenate(pieces)
+        scored = queue.sizes.scored[-1]
+        chances = as_uniform(stable_hash(queue.places, settings.seed, number, 1))
+        return _Supply(first, queue, offsets_of(scored), chances * scored)
+
+    def _end_alone(self, start: RoundStart, number: int) -> int:
+        """The place at which the pass ends that a source began before it was mixed, or 0."""
+        if number or not start.begun:
+            return 0
+        return (start.begun[0] + 1) * len(self._reader.planned[self._origins[start.sources[0]]])
