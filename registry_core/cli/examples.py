@@ -63,7 +63,9 @@ def batch_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
         ids, mask = row[field], row[f"{field}_mask"]
         is_filler = ((ids == encoder.specials.pad) | (ids == encoder.specials.eos)) & (mask == 0)
         end = len(np.trim_zeros(~is_filler, "b"))
-        is_scored = field == fields[-1] or f"{field}_mask" in dataset.tracks
+        # With classes and no inputs for a language model, it is the classes that are scored.
+        is_predicted = field == fields[-1] and (f"{field}_input" in row or not dataset.classes)
+        is_scored = is_predicted or f"{field}_mask" in dataset.tracks
         lines.append((field, _marked(encoder, ids[:end], mask[:end] * is_scored)))
     if not fields:  # The layout has keys of its own.
         lines = [

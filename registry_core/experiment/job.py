@@ -31,7 +31,7 @@ INTERRUPTED = 130
 _GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/vfio", "/dev/dxg")
 
 
-class Job(NamedTuple):
+class RunJob(NamedTuple):
     """All that another process needs to do one run."""
 
     tables: Tables  # Not the resolved ones, which hold no credentials.
@@ -70,7 +70,7 @@ def serve(sweep: int, codes: int) -> None:
     on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     jobs = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    job: Job = pickle.load(jobs)
+    job: RunJob = pickle.load(jobs)
     sys.path += [each for each in job.import_path if each not in sys.path]
     if FORKS:
         os.set_inheritable(codes, False)
@@ -90,7 +90,7 @@ def serve(sweep: int, codes: int) -> None:
     _do(job)
 
 
-def _warm_up(job: Job) -> None:
+def _warm_up(job: RunJob) -> None:
     """Do once what every run would do alike."""
     loaded: set[str] = set()
     # Taking these apart would be most of a short run's time. The run's own modules end as usual.
@@ -103,7 +103,7 @@ def _warm_up(job: Job) -> None:
     gc.freeze()
 
 
-def _do(job: Job) -> None:
+def _do(job: RunJob) -> None:
     os.environ.update(job.environment)
     if job.is_logged:
         with (job.out / OUTPUT).open("ab") as output:

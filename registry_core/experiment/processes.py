@@ -14,12 +14,12 @@ import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, as_completed
 
-from registry_core.experiment.job import FORKS, Job
+from registry_core.experiment.job import FORKS, RunJob
 from registry_core.experiment.results import record_failure
 from registry_core.preparing.job_file import cannot_see
 from registry_core.preparing.pool import available_cores
 
-Ended = Generator[tuple[Job, int], None, None]  # Each job as it ends, with its exit code.
+Ended = Generator[tuple[RunJob, int], None, None]  # Each job as it ends, with its exit code.
 
 GRACE_SECONDS = 5
 _POLL_SECONDS = 0.005
@@ -38,7 +38,7 @@ class Starter:
         self._defaults |= defaults or {}
         self._process: subprocess.Popen[bytes] | None = None
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: RunJob) -> None:
         if self._process is None or self._process.poll() is not None:
             self.stop(0)
             self._codes, reply = os.pipe()
@@ -76,12 +76,12 @@ class Starter:
                 codes.read()  # The job holds this pipe open for as long as it lives.
 
 
-def run_here(jobs: Sequence[Job], at_once: int) -> Ended:
+def run_here(jobs: Sequence[RunJob], at_once: int) -> Ended:
     # Left alone, every run would start a thread for each core.
     threads = max(1, available_cores() // min(at_once, len(jobs) or 1))
     defaults = {"OMP_NUM_THREADS": str(threads)} if at_once > 1 else {}
     starters = [Starter(defaults) for _ in jobs[:at_once]]
-    waiting, running = collections.deque(jobs), dict[Starter, Job]()
+    waiting, running = collections.deque(jobs), dict[Starter, RunJob]()
     try:
         while waiting or running:
             for starter in starters:
@@ -98,7 +98,7 @@ def run_here(jobs: Sequence[Job], at_once: int) -> Ended:
             starter.stop(max(0, deadline - time.monotonic()))
 
 
-def run_on(executor: Executor, jobs: Sequence[Job]) -> Ended:
+def run_on(executor: Executor, jobs: Sequence[RunJob]) -> Ended:
     futures = {executor.submit(_run_on_worker, job): job for job in jobs}
     try:
         for future in as_completed(futures):
@@ -113,7 +113,7 @@ def run_on(executor: Executor, jobs: Sequence[Job]) -> Ended:
             future.cancel()
 
 
-def _run_on_worker(job: Job) -> int:
+def _run_on_worker(job: RunJob) -> int:
     for path in (job.out, job.folder):
         if not path.is_dir():
             raise cannot_see(path)

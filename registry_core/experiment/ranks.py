@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from registry_core.errors import ConfigError
-from registry_core.experiment.job import INTERRUPTED, Job
+from registry_core.experiment.job import INTERRUPTED, RunJob
 from registry_core.experiment.processes import GRACE_SECONDS, Ended, Starter
 from registry_core.experiment.results import FAILED, FINISHED, record_failure, status_of
 from registry_core.extras import import_extra
@@ -49,7 +49,7 @@ class _Ranks:
             self.store.wait([f"left/{rank}" for rank in range(self._size)])
 
 
-def run_together(jobs: Sequence[Job]) -> Ended:
+def run_together(jobs: Sequence[RunJob]) -> Ended:
     """The first rank yields the jobs, and records any rank's failure."""
     ranks, starter = _Ranks(), Starter()
     everywhere = set.intersection(*ranks.gather("jobs", {job.out.name for job in jobs}))
@@ -71,7 +71,7 @@ def run_together(jobs: Sequence[Job]) -> Ended:
         starter.stop(GRACE_SECONDS)
 
 
-def _run(ranks: _Ranks, starter: Starter, job: Job, port: int, failed: str) -> int:
+def _run(ranks: _Ranks, starter: Starter, job: RunJob, port: int, failed: str) -> int:
     # Each run gets a store of its own, since a process group would read the keys of the last.
     meeting = {"MASTER_PORT": str(port), "TORCHELASTIC_USE_AGENT_STORE": "False"}
     starter.begin(job._replace(environment=job.environment | meeting, is_locked=True))

@@ -14,7 +14,7 @@ from registry_core.errors import ConfigError, Error, quote
 from registry_core.experiment.config import Config, Once
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import with_changes
-from registry_core.experiment.job import INTERRUPTED, Job, imported_libraries
+from registry_core.experiment.job import INTERRUPTED, RunJob, imported_libraries
 from registry_core.experiment.processes import run_here, run_on
 from registry_core.experiment.ranks import has_ranks, run_together
 from registry_core.experiment.resolved import settings_of
@@ -102,7 +102,7 @@ class Sweep:
                 status = status_of(job.out)[0]
                 log.info("[%s/%s] %s: %s", number, len(jobs), self.folders[job.out], status)
 
-    def _unfinished_jobs(self, is_logged: bool) -> list[Job]:
+    def _unfinished_jobs(self, is_logged: bool) -> list[RunJob]:
         plugins = [file for m in registered_modules() if (file := getattr(m, "__file__", None))]
         own = {file for each in self._ready.values() if each.target for file in each.target.files}
         libraries = imported_libraries(self._modules, {*own, *source_files(map(Path, plugins))})
@@ -111,7 +111,7 @@ class Sweep:
         environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
         shared = plugins, Path.cwd(), sys.path, libraries, environment, is_logged
         return [
-            Job(config.tables, self._base, out, _folders(config), *shared)
+            RunJob(config.tables, self._base, out, _folders(config), *shared)
             for out, config in self._ready.items()
             if status_of(out)[0] != FINISHED
         ]
