@@ -88,7 +88,8 @@ def ragged(split):
 
 def as_arrow(rows):
     column = pa.ListArray.from_arrays(rows.offsets.astype(np.int32), rows.values)
-    return datasets.Dataset(pa.table({"text": column}))
+    # Given no fingerprint, datasets pickles the table for one, which fails with pyarrow 27.
+    return datasets.Dataset(pa.table({"text": column}), fingerprint="ids")
 
 
 def rates(forms, repeats=5):
