@@ -4,15 +4,11 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from registry_core.errors import DataError
 from registry_core.io.cache import cache_folder
-
-if TYPE_CHECKING:
-    import sqlite3
 
 Stamp = tuple[int, int, int, int]
 Piece = tuple[Path, int]
@@ -42,22 +38,22 @@ def digest_of(value: object) -> str:
 
 
 def remembered_sha256(path: Path) -> str:
-    memo = _Memo([path], "sha256")
-    return (memo.recall() or memo.keep({path: sha256_of(path)}))[path]
+    return _remembered([path], "sha256", lambda sizes: {path: sha256_of(path) for path in sizes})[
+        path
+    ]
 
 
 def content_digests(paths: Iterable[Path], map_pieces: HashPieces = map) -> dict[Path, str]:
     """A digest of each file's contents. Large files go in pieces, which may run in parallel."""
-    memo = _Memo(paths, "pieces")
-    known = memo.recall()
-    hashes: dict[Path, list[str]] = {path: [] for path in memo.stamps if path not in known}
-    pieces = [
-        (path, start) for path in hashes for start in range(0, memo.stamps[path][0], _PIECE_BYTES)
-    ]
-    for (path, _), piece_hash in zip(pieces, map_pieces(_hash_piece, pieces), strict=True):
-        hashes[path].append(piece_hash)
-    known |= memo.keep({path: digest_of(found) for path, found in hashes.items()})
-    return {path: known[path] for path in memo.stamps}
+
+    def digests(sizes: dict[Path, int]) -> dict[Path, str]:
+        pieces = [(path, start) for path in sizes for start in range(0, sizes[path], _PIECE_BYTES)]
+        hashes: dict[Path, list[str]] = {path: [] for path in sizes}
+        for (path, _), piece_hash in zip(pieces, map_pieces(_hash_piece, pieces), strict=True):
+            hashes[path].append(piece_hash)
+        return {path: digest_of(found) for path, found in hashes.items()}
+
+    return _remembered(paths, "pieces", digests)
 
 
 def _hash_piece(piece: Piece) -> str:
@@ -75,56 +71,48 @@ def _hash_piece(piece: Piece) -> str:
     return digest.hexdigest()
 
 
-class _Memo:
-    """The remembered hashes of some files. Make it before reading them."""
+def _remembered(
+    paths: Iterable[Path], method: str, compute: Callable[[dict[Path, int]], dict[Path, str]]
+) -> dict[Path, str]:
+    """Each file's digest by `method`. `compute` is given the size of those that are not known."""
+    started, stamps = time.time_ns(), {path: stamp(path) for path in paths}
+    keys = {p: (digest_of([method, str(p.absolute())])[:32], str(stamps[p])) for p in stamps}
+    query = "SELECT digest FROM hashes WHERE file = ? AND stamp = ?"
+    known = {
+        path: rows[0][0]
+        for path, rows in zip(keys, _execute(query, [*keys.values()]), strict=False)
+        if rows
+    }
+    new = compute({path: stamps[path][0] for path in stamps if path not in known})
 
-    def __init__(self, paths: Iterable[Path], method: str) -> None:
-        self._started = time.time_ns()
-        self.stamps = {path: stamp(path) for path in paths}
-        self._keys = {path: digest_of([method, str(path.absolute())])[:32] for path in self.stamps}
-
-    def recall(self) -> dict[Path, str]:
-        query = "SELECT digest FROM hashes WHERE file = ? AND stamp = ?"
-        found = {}
-        with _skipping_failures(), contextlib.closing(_connect()) as database:
-            for path, key in self._keys.items():
-                if row := database.execute(query, (key, str(self.stamps[path]))).fetchone():
-                    found[path] = row[0]
-        return found
-
-    def keep(self, digests: dict[Path, str]) -> dict[Path, str]:
-        settled = filter(self._is_settled, digests)
-        if rows := [(self._keys[path], str(self.stamps[path]), digests[path]) for path in settled]:
-            with _skipping_failures(), contextlib.closing(_connect()) as database, database:
-                database.executemany("REPLACE INTO hashes VALUES (?, ?, ?)", rows)
-        return digests
-
-    def _is_settled(self, path: Path) -> bool:
+    def is_settled(path: Path) -> bool:
         # A file written in the current tick of its clock could change again unseen.
-        changed = self.stamps[path][2]
+        changed = stamps[path][2]
         tick = 20_000_000 if changed % 10**9 else 2 * 10**9
-        return changed + tick < self._started and stamp(path) == self.stamps[path]
+        return changed + tick < started and stamp(path) == stamps[path]
+
+    _execute(
+        "REPLACE INTO hashes VALUES (?, ?, ?)",
+        [(*keys[p], new[p]) for p in filter(is_settled, new)],
+    )
+    return {path: known.get(path) or new[path] for path in stamps}
 
 
-def _connect() -> "sqlite3.Connection":
+def _execute(statement: str, rows: Sequence[tuple[str, ...]]) -> list[list[tuple[str]]]:
+    """The answer for each of `rows`. None come from a cache that fails, and files are read."""
     import sqlite3
 
-    folder = cache_folder() / MEMO_FOLDER
-    folder.mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(folder / MEMO_FILE)
-    database.execute("CREATE TABLE IF NOT EXISTS hashes (file PRIMARY KEY, stamp, digest)")
-    return database
-
-
-@contextlib.contextmanager
-def _skipping_failures() -> Iterator[None]:
-    """Without a cache that can be read and written, reruns are only slower."""
-    import sqlite3
-
+    file = cache_folder() / MEMO_FOLDER / MEMO_FILE
     with contextlib.suppress(OSError):
-        try:
-            yield
-        except sqlite3.OperationalError:
-            pass
-        except sqlite3.DatabaseError:  # It is damaged.
-            (cache_folder() / MEMO_FOLDER / MEMO_FILE).unlink()
+        if rows:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with contextlib.closing(sqlite3.connect(file)) as database, database:
+                    database.execute(
+                        "CREATE TABLE IF NOT EXISTS hashes (file PRIMARY KEY, stamp, digest)"
+                    )
+                    return [database.execute(statement, row).fetchall() for row in rows]
+            except sqlite3.DatabaseError as error:
+                if not isinstance(error, sqlite3.OperationalError):  # It is damaged.
+                    file.unlink()
+    return []

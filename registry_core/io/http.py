@@ -8,7 +8,7 @@ import io
 import re
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urljoin
 
@@ -89,9 +89,17 @@ def network_errors() -> Iterator[None]:
 
 
 def request(
-    method: str, url: str, headers: Mapping[str, str], private: Mapping[str, str], timeout: float
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    private: Mapping[str, str],
+    timeout: float,
+    also: Sequence[int],
 ) -> requests.Response:
-    """A response whose body is yet to be read. Only the origin of `url` gets `private` headers."""
+    """A response whose body is yet to be read. Only the origin of `url` gets `private` headers.
+
+    A status that gives no file is an error, unless it is among `also`.
+    """
     import requests
 
     with network_errors(), requests.Session() as session:
@@ -114,14 +122,13 @@ def request(
                 break
             response.close()
             place = urljoin(place, target)
-    if response.status_code in _PASSING_STATUSES:
+    if (status := response.status_code) not in (200, 206, 416, *also):  # 416: nothing is left.
         response.close()
-        raise TransientError(answer(response), _wait_asked(response.headers))
+        cause = f"the server answered {status} {response.reason}"
+        if status in _PASSING_STATUSES:
+            raise TransientError(cause, _wait_asked(response.headers))
+        raise RefusedError(cause)
     return response
-
-
-def answer(response: requests.Response) -> str:
-    return f"the server answered {response.status_code} {response.reason}"
 
 
 def _wait_asked(headers: Mapping[str, str]) -> float:

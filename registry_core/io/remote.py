@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_ABSENT = (404, 410)
 _LONGEST_WAIT = 300
 _CHUNK_BYTES = 2**18
 _LEAST_BYTES_TO_CUT = 2**20
@@ -95,15 +96,16 @@ class Remote(abc.ABC):
 
 class Web(Remote):
     def info(self) -> Info | None:
-        response = self._request("HEAD", self.url, {})
-        if not response.ok:  # A signed URL is often good for GET alone.
-            response = self._request("GET", self.url, {"Range": "bytes=0-0"})
+        try:
+            response = self._request("HEAD", self.url, {})
+        except RefusedError:  # A signed URL is often good for GET alone.
+            response = self._request("GET", self.url, {"Range": "bytes=0-0"}, _ABSENT)
         with response:
             is_page = "html" in response.headers.get("Content-Type", "")
             is_folder = is_page and split_query(response.url)[0].endswith("/")
-            if response.status_code in (404, 410) or (is_folder and response.ok):
+            if response.status_code in _ABSENT or is_folder:
                 return None
-            info = _described(response)[0]
+            info = http.described(response.status_code, response.headers)[0]
         # A server that packs as it sends does not know the size, and may not say so before a GET.
         if info.coding:
             return info._replace(size=None, seekable=False)
@@ -120,7 +122,7 @@ class Web(Remote):
                 while response.ok and (data := response.raw.read1(_CHUNK_BYTES, False)):
                     yield data
 
-        told, first = _described(response)
+        told, first = http.described(response.status_code, response.headers)
         return Reply(told, first if response.ok else start, chunks())
 
     def listing(self, pattern: str | None) -> dict[str, Info | None]:
@@ -142,20 +144,21 @@ class Web(Remote):
         """The names on the index page of `folder`. Those of folders end in a slash."""
         import lxml.html
 
-        with self._request("GET", folder + query, {}) as response, http.network_errors():
-            if response.status_code in (404, 410):
+        with self._request("GET", folder + query, {}, _ABSENT) as response, http.network_errors():
+            if response.status_code in _ABSENT:
                 return []
-            _described(response)
             page = lxml.html.fromstring(b"<html>" + response.content)
         links = (urldefrag(urljoin(folder, a.get("href", ""))).url for a in page.iter("a"))
         names = {link.removeprefix(folder) for link in links if link.startswith(folder)}
         return [name for name in names if re.fullmatch(r"[^/?]+/?", name)]
 
-    def _request(self, method: str, url: str, headers: Mapping[str, str]) -> Any:
+    def _request(
+        self, method: str, url: str, headers: Mapping[str, str], also: tuple[int, ...] = ()
+    ) -> Any:
         private = self.options.get("client_kwargs", self.options).get("headers", {})
         if not isinstance(private, Mapping):
             raise ConfigError("In storage_options, headers must be a table.")
-        return http.request(method, url, headers, private, self.timeout)
+        return http.request(method, url, headers, private, self.timeout, also)
 
 
 class Store(Remote):
@@ -237,13 +240,6 @@ class Store(Remote):
 
 def _range(start: int, end: int | None) -> str:
     return f"bytes={start}-{end - 1 if end else ''}"
-
-
-def _described(response: Any) -> tuple[Info, int | None]:
-    if response.status_code not in (200, 206, 416):  # The last means that nothing is left.
-        response.close()
-        raise RefusedError(http.answer(response))
-    return http.described(response.status_code, response.headers)
 
 
 def _ask_s3(driver: Any, method: str, path: str, **more: str) -> tuple[Info, Any]:

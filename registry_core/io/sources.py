@@ -160,7 +160,7 @@ class Source:
         """A checksum, ETag or commit that changes with the contents. It is never cached."""
         found = attrs.evolve(self, info=None)._existing()
         if not found.info:
-            with found._explaining():
+            with found.open():  # Or a file that cannot be read would give the system's error.
                 return remembered_sha256(Path(found.location))
         if found.info.version:
             # An ETag need only tell apart the versions of one address.
@@ -176,8 +176,10 @@ class Source:
         """Its bytes as stored; `open_file` unpacks them. `stop` is about where reading will end."""
         found = self._existing()
         if not found.info:
-            with self._explaining():
-                local = open(found.location, "rb")  # noqa: PTH123, SIM115
+            try:
+                local = Path(found.location).open("rb")  # noqa: SIM115
+            except OSError as error:
+                raise DataError(f"Cannot read {self}: {error.strerror}.") from error
             with local:
                 yield local
             return
@@ -231,13 +233,6 @@ class Source:
         if not found.info and not (found.path and os.path.lexists(found.location)):
             raise DataError(f"Cannot read {self}: there is no such file.")
         return found
-
-    @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise DataError(f"Cannot read {self}: {error.strerror}.") from error
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from registry_core.errors import ConfigError
 from registry_core.io.paths import expand_path
-from registry_core.io.staging import ExportFolder
+from registry_core.io.staging import check_export, receiving
 from registry_core.kinds.showing import Shown
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Exporter(Shown, abc.ABC):
                 f"The exporter {name} would lose the tracks {list(dataset.tracks)}, which say "
                 "what a model is to learn. The exporters parquet and tfrecord keep them."
             )
-        folder = ExportFolder(expand_path(out), names, name)
-        folder.check(related)
+        folder = expand_path(out)
+        check_export(folder, names, related)
         dataset.verify()
-        with folder.receiving(overwrite) as scratch:
+        with receiving(folder, names, type(self).__name__.lower(), overwrite) as scratch:
             yield scratch

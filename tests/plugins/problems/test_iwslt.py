@@ -12,8 +12,8 @@ import zipfile
 import pytest
 
 import registry_core as rc
-from registry_plugins.problems import _iwslt
-from registry_plugins.problems._iwslt import releases
+from registry_plugins.problems import iwslt as plugin
+from registry_plugins.problems.iwslt import releases
 
 
 def xml(*talks):
@@ -183,7 +183,7 @@ def test_default_sets_are_the_customary_ones(name, sets):
         ("iwslt2016/de-fr", {}, "iwslt2016/de-en"),
         ("iwslt2016/cs-en", {"test_set": "tst2014"}, "tst2012, tst2013.$"),
         ("iwslt2016/en-de", {"valid_set": ["tst2010", "TEDX.dev2012"]}, "'TEDX.dev2012'. Choose"),
-        ("iwslt2016/de-en", {"valid_set": []}, "valid_set is empty"),
+        ("iwslt2016/de-en", {"valid_set": []}, "valid_set names no set"),
         ("iwslt2016/de-en", {"pair": "en-de"}, "no option 'pair'"),
         ("iwslt2017/de-en", {"test_set": "tst2015"}, '`release` to "bilingual"'),
         ("iwslt2017/de-it", {"release": "bilingual"}, "no pair de-it.*ar-en, de-en"),
@@ -342,7 +342,7 @@ def test_only_plain_white_space_is_trimmed_and_only_lf_ends_a_sentence(train):
 def test_training_files_that_disagree_are_refused(
     train, monkeypatch, part_bytes, source, target, message
 ):
-    monkeypatch.setattr(_iwslt, "_PART_BYTES", part_bytes)
+    monkeypatch.setattr(plugin, "_PART_BYTES", part_bytes)
 
     with pytest.raises(rc.DataError, match=message):
         train(b"a\n" * 20 + as_bytes(source), "longer\n" * 20 + target)
@@ -407,7 +407,7 @@ def test_xml_that_is_broken_or_disagrees_is_refused(valid, target, message):
 
 @pytest.fixture
 def in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(_iwslt, "_PART_BYTES", 200)
+    monkeypatch.setattr(plugin, "_PART_BYTES", 200)
     files = corpus()
     for side in ("de", "en"):
         lines = (f"{side} {n}\n" if n % 5 else "<url>u</url>\n" for n in range(40))

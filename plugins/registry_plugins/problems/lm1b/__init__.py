@@ -98,9 +98,6 @@ class Lm1bSubword(_Cleaned):
     (1.8 GB). The split test contains valid.
     """
 
-    def default_encoder(self) -> rc.Encoder:
-        return rc.encoder("subword")
-
 
 @attrs.frozen
 class Lm1bChar(_Cleaned):

@@ -42,6 +42,17 @@ class Release:
             return (*self.sets, "TEDX.dev2012", "TEDX.tst2013", "TEDX.tst2014")
         return self.sets[:-1] if "cs" in pair.split("-") else self.sets
 
+    def defaults(self, pair: str) -> tuple[str, ...]:
+        """The sets for valid and test."""
+        plain = [name for name in self.sets_of(pair) if name in self.sets]
+        return tuple(plain[-2:] if self is IWSLT2016 else plain[:2])
+
+    def hint(self, pair: str) -> str:
+        is_in_both = self is MULTILINGUAL and pair in BILINGUAL.pairs
+        return (
+            ' For the other release, set the option `release` to "bilingual".' if is_in_both else ""
+        )
+
     def published_rows(self, pair: str, sets: Sequence[str]) -> int | None:
         """The rows of `sets` together, if that follows from the published numbers."""
         left, total = list(sets), 0

@@ -3,8 +3,8 @@
 from pathlib import Path, PurePosixPath
 
 import registry_core as rc
-from registry_plugins.problems._iwslt import releases
-from registry_plugins.problems._iwslt.releases import Release
+from registry_plugins.problems.iwslt import releases
+from registry_plugins.problems.iwslt.releases import Release
 
 _PACKED = (".tgz", ".zip")
 
@@ -55,14 +55,8 @@ def _find(top: rc.io.Source, release: Release, pair: str, name: str, language: s
     raise rc.DataError(
         f"{top} does not hold {file}, of {release.name} ({release_folder}). It was looked for in "
         f"these folders, each also as a .tgz or .zip, and at the top: {', '.join(map(str, homes))}."
-        + _other_release(release, pair)
+        + release.hint(pair)
     )
-
-
-def _other_release(release: Release, pair: str) -> str:
-    if release is releases.MULTILINGUAL and pair in releases.BILINGUAL.pairs:
-        return ' If your copy is the bilingual release, set the option `release` to "bilingual".'
-    return ""
 
 
 def _fetch(release: Release, pair: str, name: str) -> Path:
