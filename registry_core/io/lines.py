@@ -1,4 +1,4 @@
-"""Read a text file as blocks of lines.
+"""Read a text file, or a range of one, as blocks of lines.
 
 Only LF and CRLF end a line, and the last may lack its end. A byte-order mark at the start is
 dropped. Nothing else changes: blank lines are kept, and so is white space.
@@ -7,7 +7,7 @@ dropped. Nothing else changes: blank lines are kept, and so is white space.
 import codecs
 import itertools
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from registry_core.io.compression import is_compressed
 from registry_core.io.opening import open_file
 from registry_core.io.sources import File, Source
 
+Tally = Callable[[str, int], None]
+
 MAX_LINE_BYTES = 64 * 2**20
 """The longest line that can be read: 64 MiB."""
 # Small enough that the arrays made from a block stay in the processor's cache.
 _BLOCK_BYTES = 2**18
-_SHORT_REST_BYTES = 2**22
+_HEAD_LINES, _HEAD_BYTES = 2000, 2**20
 _MOST_CRS_A_LINE = 10
-_FEW_BYTES = 2**12
 
 HAS_NUL = (
     "there is a NUL byte, as in UTF-16, packed and binary files. If this is text, save it as UTF-8 "
@@ -35,12 +36,120 @@ CR_LINE_ENDS = "the file has CR line ends only. Save it with LF or CRLF line end
 codecs.register_error("registry_core.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
-class _BadLineError(Exception):
-    """A fault in the line after the last one given out, or `lines_on` lines further."""
+def no_tally(what: str, count: int) -> None:
+    pass
 
-    def __init__(self, cause: str, lines_on: int = 0) -> None:
-        super().__init__(cause)
-        self.lines_on = lines_on
+
+class FileRange(NamedTuple):
+    """The lines of `source` that begin from the byte `start` up to `stop`."""
+
+    source: Source
+    """The file."""
+    start: int = 0
+    """The first byte at which a line of the range may begin."""
+    stop: int | None = None
+    """The byte from which lines belong to the next range; None for the file's end."""
+    encoding: str | None = "utf-8"
+    """The file's text encoding. With None, the bytes are left as they are."""
+    as_is: bool = False
+    """Whether to skip the checks for a Git LFS pointer and for lines that end in CR."""
+    errors: str = "strict"
+    """With "replace", bytes that are not of the encoding become U+FFFD."""
+
+    def blocks(
+        self, tally: Tally = no_tally, *, size: int | None = None, is_json: bool = False
+    ) -> Iterator[bytes]:
+        """Blocks of whole lines, of about `size` bytes, as UTF-8 with LF ends.
+
+        A JSON array may be one endless line, so with `is_json` an array's blocks end at commas.
+        """
+        chunks = self._recoded(self._chunks(size or _BLOCK_BYTES))
+        first = next(chunks, b"")
+        is_array = is_json and first.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+        mark, done = b"," if is_array and not self.start else b"\n", 0
+        blocks = _ending_in(mark, itertools.chain([first], chunks))
+        for number, (block, is_too_long) in enumerate(blocks):
+            data = block if number or self.start else self._top(block)
+            if is_too_long:
+                raise self.fault(done, f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+            if data := self._valid(data, done, tally):
+                yield _with_lf_ends(data if data.endswith(mark) else data + b"\n")
+                done += count_lines(data)
+
+    def lines(self) -> Iterator[Texts]:
+        """Blocks of lines, without their ends."""
+        return map(split_lines, self.blocks())
+
+    def whole(self) -> "FileRange":
+        """The range of the whole file."""
+        return self._replace(start=0, stop=None)
+
+    def line_number(self, row: int) -> int:
+        """The number in the whole file of this range's line `row`. Slow: it is for messages."""
+        return line_number(self.source, self.start) + row
+
+    def place(self, line: int) -> str:
+        """For a message: the file, and where this range's `line`, from 1, is in the whole."""
+        return f"{self.source}, line {self.line_number(line - 1)}"
+
+    def fault(self, row: int, cause: object) -> DataError:
+        """An error that names the file and the line of this range's `row`."""
+        return DataError(f"{self.place(row + 1)}: {cause}")
+
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        place, stop = self.start, self.stop
+        with open_file(self.source, stop=stop, as_is=self.as_is) as file:
+            if self.start:
+                # The line under way belongs to the range before this one.
+                place = file.seek(self.start - 1)
+                while (stop is None or place < stop) and (skipped := file.readline(size)):
+                    place += len(skipped)
+                    if skipped.endswith(b"\n"):
+                        break
+            chunk = b"\n"
+            while stop is None or place < stop:
+                if not (chunk := file.read(size if stop is None else min(size, stop - place))):
+                    return
+                place += len(chunk)
+                yield chunk
+            while not chunk.endswith(b"\n") and (chunk := file.readline(size)):
+                yield chunk
+
+    def _recoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        if self.encoding is None or (codec := codec_name(self.encoding)) == "utf-8":
+            yield from chunks
+            return
+        try:
+            for text in codecs.iterdecode(chunks, codec, "registry_core.mark"):
+                yield text.encode("utf-8", "surrogateescape")
+        except UnicodeError as error:
+            raise DataError(f"{self.source} is not valid {codec.upper()} ({error}).") from error
+
+    def _top(self, data: bytes) -> bytes:
+        # The first line with the byte after it, which in UTF-16 is part of the line end.
+        if b"\0" in (data[: data.find(b"\n") + 2] if b"\n" in data else data):
+            raise self.fault(0, HAS_NUL)
+        if not self.as_is and data.count(b"\r") > _MOST_CRS_A_LINE * data.count(b"\n"):
+            raise self.fault(0, CR_LINE_ENDS)
+        return data.removeprefix(codecs.BOM_UTF8)
+
+    def _valid(self, data: bytes, done: int, tally: Tally) -> bytes:
+        try:
+            if self.encoding:
+                data.decode()
+        except UnicodeDecodeError as error:
+            if self.errors != "replace":
+                codec = codec_name(str(self.encoding)).upper()
+                raise self.fault(
+                    done + data.count(b"\n", 0, error.start),
+                    f"this is not valid {codec}. Save this file as {codec} or, where there is such "
+                    'an option, set `errors = "replace"` to replace its bad bytes. Set `encoding` '
+                    "only if every file is in another encoding.",
+                ) from error
+            text = data.decode(errors="replace")
+            tally("bad bytes replaced", text.count("\ufffd") - data.count("\ufffd".encode()))
+            return text.encode()
+        return data
 
 
 def read_lines(
@@ -61,64 +170,8 @@ def read_lines(
     """
     if block_bytes is not None:
         check_integer("block_bytes", block_bytes, 1)
-    blocks = line_blocks(path, encoding, start, stop, block_bytes=block_bytes, as_is=as_is)
-    yield from map(split_lines, blocks)
-
-
-def line_blocks(
-    path: File,
-    encoding: str | None,
-    start: int,
-    stop: int | None,
-    *,
-    block_bytes: int | None = None,
-    as_is: bool = False,
-    on_replaced: Callable[[int], None] | None = None,
-    is_json: bool = False,
-) -> Iterator[bytes]:
-    """What `read_lines` reads, as blocks of UTF-8 in which every line ends in LF.
-
-    With `on_replaced`, bad bytes become U+FFFD, and it is told how many. A JSON array may be one
-    endless line, so with `is_json` the blocks of an array end at commas instead.
-    """
-    codec, given = None if encoding is None else codec_name(encoding), 0
-    try:
-        # One request can bring the last of several ranges, unless that is long.
-        size = Source.of(path).size if start and stop is None else None
-        end = size if size and size - start <= _SHORT_REST_BYTES else stop
-        with open_file(path, stop=end, as_is=as_is) as file:
-            chunks = _chunks(file, start, stop, block_bytes or _BLOCK_BYTES)
-            if codec not in (None, "utf-8"):
-                chunks = _as_utf8(chunks, str(codec))
-            first = next(chunks, b"")
-            is_array = is_json and first.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
-            mark = b"," if is_array and not start else b"\n"
-            blocks = _ending_in(mark, itertools.chain([first], chunks))
-            for raw in blocks if start else _from_top(blocks, as_is):
-                data = _valid_utf8(raw, codec, on_replaced) if codec else raw
-                ended = data if data.endswith(mark) else data + b"\n"
-                yield _with_lf_ends(ended) if b"\r" in ended else ended
-                given += count_lines(ended)
-    except _BadLineError as error:
-        line = line_number(path, start) + given + error.lines_on
-        raise DataError(f"{Source.of(path)}, line {line}: {error}") from error
-
-
-def _with_lf_ends(data: bytes) -> bytes:
-    array = np.frombuffer(data, np.uint8)
-    has_lone_cr = (array[np.flatnonzero(array == 0x0D) + 1] != 0x0A).any()
-    # Replacing one byte is three times as quick as replacing two.
-    return data.replace(b"\r\n", b"\n") if has_lone_cr else data.replace(b"\r", b"")
-
-
-def count_lines(data: bytes) -> int:
-    return _count(data, b"\n")
-
-
-def _count(data: bytes, byte: bytes) -> int:
-    if len(data) < _FEW_BYTES:  # For more, NumPy is several times as quick.
-        return data.count(byte)
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    file = FileRange(Source.of(path), start, stop, encoding, as_is)
+    yield from map(split_lines, file.blocks(size=block_bytes))
 
 
 def line_ranges(path: File, size: int, *, encoding: str = "utf-8") -> list[tuple[int, int | None]]:
@@ -137,10 +190,8 @@ def line_ranges(path: File, size: int, *, encoding: str = "utf-8") -> list[tuple
 
 def line_number(path: File, start: int) -> int:
     """The number, from 1, of the first line that `read_lines(path, start=start)` gives."""
-    if not start:
-        return 1
-    with open_file(path, as_is=True) as file:
-        return 1 + sum(chunk.count(b"\n") for chunk in _chunks(file, 0, start, _BLOCK_BYTES))
+    before = FileRange(Source.of(path), 0, start, as_is=True)
+    return 1 + sum(map(count_lines, before._chunks(_BLOCK_BYTES))) if start else 1
 
 
 def codec_name(encoding: str) -> str:
@@ -154,86 +205,46 @@ def codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def _chunks(file: IO[bytes], start: int, stop: int | None, size: int) -> Iterator[bytes]:
-    """The bytes of the lines that begin from `start` up to `stop`."""
-    place = start
-    if start:
-        # The line under way belongs to the range before this one.
-        place = file.seek(start - 1)
-        while (stop is None or place < stop) and (skipped := file.readline(size)):
-            place += len(skipped)
-            if skipped.endswith(b"\n"):
-                break
-    chunk = b"\n"
-    while stop is None or place < stop:
-        chunk = file.read(size if stop is None else min(size, stop - place))
-        if not chunk:
-            return
-        place += len(chunk)
-        yield chunk
-    while not chunk.endswith(b"\n") and (chunk := file.readline(size)):
-        yield chunk
+def with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Enough of the start to tell what a file is, and all its blocks, so that it is read once."""
+    taken: list[bytes] = []
+    lines = size = 0
+    while lines < _HEAD_LINES and size < _HEAD_BYTES and (data := next(blocks, b"")):
+        taken.append(data)
+        lines, size = lines + data.count(b"\n"), size + len(data)
+    return b"".join(taken), itertools.chain(taken, blocks)
 
 
-def _as_utf8(chunks: Iterator[bytes], codec: str) -> Iterator[bytes]:
-    try:
-        for text in codecs.iterdecode(chunks, codec, "registry_core.mark"):
-            yield text.encode("utf-8", "surrogateescape")
-    except UnicodeError as error:
-        raise _BadLineError(f"this is not valid {codec.upper()} ({error}).") from error
-
-
-def _valid_utf8(data: bytes, codec: str, on_replaced: Callable[[int], None] | None) -> bytes:
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        if not on_replaced:
-            raise _BadLineError(
-                f"this is not valid {codec.upper()}. Save this file as {codec.upper()} or, where "
-                'there is such an option, set `errors = "replace"` to replace its bad bytes. Set '
-                "`encoding` only if every file is in another encoding.",
-                data.count(b"\n", 0, error.start),
-            ) from error
-        text = data.decode(errors="replace")
-        on_replaced(text.count("\ufffd") - data.count("\ufffd".encode()))
-        return text.encode()
-    return data
-
-
-def _ending_in(mark: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The same bytes, regrouped so that each block but the last ends in the byte `mark`."""
-    held: list[bytes] = []
-    held_bytes = 0
-    for chunk in chunks:
-        end = chunk.rfind(mark) + 1
-        if held_bytes + (chunk.find(mark) if end else len(chunk)) > MAX_LINE_BYTES:
-            _check_top(held[-1] if held else chunk, as_is=False)
-            raise _BadLineError(f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
-        if end:
-            yield b"".join([*held, memoryview(chunk)[:end]])
-            held, held_bytes = [], 0
-        held.append(chunk[end:])
-        held_bytes += len(chunk) - end
-    if held_bytes:
-        yield b"".join(held)
-
-
-def _from_top(blocks: Iterator[bytes], as_is: bool) -> Iterator[bytes]:
-    if first := next(blocks, b"").removeprefix(codecs.BOM_UTF8):
-        _check_top(first, as_is)
-        yield first
-    yield from blocks
-
-
-def _check_top(data: bytes, as_is: bool) -> None:
-    # With the byte after it, which in UTF-16 is part of the line end.
-    first_line = data[: data.find(b"\n") + 2] if b"\n" in data else data
-    if b"\0" in first_line:
-        raise _BadLineError(HAS_NUL)
-    if not as_is and b"\r" in data and _count(data, b"\r") > _MOST_CRS_A_LINE * count_lines(data):
-        raise _BadLineError(CR_LINE_ENDS)
+def count_lines(data: bytes) -> int:
+    # Several times as quick as bytes.count.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
 
 
 def split_lines(data: bytes) -> Texts:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0x0A)
     return Texts(data.replace(b"\n", b""), np.concatenate([[0], ends - np.arange(len(ends))]))
+
+
+def _ending_in(mark: bytes, chunks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """The same bytes in blocks that end in `mark`, and whether each is of too long a line."""
+    held: list[bytes] = []
+    held_bytes = 0
+    for chunk in chunks:
+        end = chunk.rfind(mark) + 1
+        if held_bytes + (chunk.find(mark) if end else len(chunk)) > MAX_LINE_BYTES:
+            yield held[-1] if held else chunk, True
+        if end:
+            yield b"".join([*held, memoryview(chunk)[:end]]), False
+            held, held_bytes = [], 0
+        held.append(chunk[end:])
+        held_bytes += len(chunk) - end
+    yield b"".join(held), False
+
+
+def _with_lf_ends(data: bytes) -> bytes:
+    if b"\r" not in data:
+        return data
+    array = np.frombuffer(data, np.uint8)
+    has_lone_cr = (array[np.flatnonzero(array == 0x0D) + 1] != 0x0A).any()
+    # Replacing one byte is three times as quick as replacing two.
+    return data.replace(b"\r\n", b"\n") if has_lone_cr else data.replace(b"\r", b"")

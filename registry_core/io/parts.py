@@ -5,7 +5,7 @@ a file that is added, changed or removed leaves most parts as they were.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from registry_core.arrays import offsets_of
 from registry_core.io.compression import is_compressed
 from registry_core.io.formats.shapes import TableShape
-from registry_core.io.ranges import FileRange
+from registry_core.io.lines import FileRange
 from registry_core.io.sources import Source
 
 # Enough parts to keep many workers busy on one file, but not too many shards for many files.
@@ -76,17 +76,6 @@ def gather(pieces: Sequence[Piece]) -> list[Part]:
             cut = first + 1 + int(hashes[first + 1 : stop].argmin())
             left += [(cut, stop), (first, cut)]
     return parts
-
-
-def runs(sizes: Iterable[int], limit: int) -> Iterator[slice]:
-    """Runs of neighbours that together fit `limit`, or of one that does not."""
-    first = end = held = 0
-    for size in sizes:
-        if end > first and held + size > limit:
-            yield slice(first, end)
-            first, held = end, 0
-        end, held = end + 1, held + size
-    yield slice(first, end)
 
 
 def text_size(file: Source) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io import parts
-from registry_core.io.aligned import cut_in_step, paired_lines
+from registry_core.io.aligned import cut_in_step, in_step
 from registry_core.io.compression import is_compressed
 from registry_core.io.files import find_sources
 from registry_core.io.formats import documents, json_files, parquet, segments, tables, tmx
@@ -21,9 +21,17 @@ from registry_core.io.formats.columns import PATH_VALUES, Column, RawBlock
 from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
 from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
 from registry_core.io.formats.shapes import TableOptions, TableShape, find_shape
-from registry_core.io.lines import codec_name, count_lines, line_ranges, split_lines
+from registry_core.io.lines import (
+    FileRange,
+    Tally,
+    codec_name,
+    count_lines,
+    line_ranges,
+    no_tally,
+    split_lines,
+    with_head,
+)
 from registry_core.io.parts import Part, Piece
-from registry_core.io.ranges import FileRange, Tally, no_tally, with_head
 from registry_core.io.sources import File, Source
 from registry_core.rows import blocks as row_blocks
 from registry_core.rows.origins import LINES_PASSED
@@ -125,7 +133,7 @@ class Reader:
         while records := list(itertools.islice(rest, _BLOCK_ROWS)):
             raw = picker.block(records, np.arange(len(records)) + first + 1)
             raw = raw._replace(cells=list(map(as_plain_values, raw.cells, self._wanted)))
-            yield from self._checked(without_surrogates(raw, self._wanted), origin, tally)
+            yield from self._checked(without_surrogates(raw), origin, tally)
             first += len(records)
 
     def format_of(self, file: File) -> str:
@@ -152,28 +160,23 @@ class Reader:
         whole = whole._replace(format=self.format_of(source))
         if whole.size <= size or is_compressed(source) or not source.seekable:
             return [whole]
-        if whole.format == "parquet":
-            runs = parts.runs(parquet.row_group_sizes(source), size)
-            ranges: Sequence[tuple[int, int | None]] = [(run.start, run.stop) for run in runs]
-        else:
-            ranges = line_ranges(source, size, encoding=self.encoding)
-            if not ranges[1:] or not (can_be_cut := self._if_rows_are_lines(whole)):
-                return [whole]
-            whole = can_be_cut
-        return [whole._replace(ranges=(file._replace(start=a, stop=b),)) for a, b in ranges]
-
-    def _if_rows_are_lines(self, whole: Piece) -> Piece | None:
-        """The piece, if every line end in it is that of a row, or lies within a document."""
-        if whole.format not in ("tsv", "jsonl") and (whole.format, self.quoted) != ("csv", False):
-            return whole if whole.format == "lines" and self.unit != "file" else None
-        [file] = whole.ranges
-        head, _ = with_head(file.blocks(is_json=whole.format == "jsonl"), enough=2**16)
-        if whole.format == "jsonl":
-            # Whether a file lacks a text is told by its first row, which later ranges do not see.
-            is_plain = all(each.is_required or each.kind != "text" for each in self._wanted)
-            return whole if is_plain and json_files.is_by_line(head) else None
-        shape = self._shape(whole, head)
-        return whole._replace(shape=shape) if shape and not shape.quoted else None
+        ranges = line_ranges(source, size, encoding=self.encoding)
+        match whole.format:
+            case "parquet":
+                ranges, can_be_cut = parquet.row_group_runs(source, size), True
+            case "jsonl":
+                # Whether a file lacks a text is told by its first row, which later ranges miss.
+                is_plain = all(each.is_required or each.kind != "text" for each in self._wanted)
+                can_be_cut = is_plain and json_files.is_by_line(
+                    next(file.blocks(is_json=True), b"")
+                )
+            case "tsv":
+                whole = whole._replace(shape=self._shape(whole, with_head(file.blocks())[0]))
+                can_be_cut = whole.shape is not None and not whole.shape.quoted
+            case format:
+                can_be_cut = format == "lines" and self.unit != "file"
+        pieces = [whole._replace(ranges=(file._replace(start=a, stop=b),)) for a, b in ranges]
+        return pieces if can_be_cut and pieces else [whole]
 
     def _cut_two(self, whole: Piece, size: int) -> list[Piece]:
         sides, chosen = whole.ranges, self.format if self.format in ("lines", "xml") else None
@@ -217,7 +220,7 @@ class Reader:
                     raise DataError(f"{file.source} starts with too many empty rows. Remove them.")
                 return iter(())
             return tables.read(file, blocks, shape, wanted, self.keep_blank, tally)
-        blocks = _undisguised(file, blocks, as_sentences=self._is_by_line)
+        blocks = _undisguised(file, blocks, self._is_by_line)
         if self._is_by_line:
             return _numbered(file, ([lines] for lines in map(split_lines, blocks)))
         texts = documents.read(file, blocks, self.unit, self.separator)
@@ -225,14 +228,14 @@ class Reader:
 
     def _pairs(self, piece: Piece, tally: Tally) -> Iterator[Sequence[Any]]:
         source, target = piece.ranges
-        sources, targets = (_undisguised(f, f.blocks(tally), False) for f in piece.ranges)
+        sources, targets = (_undisguised(f, f.blocks(tally)) for f in piece.ranges)
         sides = map(split_lines, _passing(source, sources)), map(split_lines, targets)
-        return paired_lines(source, target, *sides, blank_tail=not self.keep_blank)
+        return in_step(source, target, blank_tail=not self.keep_blank, lines=sides)
 
     def _shape(self, piece: Piece, head: bytes) -> TableShape | None:
         [file] = piece.ranges
-        if piece.format == "tsv" and head and not file.as_is:
-            refuse_disguised(file, head, as_sentences=False)
+        if piece.format == "tsv":
+            refuse_disguised(file, head)
         options = TableOptions(piece.format, self.delimiter, self.quoted, self.column_names)
         return find_shape(file, head, self._wanted, options)
 
@@ -257,10 +260,11 @@ def _name_below(root: str, source: Source) -> str:
     return unquote(name[len(top) :]) if is_web(name) else name[len(top) :]
 
 
-def _undisguised(file: FileRange, blocks: Iterator[bytes], as_sentences: bool) -> Iterator[bytes]:
-    if not file.start and not file.as_is:
-        head, blocks = with_head(blocks)
-        refuse_disguised(file, head, as_sentences)
+def _undisguised(
+    file: FileRange, blocks: Iterator[bytes], by_line: bool = False
+) -> Iterator[bytes]:
+    head, blocks = with_head(blocks)
+    refuse_disguised(file, head, as_sentences=by_line)
     return blocks
 
 
@@ -286,7 +290,6 @@ def _with_path_values(raw: RawBlock, source: Source, columns: Sequence[Column]) 
                 "The options unit and separator are for plain text, whose only values are folder "
                 f"and file. {source} has no {quote(column.name)}."
             )
-        steps = str(source).replace(os.sep, "/").split("/")
-        folder = unquote(steps[-2]) if is_web(str(source)) else "".join(steps[-2:-1])
+        folder = Source(str(source)).parent.name  # In an archive, as the user knows it.
         raw.cells.append([folder if column.name == "folder" else source.name] * len(raw.lines))
     return raw

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from registry_core.arrays import Texts
 from registry_core.errors import DataError, quote
 from registry_core.io.formats.columns import Cells, Column, RawBlock, problem_hint
-from registry_core.io.ranges import Tally
+from registry_core.io.lines import Tally
 
 # U+3000 is the last character that Unicode counts as white space.
 _SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace()]

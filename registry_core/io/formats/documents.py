@@ -11,7 +11,7 @@ from registry_core.arrays import Ints, offsets_of
 from registry_core.errors import DataError
 from registry_core.io import lines
 from registry_core.io.formats.columns import RawBlock
-from registry_core.io.ranges import FileRange
+from registry_core.io.lines import FileRange
 
 _LINE_ENDS = itertools.repeat("\n")
 

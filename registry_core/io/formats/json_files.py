@@ -16,7 +16,7 @@ from registry_core.io import lines
 from registry_core.io.formats.cells import blank_rows
 from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.objects import Picker, without_surrogates
-from registry_core.io.ranges import FileRange, Tally, with_head
+from registry_core.io.lines import FileRange, Tally, with_head
 
 # An array, or an object that does not end on its first line.
 _NOT_BY_LINE = re.compile(rb"\s*(\[|\{[ \t]*\n|\{[^\n]*[\[{,:][ \t]*\n)")
@@ -42,7 +42,7 @@ def read(
     picker, done = Picker(columns, functools.partial(_place_of_item, file), at_top=True), 0
     for text, _, records in _batches(file, blocks):
         raw = picker.block(records, np.arange(len(records)) + done + 1)
-        yield without_surrogates(raw, columns) if "\\ud" in text or "\\uD" in text else raw
+        yield without_surrogates(raw) if "\\ud" in text or "\\uD" in text else raw
         done += len(records)
 
 
@@ -55,13 +55,12 @@ def _by_line(
     keys = {key: Any for c in columns for key in (str(c.name), str(c.name).partition(".")[0])}
     wanted = typing.cast(Any, typing.TypedDict)("Wanted", keys, total=False)
     picker, done = Picker(columns, file.place, at_top=not file.start), 0
-    decoder = functools.cache(lambda: msgspec.json.Decoder(wanted))
     for data in blocks:
         count, raw = lines.count_lines(data), None
         with contextlib.suppress(ValueError, msgspec.MsgspecError, RecursionError, DataError):
-            if len(records := decoder().decode_lines(data)) == count:
+            if len(records := msgspec.json.Decoder(wanted).decode_lines(data)) == count:
                 raw = picker.block(records, np.arange(done + 1, done + count + 1))
-        raw = raw or without_surrogates(picker.block(*_one_by_one(file, data, done)), columns)
+        raw = raw or without_surrogates(picker.block(*_one_by_one(file, data, done)))
         tally(blank_rows(columns), count - len(raw.lines))
         yield raw
         done += count

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -11,8 +10,7 @@ from pathlib import PurePosixPath
 from registry_core.errors import DataError
 from registry_core.io.archives import archive_stem
 from registry_core.io.compression import COMPRESSED_SUFFIXES, plain_name
-from registry_core.io.lines import CR_LINE_ENDS, HAS_NUL
-from registry_core.io.ranges import FileRange
+from registry_core.io.lines import CR_LINE_ENDS, HAS_NUL, FileRange
 from registry_core.io.sources import Source
 
 _BY_SUFFIX = {
@@ -41,7 +39,7 @@ _MARKUP = re.compile(
     r"|<(?!s>|unk>|pad>)[a-z][\w:.-]*>\s*\n\s*<(?!s>|/)[^\n]*</",
     re.IGNORECASE,
 )
-_JSON_START = re.compile(r'\[\s*\{\s*"[^"\n]*"\s*:|\{\s*\n\s*"[^"\n]*"\s*:')
+_JSON_START = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:')
 _CONLLU_START = re.compile(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}$", re.MULTILINE)
 _ENDS_IN_TAG = re.compile(r"-DOCSTART-.*|\S.*\s(O|[BIESLU]-\S+)")
 _COLUMN_NAME = r'"?[A-Za-z_][\w.-]*( \w+){0,2}"?'
@@ -70,14 +68,16 @@ def format_of(file: Source, chosen: str | None) -> str:
     return chosen or _BY_SUFFIX.get(suffix) or served or "lines"
 
 
-def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool) -> None:
+def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool = False) -> None:
     """Refuse what is no plain text and, if each line is to be an example, what is a table."""
+    if file.start or file.as_is:
+        return
     if (nul := head.find(b"\0", 0, _NUL_FREE_BYTES)) >= 0:
         raise file.fault(head.count(b"\n", 0, nul), HAS_NUL)
     top = head[:_NUL_FREE_BYTES].decode(errors="ignore").strip()
     if "\r" in top and "\n" not in top and len(head) < _NUL_FREE_BYTES:
         raise file.fault(0, f"{CR_LINE_ENDS} {_AS_IT_IS}")
-    if _JSON_START.match(top) or (top.startswith("{") and _is_object(next(_lines(head)))):
+    if _JSON_START.match(top):
         what = 'JSON, not sentences. Set the option `format` to "jsonl".'
     elif _MARKUP.match(top):
         what = (
@@ -117,10 +117,3 @@ def _splits_evenly(head: bytes, delimiter: str) -> bool:
         return False
     # The end of the head may fall within the last row.
     return len(widths) > 1 and len({*widths[:2], *widths[:-1]}) == 1
-
-
-def _is_object(line: str) -> bool:
-    try:
-        return bool(json.loads(line))
-    except (ValueError, RecursionError):
-        return False

@@ -1,7 +1,6 @@
 """Take columns out of records that are dicts, as JSON's objects are."""
 
 import contextlib
-import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,6 @@ from registry_core.errors import DataError, quote
 from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 
 _ABSENT = object()
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ITEM = re.compile(r"-?[0-9]{1,9}")
 
 
@@ -79,27 +77,20 @@ def _plain(value: Any) -> Any:
     return None if value != value else value  # pandas writes a gap as NaN.
 
 
-def without_surrogates(raw: RawBlock, columns: Sequence[Column]) -> RawBlock:
+def without_surrogates(raw: RawBlock) -> RawBlock:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    for column, cells in zip(columns, raw.cells, strict=True):
-        strings = [cell if isinstance(cell, str) else "".join(_strings(cell)) for cell in cells]
-        if _SURROGATE.search("".join(itertools.filterfalse(str.isascii, strings))):
-            row, half = next(
-                (n, m[0]) for n, s in enumerate(strings) if (m := _SURROGATE.search(s))
-            )
+    import msgspec
+
+    encode = msgspec.json.Encoder(enc_hook=str).encode
+    for line, *cells in zip(raw.lines.tolist(), *raw.cells, strict=True):
+        try:
+            encode(cells)
+        except UnicodeEncodeError as error:
             raise DataError(
-                f"{raw.place(int(raw.lines[row]))}: {quote(column.name)} holds half of a "
-                f"character, the surrogate {half!a}. Remove or complete it."
-            )
+                f"{raw.place(line)}: this holds half of a character, the surrogate "
+                f"{error.object[error.start]!a}. Remove or complete it."
+            ) from error
     return raw
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _all_found(records: list[Any], name: str) -> list[Any] | None:

@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from registry_core.arrays import Ints, Texts
-from registry_core.errors import DataError, quote
+from registry_core.arrays import Ints, Texts, cut_rows, offsets_of
+from registry_core.errors import DataError
 from registry_core.extras import import_extra
 from registry_core.io import lines
 from registry_core.io.archives import refuse_lfs_pointer, seekable_copy
 from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
-from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing, problem_hint
+from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 from registry_core.io.formats.objects import Picker, as_plain_values
 from registry_core.io.sources import Source
 
@@ -23,16 +23,21 @@ _MOST_BLOCK_ROWS = 4096
 _REQUEST_BYTES = 2**22
 
 
-def row_group_sizes(source: Source) -> list[int]:
+def row_group_runs(source: Source, size: int) -> list[tuple[int, int | None]]:
+    """The first row group and the end of each run of about `size` bytes."""
     with _opened(source) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        return [group.total_byte_size for group in groups]
+        return list(cut_rows(offsets_of([group.total_byte_size for group in groups]), size))
 
 
 def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[RawBlock]:
     """The rows of a run of the file's row groups."""
+    place = functools.partial(row_place, source)
     with _opened(source) as file:
-        stored = _stored_names(source, file.schema_arrow, columns)
+        names = file.schema_arrow.names
+        if column := first_missing(columns, lambda column: _holder(column, names) is not None):
+            present = _flat(file.schema_arrow.empty_table()).column_names
+            raise column.missing(f"{source} has {column.absence('column', present)}")
         numbers = range(file.num_row_groups)
         done = sum(file.metadata.row_group(each).num_rows for each in numbers[: groups.start])
         for number in numbers[groups]:
@@ -41,13 +46,11 @@ def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[R
             for batch in file.iter_batches(
                 batch_size=min(max(1, rows), _MOST_BLOCK_ROWS),
                 row_groups=[number],
-                columns=list(dict.fromkeys(filter(None, stored))),
+                columns=list({_holder(column, names) for column in columns} - {None}),
                 use_threads=False,
             ):
                 table, at = _arrow().table(batch), np.arange(len(batch)) + done + 1
-                pairs = zip(stored, columns, strict=True)
-                cells = [_cells(source, table, at, name, column) for name, column in pairs]
-                yield RawBlock(cells, at, functools.partial(row_place, source))
+                yield RawBlock([_cells(table, column, at, place) for column in columns], at, place)
                 done += len(batch)
 
 
@@ -100,57 +103,28 @@ def _flat(table: Any) -> Any:
     return table
 
 
-def _stored_names(source: Source, schema: Any, columns: Sequence[Column]) -> list[str | None]:
-    """What to read for each column: a field at any depth, or else the column that holds it."""
-    flat = _flat(schema.empty_table())
-
-    def stored(column: Column) -> str | None:
-        name = str(column.name)
-        if name in flat.column_names or name in schema.names:
-            return name
-        is_within = any(f"{name}.".startswith(f"{each}.") for each in flat.column_names)
-        is_around = any(each.startswith(f"{name}.") for each in flat.column_names)
-        return name.partition(".")[0] if is_within or is_around else None
-
-    if column := first_missing(columns, lambda column: bool(stored(column))):
-        raise column.missing(f"{source} has {column.absence('column', flat.column_names)}")
-    for column in columns:
-        if column.kind == "text" and column.name in flat.column_names:
-            kind = flat.schema.types[flat.column_names.index(column.name)]
-            values = kind.value_type if _arrow().types.is_dictionary(kind) else kind
-            name = str(values).removeprefix("large_").removesuffix("_view")
-            if name not in ("string", "binary", "null"):
-                other = f" Name another in the option `{column.option}`." if column.option else ""
-                raise DataError(
-                    f"{source}: the column {quote(column.name)} holds {kind}, not strings.{other}"
-                    + problem_hint([str(column.name)])
-                )
-    return list(map(stored, columns))
+def _holder(column: Column, names: Sequence[str]) -> str | None:
+    """Which of the file's columns is `column`, or holds it."""
+    name = str(column.name)
+    return next((each for each in (name, name.partition(".")[0]) if each in names), None)
 
 
-def _cells(source: Source, table: Any, rows: Ints, stored: str | None, column: Column) -> Cells:
-    if stored is None:
+def _cells(table: Any, column: Column, rows: Ints, place: Callable[[int], str]) -> Cells:
+    if not (holder := _holder(column, table.column_names)):
         return [None] * len(rows)
-    flat, place = _flat(table), functools.partial(row_place, source)
-    if column.name in flat.column_names:
-        cells = flat.column(column.name)
-        if column.kind == "text":
-            return _texts(cells, lambda row: place(int(rows[row])))
-        found: Cells = cells.to_pylist()
-    else:
-        records = table.select([stored]).to_pylist()
-        [found] = Picker([column], place, at_top=False).block(records, rows).cells
-    return as_plain_values(found, column)
-
-
-def _texts(array: Any, place: Callable[[int], str]) -> Cells:
+    if column.name not in (flat := _flat(table)).column_names:
+        records = table.select([holder]).to_pylist()
+        [found] = Picker([column], place, at_top=rows[0] == 1).block(records, rows).cells
+        return as_plain_values(found, column)
+    array = flat.column(column.name)
+    is_text = column.kind == "text" and str(array.type).endswith(("string", "binary"))
+    if not is_text or array.null_count:
+        return as_plain_values(array.to_pylist(), column)
     strings = array.combine_chunks().cast(_arrow().large_string())
-    if strings.null_count:
-        return list(strings.to_pylist())
     strings.validate(full=True)  # Nothing else checks that the strings are UTF-8.
     _, bounds, data = strings.buffers()
     offsets = np.frombuffer(bounds, np.int64)[strings.offset :][: len(strings) + 1]
-    if len(long := np.flatnonzero(np.diff(offsets) > lines.MAX_LINE_BYTES)):
+    if len(long := rows[np.diff(offsets) > lines.MAX_LINE_BYTES]):
         limit = lines.MAX_LINE_BYTES >> 20
         raise DataError(f"{place(int(long[0]))}: the text is over the limit of {limit} MiB.")
     return Texts(bytes(memoryview(data)[offsets[0] : offsets[-1]]), offsets - offsets[0])

@@ -11,7 +11,7 @@ from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io.compression import plain_name
 from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.markup import SAFE_PARSING, is_language, parsing
-from registry_core.io.ranges import FileRange, Tally, no_tally
+from registry_core.io.lines import FileRange, Tally, no_tally
 from registry_core.io.sources import File, Source
 
 # Not str.strip's own choice, which would take U+00A0 and U+3000 too.

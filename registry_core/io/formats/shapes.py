@@ -15,7 +15,7 @@ from registry_core.io import lines
 from registry_core.io.formats.cells import NUMBER
 from registry_core.io.formats.columns import PATH_VALUES, Column, first_missing
 from registry_core.io.formats.headers import may_be_header
-from registry_core.io.ranges import FileRange
+from registry_core.io.lines import FileRange
 
 _ROWS_LOOKED_AT = 1000
 _DELIMITERS = ",;\t|"
@@ -172,7 +172,7 @@ def _headerless(
     elif is_pair and _place(columns[0], _heads(first)) is None and names not in split.rows:
         places = [0, 1]
     else:
-        raise _no_header(file, splits, split, columns)
+        raise _no_header(file, split, columns)
     if even[1:]:
         both = " and at ".join(quote(each.delimiter) for each in even)
         raise DataError(
@@ -218,34 +218,22 @@ def _refuse_odd_first_row(
     )
 
 
-def _no_header(
-    file: FileRange, splits: list[_Split], split: _Split, columns: Sequence[Column]
-) -> DataError:
+def _no_header(file: FileRange, split: _Split, columns: Sequence[Column]) -> DataError:
     """The error for the first column that the likeliest header lacks."""
-    width = split.width
-    wide = [n for n, row in enumerate(split.rows) if len(row) >= width]
-    is_padded = not split.rows[wide[0]][-1].strip()  # As a title is.
-    number = next((n for n in wide[:20] if is_padded and all(split.rows[n])), wide[0])
+    # The first row of the usual width, unless that is a title, padded with empty cells.
+    wide = [n for n, row in enumerate(split.rows) if len(row) >= split.width]
+    number = next((n for n in wide[:20] if split.rows[n][-1].strip()), wide[0])
     heads = _heads(split.rows[number])
     column = _missing(columns, heads) or columns[0]
-    lower = (
-        line
-        for each in splits
-        for row, line in zip(each.rows, each.lines, strict=True)
-        if not _missing(columns, _heads(row))
-    )
-    is_unsplit = width == 1 and bool(set(heads[0]) & set(_DELIMITERS))
-    has_some = any(_place(each, heads) is not None for each in columns)
-    may_lack = not (is_unsplit or has_some or may_be_header(split.rows[number:], []))
-    is_delimiter_unsure = width == 1 or sum(each.is_even for each in splits) > 1
-    wants_path = any(each.name in PATH_VALUES for each in columns)
-    hints = {
-        'With `unit` set to "file", the values folder and file come from the path.': wants_path,
-        "If that line is no header, give numbers from 0 in the option `columns`.": may_lack,
-        "To say what separates the cells, set `delimiter`.": is_delimiter_unsure,
-        f"If line {(line := next(lower, 0))} is the header, remove the lines above it.": line > 0,
-        "Pairs are read by the problem parallel.": width == 2 and len(columns) == 1,
-    }
-    absence = column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])
-    advice = "".join(f" {hint}" for hint, applies in hints.items() if applies)
-    return column.missing(f"{file.place(split.lines[number])}: there is {absence}{advice}")
+    advice = [column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])]
+    if any(each.name in PATH_VALUES for each in columns):
+        advice.append('With `unit` set to "file", the values folder and file come from the path.')
+    if split.width == 1:
+        advice.append("To say what separates the cells, set `delimiter`.")
+    if not may_be_header(split.rows[number:], []):
+        advice.append("If that line is no header, give numbers from 0 in the option `columns`.")
+    if split.width == 2 and len(columns) == 1:
+        advice.append("Pairs are read by the problem parallel.")
+    if lower := [n for n, row in enumerate(split.rows) if not _missing(columns, _heads(row))]:
+        advice.append(f"If line {split.lines[lower[0]]} is the header, remove the lines above it.")
+    return column.missing(f"{file.place(split.lines[number])}: there is {' '.join(advice)}")

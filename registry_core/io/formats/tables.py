@@ -19,7 +19,7 @@ from registry_core.errors import quote
 from registry_core.io.formats.cells import blank_rows, parsed
 from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.shapes import SAY_IF_QUOTED, TableShape, rows_in
-from registry_core.io.ranges import FileRange, Tally
+from registry_core.io.lines import FileRange, Tally
 
 _Rows = tuple[list[list[str]], Ints]
 # A tab-separated cell in quotes. It may go on after the block's end.
@@ -62,15 +62,14 @@ def read(
 def _below_titles(blocks: Iterator[bytes], titles: int, first_head: str) -> Iterator[bytes]:
     """The blocks from the header on. Where files were joined, a later header loses its mark."""
     marked = re.compile(b'(?m)^%b(?="?%b)' % (codecs.BOM_UTF8, re.escape(first_head.encode())))
-    for data in blocks:
-        rest = data
-        if titles:
-            *skipped, rest = data.split(b"\n", titles)
-            titles -= len(skipped)
+    for block in blocks:
+        *skipped, data = block.split(b"\n", titles)
+        titles -= len(skipped)
         # Searches for one byte are quick, and clear most blocks.
-        may_be_marked = all(byte in rest for byte in codecs.BOM_UTF8)
-        if rest:
-            yield marked.sub(b"", rest) if may_be_marked and codecs.BOM_UTF8 in rest else rest
+        if all(byte in data for byte in codecs.BOM_UTF8) and codecs.BOM_UTF8 in data:
+            yield marked.sub(b"", data)
+        elif data:
+            yield data
 
 
 def _parsed(

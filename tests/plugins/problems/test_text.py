@@ -113,7 +113,7 @@ REFUSED = [
     ("a.jsonl", FIRST + '{"text": "cut', {}, "line 2: this is not valid JSON"),
     ("a.jsonl", "[" * 100_000, {}, "line 1: this is not valid JSON"),
     ("a.parquet", parquet({"body": ["a"]}), {}, "no column 'text'.*`field`.*body"),
-    ("a.parquet", parquet({"text": [1]}), {}, "holds int64, not strings"),
+    ("a.parquet", parquet({"text": [1]}), {}, "row 1: .*not a string"),
     ("a.parquet", parquet({"text": [b"\xe9"]}), {}, r"a\.parquet.*UTF8"),
     ("a.parquet", SAVED["a.parquet"][:-9], {}, r"a\.parquet as Parquet"),
     ("a.CSV.gz", gzip.compress(b"id,body\n"), {}, "no column 'text'.*`field`.*id, body"),
