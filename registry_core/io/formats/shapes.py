@@ -43,7 +43,7 @@ class TableShape(NamedTuple):
     is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
 
 
-class _Split(NamedTuple):
+class _FirstRows(NamedTuple):
     """The first rows that are not blank, as one delimiter splits them."""
 
     delimiter: str
@@ -100,8 +100,8 @@ def find_shape(
     return TableShape(delimiter, quoted, len(header), places, header, line, is_spaced)
 
 
-def _split(text: str, delimiter: str, quoted: bool | None) -> _Split:
-    split, done = _Split(delimiter, [], []), 0
+def _split(text: str, delimiter: str, quoted: bool | None) -> _FirstRows:
+    split, done = _FirstRows(delimiter, [], []), 0
     source = io.StringIO(text, newline="\n")
     reader = rows_in(source, delimiter, strict=False)
     rows = reader if quoted else (line.removesuffix("\n").split(delimiter) for line in source)
@@ -127,8 +127,8 @@ def _place(column: Column, heads: Sequence[str]) -> int | None:
 
 
 def _headers(
-    split: _Split, columns: Sequence[Column]
-) -> Iterator[tuple[bool, int, _Split, list[str]]]:
+    split: _FirstRows, columns: Sequence[Column]
+) -> Iterator[tuple[bool, int, _FirstRows, list[str]]]:
     """The rows that may be the header, each with whether its letter case differs, and its line."""
     widest = widest_padded = 0
     for row, line in zip(split.rows, split.lines, strict=True):
@@ -150,7 +150,7 @@ def _missing(columns: Sequence[Column], heads: Sequence[str]) -> Column | None:
 
 def _headerless(
     file: FileRange,
-    splits: list[_Split],
+    splits: list[_FirstRows],
     columns: Sequence[Column],
     options: TableOptions,
     quoted: bool | None,
@@ -199,7 +199,7 @@ def _all_in_quotes(rows: list[list[str]]) -> bool:
 
 
 def _refuse_odd_first_row(
-    file: FileRange, split: _Split, texts: list[int], options: TableOptions
+    file: FileRange, split: _FirstRows, texts: list[int], options: TableOptions
 ) -> None:
     first, *rest = split.rows
     if may_be_header(split.rows, texts):
@@ -218,7 +218,7 @@ def _refuse_odd_first_row(
     )
 
 
-def _no_header(file: FileRange, split: _Split, columns: Sequence[Column]) -> DataError:
+def _no_header(file: FileRange, split: _FirstRows, columns: Sequence[Column]) -> DataError:
     """The error for the first column that the likeliest header lacks."""
     # The first row of the usual width, unless that is a title, padded with empty cells.
     wide = [n for n, row in enumerate(split.rows) if len(row) >= split.width]

@@ -16,7 +16,7 @@ import registry_core as rc
 from registry_plugins.problems._own_text import holdout
 from registry_plugins.problems._own_text.classes import ClassNames, class_numbers
 from registry_plugins.problems._own_text.hub import HubDataset, Snapshot
-from registry_plugins.problems._own_text.memory import RowRange, RowsDigest, RowsInMemory
+from registry_plugins.problems._own_text.memory import RowRange, RowsAsFile, RowsInMemory
 from registry_plugins.problems._own_text.splits import SPLITS, Sources, SplitFiles, find_splits
 
 _UNLABELLED = -1
@@ -156,7 +156,7 @@ class OwnText(rc.Problem):
     def files(self, split: str) -> list[Any]:
         origin = self._origin(split)
         if rows := self._in_memory(origin):
-            return [RowsDigest(origin, rows, self.reader(origin, []))]
+            return [RowsAsFile(origin, rows, self.reader(origin, []))]
         return [file.path or file for group in self._files_of(origin).groups for file in group]
 
     def part_files(self, part: _SplitPart) -> Mapping[str, Path | rc.io.Source] | None:

@@ -6,7 +6,6 @@ import dataclasses
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -54,6 +53,8 @@ class Snapshot(NamedTuple):
 
     def resolved(self, groups: list[Sources]) -> list[Sources]:
         """A commit's files never change, so each one's size is asked for only once."""
+        from concurrent.futures import ThreadPoolExecutor
+
         new = [file for group in groups for file in group if file not in self.sized]
         with ThreadPoolExecutor(16) as threads:
             self.sized.update(zip(new, threads.map(rc.io.Source.resolved, new), strict=True))

@@ -86,7 +86,7 @@ class RowsInMemory:
 
 
 @attrs.frozen(eq=False)
-class RowsDigest:
+class RowsAsFile:
     """Stands in for a split's file, so that a dataset is reused only for the same rows."""
 
     name: str
