@@ -6,7 +6,7 @@
 TEXT is a folder of files of sentences, which are numbered and repeated to ROWS rows (default one
 million), with 1% held out. Times are the CPU time of `rc.prepare` on one worker, with a vocabulary
 given. `memory` is the peak of the largest process, at a tenth of ROWS and at ROWS; for `near_dedup`
-a row is three sentences, and a tenth of the rows are near copies.
+a row is the starts of three sentences, and a tenth of the rows are near copies.
 """
 
 import functools
@@ -37,9 +37,9 @@ def numbered(sentences, numbers):
 
 
 def documents(sentences, count):
-    rng, last = random.Random(0), ""
+    rng, last, starts = random.Random(0), "", [sentence[:50] for sentence in sentences]
     for number in range(count):
-        last = f"{last} Yes." if number % 10 == 9 else " ".join(rng.choices(sentences, k=3))
+        last = f"{last} Yes." if number % 10 == 9 else " ".join(rng.choices(starts, k=3))
         yield last
 
 
