@@ -34,6 +34,9 @@ class Transform(Component, Shown):
     advice: ClassVar[str] = ""
     """What the summary adds if the rules of `flag` drop over half of the rows."""
 
+    lists_nested_files: ClassVar[bool] = False
+    """Whether `files` has those that it reads of the problems in its options. If not, all count."""
+
     _usual_splits: ClassVar[tuple[str, ...] | None] = None
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -84,6 +84,8 @@ def _state(component: object) -> str | None:
         return settings
     if isinstance(component, Encoder) and not component.needs_fit:
         settings = digest_of(_stored_files(component))  # It holds values that JSON lacks too.
+    if getattr(component, "lists_nested_files", False):
+        nested = [each for each in nested if not isinstance(each, Problem)]
     named = [file for each in nested for file in _listed_files(each)]
     return settings and digest_of(
         [settings, [(Source.of(f) if isinstance(f, str | Path) else f).version() for f in named]]

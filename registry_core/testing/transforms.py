@@ -25,7 +25,7 @@ _ROWS = 240  # Of train. Enough that blocks of half of them are not merged on th
 
 
 @attrs.frozen
-class _Sample(Problem):
+class _InventedRows(Problem):
     """Train is read `step` rows at a time."""
 
     fields: tuple[str, ...]
@@ -55,7 +55,7 @@ class TransformContract(Contract[Transform]):
 
     def problem(self, tmp_path: Path) -> Problem:
         """The rows that the transform is checked on."""
-        return _Sample(tuple(self.fields))
+        return _InventedRows(tuple(self.fields))
 
     def test_it_gives_the_columns_that_it_declares(self, tmp_path: Path) -> None:
         try:
@@ -71,7 +71,7 @@ class TransformContract(Contract[Transform]):
         )
 
     def test_the_size_of_blocks_does_not_matter(self, tmp_path: Path) -> None:
-        if isinstance(problem := self.problem(tmp_path), _Sample):
+        if isinstance(problem := self.problem(tmp_path), _InventedRows):
             require(
                 self._rows(problem, self.instance(tmp_path))
                 == self._rows(attrs.evolve(problem, step=_ROWS // 2 - 1), self.instance(tmp_path)),

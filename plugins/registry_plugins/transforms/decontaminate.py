@@ -55,12 +55,17 @@ class Decontaminate(OnFields):
     ngram: int | None = None
 
     drops_rows = True
+    lists_nested_files = True  # So that a benchmark's train need not be here.
 
     def __attrs_post_init__(self) -> None:
         if self.ngram is not None:
             rc.check_integer("ngram", self.ngram, 1, 10_000)
         elif self._problems:
             object.__setattr__(self, "ngram", _USUAL_NGRAM)
+
+    def files(self) -> list[Any]:
+        pairs = [(problem, split) for problem in self._problems for split in _held_out(problem)]
+        return [file for p, split in pairs for file in (*p.files(split), *p.nested_files(split))]
 
     def surveyed_splits(self, splits: Sequence[str]) -> Sequence[str]:
         named = [each for each in self.against or () if isinstance(each, str)]
@@ -78,9 +83,9 @@ class Decontaminate(OnFields):
         groups = {each: [each] for each in splits} if self.against else {"": splits}
         indexes = {name: self._index(survey, each, self.fields) for name, each in groups.items()}
         for problem in self._problems:
-            held_out = [each for each in problem.splits if each != "train"] or ["train"]
-            name = _title(problem, indexes)
-            indexes[name] = self._index(survey.of(problem), held_out, None)
+            indexes[_title(problem, indexes)] = self._index(
+                survey.of(problem), _held_out(problem), None
+            )
         return [indexes] * len(survey.parts(split))
 
     def flag(self, block: rc.Block, finding: dict[str, _Index], first_row: int) -> dict[str, Any]:
@@ -120,6 +125,10 @@ def _keys_of_runs(ngram: int, fields: Sequence[str] | None, block: rc.Block) -> 
 
 def _keys(runs: Hashes, size: int) -> Hashes:
     return np.column_stack([runs & ~_SIZE | np.uint64(size), runs])
+
+
+def _held_out(problem: rc.Problem) -> list[str]:
+    return [split for split in problem.splits if split != "train"] or ["train"]
 
 
 def _title(problem: rc.Problem, taken: Iterable[str]) -> str:

@@ -203,6 +203,16 @@ def test_hits_are_counted_for_each_and_a_changed_benchmark_is_another_dataset(be
         rc.prepare(problem, out=tmp_path / "out", workers=1)
 
 
+def test_a_benchmarks_train_need_not_be_there(tmp_path):
+    (tmp_path / "gsm8k").mkdir()
+    (tmp_path / "gsm8k/test.jsonl").write_text(json.dumps({"question": QUESTION, "answer": "154"}))
+    clean = {"name": "decontaminate", "against": [{"name": "gsm8k", "path": tmp_path / "gsm8k"}]}
+
+    data = rc.prepare(table(["Moss.", "Fern.", QUESTION]).then(clean), workers=1)
+
+    assert data.manifest.splits["train"].tallies["rows dropped by decontaminate (gsm8k)"] == 1
+
+
 def prose(lines=10, seed=0, size=12):
     rows = (words(size, seed * 1000 + line) for line in range(lines))
     return [f"{' '.join(row[:2])} the {' '.join(row[2:4])} of {' '.join(row[4:])}." for row in rows]
