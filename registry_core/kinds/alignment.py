@@ -24,7 +24,7 @@ _SPACES = re.compile(r"\s*")
 _WORD = re.compile(r"\S+(?:\s+\Z)?")
 
 
-class _Folding(dict[int, str]):
+class _CaseFolding(dict[int, str]):
     """For `str.translate`: lower case with no accents, one character for each."""
 
     def __missing__(self, code: int) -> str:
@@ -37,7 +37,7 @@ class Aligner:
     def __init__(
         self, encode: Callable[[list[str]], Ragged], decode: Callable[[list[int]], str]
     ) -> None:
-        self._encode, self._decode, self._folding = encode, decode, _Folding()
+        self._encode, self._decode, self._folding = encode, decode, _CaseFolding()
         self._spellings: dict[tuple[int, ...], str] = {}
 
     def offsets(self, texts: list[str], ids: Ragged) -> tuple[Ragged, Ragged]:

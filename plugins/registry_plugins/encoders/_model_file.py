@@ -16,7 +16,7 @@ _USUAL_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
 _CROSSING = re.compile(" |▁(?<=[^▁\0]▁)")
 
 
-class Model(NamedTuple):
+class ModelFacts(NamedTuple):
     pieces: list[str]
     scores: list[float]
     is_normal: npt.NDArray[np.bool_]
@@ -26,7 +26,7 @@ class Model(NamedTuple):
     has_separate_words: bool
 
 
-def parse(proto: bytes, processor: Any) -> Model:
+def parse(proto: bytes, processor: Any) -> ModelFacts:
     fields = list(_fields(proto))
     trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
     messages = enumerate(value for number, value in fields if number == 1)
@@ -47,7 +47,7 @@ def parse(proto: bytes, processor: Any) -> Model:
         and not _CROSSING.search("\0".join(pieces))
     )
     scores, is_unigram = processor.get_score(ids), algorithm == _UNIGRAM
-    return Model(pieces, scores, is_normal, user_defined, is_unigram, has_separate_words)
+    return ModelFacts(pieces, scores, is_normal, user_defined, is_unigram, has_separate_words)
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:

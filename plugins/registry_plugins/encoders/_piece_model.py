@@ -167,7 +167,7 @@ class PieceModel(ReservingEncoder):
         return cache.encode_batch
 
     @functools.cached_property
-    def _model(self) -> _model_file.Model:
+    def _model(self) -> _model_file.ModelFacts:
         return _model_file.parse(self.serialized(), self._processor)
 
     @functools.cached_property

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders._model_file import Model
+from registry_plugins.encoders._model_file import ModelFacts
 from registry_plugins.encoders._trie import Trie, terminated
 
 _ROUNDING = 2.0**-24
@@ -19,7 +19,7 @@ _MOST_PIECES = 32
 
 
 class Ties:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelFacts) -> None:
         texts = rc.Texts.of(model.pieces)
         self._texts = rc.Ragged(texts.array, texts.offsets)
         # The library scores other pieces by rules of its own. NaN spreads to any word with one.

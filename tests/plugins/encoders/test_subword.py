@@ -36,7 +36,7 @@ def learn_plainly(lines, min_count):
     alphabet = frozenset(c for c in alphabet if c not in "\n\r" and unicodedata.category(c) != "Cs")
     entries = sorted(alphabet)
     for _ in range(4):
-        vocabulary, tally = definition.Vocabulary(entries), collections.Counter()
+        vocabulary, tally = definition.SubwordVocabulary(entries), collections.Counter()
         for token, count in counts.items():
             escaped, start = definition.escape(token, alphabet), 0
             for number in vocabulary.encode_token(token) if len(token) <= 1000 else ():

@@ -7,7 +7,7 @@ import attrs
 import registry_core as rc
 from registry_plugins.encoders.huggingface import auto, files, model
 from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder, all_or_checked
-from registry_plugins.encoders.huggingface.library import Tokenizer
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 
 @attrs.frozen
@@ -60,7 +60,7 @@ class HuggingFace(TokenizerEncoder):
         object.__setattr__(self, "_library", library)
 
 
-def _id_of(library: Tokenizer, option: str, token: str | int) -> int:
+def _id_of(library: LibraryTokenizer, option: str, token: str | int) -> int:
     """The id that the user means by `token`."""
     vocabulary = library.get_vocab()
     if isinstance(token, int) and token in vocabulary.values():

@@ -13,7 +13,7 @@ import registry_core as rc
 from registry_plugins.encoders._reserved import checked, ids_of
 from registry_plugins.encoders.huggingface import auto, definition, model, offsets, spelling
 from registry_plugins.encoders.huggingface.encoding import TextEncoder
-from registry_plugins.encoders.huggingface.library import Tokenizer, compiled
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled
 from registry_plugins.encoders.huggingface.offsets import Offsets
 
 
@@ -155,7 +155,7 @@ class TokenizerEncoder(rc.Encoder):
         return model.Usage.from_json(self._model.usage)
 
     @functools.cached_property
-    def _library(self) -> Tokenizer:
+    def _library(self) -> LibraryTokenizer:
         return compiled(self._model.definition)
 
     @functools.cached_property

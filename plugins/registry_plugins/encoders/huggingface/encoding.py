@@ -8,7 +8,7 @@ import numpy as np
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting, definition
 from registry_plugins.encoders.huggingface.definition import Definition
-from registry_plugins.encoders.huggingface.library import Tokenizer, compiled
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled
 from registry_plugins.encoders.huggingface.running_text import RunningText, marking_of
 
 _FEWEST_JOINED = 100
@@ -20,7 +20,7 @@ class TextEncoder:
     def __init__(
         self,
         tokenizer: Definition,
-        plain: Tokenizer,
+        plain: LibraryTokenizer,
         hidden: Mapping[str, int],
         vocab_size: int,
         allow_loss: bool,
@@ -84,9 +84,9 @@ class TextEncoder:
         )
 
     @functools.cached_property
-    def _hiding(self) -> Tokenizer:
+    def _hiding(self) -> LibraryTokenizer:
         return compiled(definition.text_of(definition.hiding(self._marking_loss, {*self._hidden})))
 
     @functools.cached_property
-    def _skipping(self) -> Tokenizer:
+    def _skipping(self) -> LibraryTokenizer:
         return compiled(definition.text_of(definition.hiding(self._as_given, {*self._hidden})))

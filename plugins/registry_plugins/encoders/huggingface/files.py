@@ -19,20 +19,20 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 
 
-class _Token(TypedDict):
+class _AddedToken(TypedDict):
     content: str
 
 
-class _Template(TypedDict):
+class _NamedTemplate(TypedDict):
     name: str
     template: str
 
 
-class _Config(TypedDict, total=False):
+class _TokenizerConfig(TypedDict, total=False):
     """The parts of a tokenizer_config.json whose shape we rely on."""
 
-    added_tokens_decoder: dict[str, _Token]
-    chat_template: str | list[_Template] | None
+    added_tokens_decoder: dict[str, _AddedToken]
+    chat_template: str | list[_NamedTemplate] | None
     model_input_names: list[str] | None
 
 
@@ -98,7 +98,7 @@ def _read(
             "spiece.model, may go to the encoder 'sentencepiece'."
         )
     try:
-        msgspec.convert(config, _Config)
+        msgspec.convert(config, _TokenizerConfig)
     except msgspec.ValidationError as cause:
         raise rc.DataError(f"The {CONFIG} of {place} is malformed: {cause}.") from cause
     if "added_tokens_decoder" not in config:  # With it, transformers ignores the older file.

@@ -14,10 +14,10 @@ _PARALLELISM = "TOKENIZERS_PARALLELISM"
 # Version 0.23 takes a quarter less time for words in small batches than in large ones.
 _TEXTS_A_CALL = 100
 _threads_lock = threading.Lock()
-_in_use: weakref.WeakValueDictionary[str, "Tokenizer"] = weakref.WeakValueDictionary()
+_in_use: weakref.WeakValueDictionary[str, "LibraryTokenizer"] = weakref.WeakValueDictionary()
 
 
-class Tokenizer:
+class LibraryTokenizer:
     """Encodes with no template, and takes a special token in the text for plain characters."""
 
     def __init__(self, definition: str) -> None:
@@ -64,12 +64,12 @@ class Tokenizer:
             yield
 
 
-def compiled(definition: str, origin: str = "The tokenizer") -> Tokenizer:
+def compiled(definition: str, origin: str = "The tokenizer") -> LibraryTokenizer:
     """Compiling a large one takes a second, so encoders with the same definition share it."""
     tokenizer = _in_use.get(definition)
     if tokenizer is None:
         try:
-            tokenizer = _in_use[definition] = Tokenizer(definition)
+            tokenizer = _in_use[definition] = LibraryTokenizer(definition)
         except rc.Error:
             raise
         except Exception as error:

@@ -12,7 +12,7 @@ import registry_core as rc
 from registry_plugins.encoders._vocabulary_files import read_if_there, write_files
 from registry_plugins.encoders.huggingface import definition, files
 from registry_plugins.encoders.huggingface.files import Files
-from registry_plugins.encoders.huggingface.library import Tokenizer, compiled, framed
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled, framed
 
 _SPECIALS, _OPTIONS, _USAGE, _PYTHON = "specials.json", "options.json", "model.json", "python"
 _KEPT_SETTINGS = ("model_max_length", "padding_side")
@@ -55,7 +55,7 @@ class Usage:
         return json.dumps(attrs.asdict(self))
 
 
-def described(found: Files) -> tuple[Model, Tokenizer]:
+def described(found: Files) -> tuple[Model, LibraryTokenizer]:
     assert found.tokenizer
     text = definition.text_of(found.tokenizer | {"truncation": None, "padding": None})
     library = compiled(text, found.origin)
@@ -144,7 +144,7 @@ def _frame_of_file(found: Files) -> rc.Frame:
     return frame if has_types else attrs.evolve(frame, single_types=(), pair_types=())
 
 
-def _usual_tokens(library: Tokenizer) -> dict[str, str]:
+def _usual_tokens(library: LibraryTokenizer) -> dict[str, str]:
     # A byte-level vocabulary may have learned "<s>" from HTML, so marked tokens come first.
     marked = {token.content for token in library.added_tokens.values() if token.special}
     return {
@@ -155,7 +155,9 @@ def _usual_tokens(library: Tokenizer) -> dict[str, str]:
     }
 
 
-def _decoder_start(library: Tokenizer, specials: rc.Specials, config: dict[str, Any]) -> int | None:
+def _decoder_start(
+    library: LibraryTokenizer, specials: rc.Specials, config: dict[str, Any]
+) -> int | None:
     start = config.get("decoder_start_token_id")
     if start is None:
         # With no config to ask, T5 and its relatives are known by their sentinels.

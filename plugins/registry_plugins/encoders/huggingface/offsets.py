@@ -8,14 +8,14 @@ import numpy.typing as npt
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting
 from registry_plugins.encoders.huggingface.definition import Definition
-from registry_plugins.encoders.huggingface.library import Tokenizer
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 Offsets = tuple[rc.Ragged, rc.Ragged, rc.Ragged]
 _Encode = Callable[[Sequence[str]], Offsets]
 _Ints = npt.NDArray[np.int64]
 
 
-def byte_lengths(definition: Definition, library: Tokenizer, size: int) -> _Ints | None:
+def byte_lengths(definition: Definition, library: LibraryTokenizer, size: int) -> _Ints | None:
     """How many bytes of text each id stands for. None unless the tokenizer is byte-level."""
     if not cutting.spells_bytes(definition):
         return None

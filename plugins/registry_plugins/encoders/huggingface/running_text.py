@@ -13,7 +13,7 @@ import numpy.typing as npt
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting
 from registry_plugins.encoders.huggingface.definition import Definition, has_list_of_pieces, steps
-from registry_plugins.encoders.huggingface.library import Tokenizer
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 _WORDS_A_TEXT = 64
 _LETTERS = string.ascii_letters.encode()
@@ -30,7 +30,7 @@ class Marking(NamedTuple):
     starts_word: Callable[[str], bool]
 
 
-def marking_of(definition: Definition, library: Tokenizer) -> Marking | None:
+def marking_of(definition: Definition, library: LibraryTokenizer) -> Marking | None:
     """For a tokenizer whose texts may be cut. None if its words cannot be told apart."""
     if cutting.is_byte_level(definition):
         return Marking(cutting.PRINTABLE, lambda token: token.startswith("Ġ"))
@@ -53,7 +53,9 @@ def marking_of(definition: Definition, library: Tokenizer) -> Marking | None:
 class RunningText:
     """`size` is above every id. With `keep_spaces`, a word comes with the space before it."""
 
-    def __init__(self, library: Tokenizer, size: int, marking: Marking, keep_spaces: bool) -> None:
+    def __init__(
+        self, library: LibraryTokenizer, size: int, marking: Marking, keep_spaces: bool
+    ) -> None:
         self._library, self._is_start = library, np.full(size, -1, np.int8)
         self._marking, self._keep_spaces = marking, keep_spaces
         self._is_odd_byte = ~np.isin(np.arange(256), list(marking.alphabet))

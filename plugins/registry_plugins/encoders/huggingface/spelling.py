@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from registry_plugins.encoders.huggingface.library import Tokenizer
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 _WORD_STARTS = ("Ġ", "▁")
 _BREAKS = ("Ċ", "ĉ", "č", "\n", "\t", "<0x0A>", "<0x09>")
@@ -13,7 +13,9 @@ _BREAKS = ("Ċ", "ĉ", "č", "\n", "\t", "<0x0A>", "<0x09>")
 _Flags = npt.NDArray[np.bool_]
 
 
-def word_marks(tokenizer: Tokenizer, model: dict[str, Any], size: int) -> tuple[_Flags, _Flags]:
+def word_marks(
+    tokenizer: LibraryTokenizer, model: dict[str, Any], size: int
+) -> tuple[_Flags, _Flags]:
     """For each id: whether it joins the token before it in one word, and the token after it."""
     tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
     previous, following = np.zeros((2, size), np.bool_)
@@ -28,7 +30,7 @@ def word_marks(tokenizer: Tokenizer, model: dict[str, Any], size: int) -> tuple[
     return previous, following
 
 
-def readable_tokens(tokenizer: Tokenizer, model: dict[str, Any], size: int) -> list[str]:
+def readable_tokens(tokenizer: LibraryTokenizer, model: dict[str, Any], size: int) -> list[str]:
     tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
     previous, following = word_marks(tokenizer, model, size)
     # WordPiece has its ## already, and a list of words needs nothing.

@@ -139,8 +139,8 @@ class Subword(ReservingEncoder):
         return self.entries.index(entry) if entry in self.entries else None
 
     @functools.cached_property
-    def _vocabulary(self) -> definition.Vocabulary:
-        return definition.Vocabulary(self.entries)
+    def _vocabulary(self) -> definition.SubwordVocabulary:
+        return definition.SubwordVocabulary(self.entries)
 
     @functools.cached_property
     def _cache(self) -> rc.WordCache:

@@ -56,7 +56,7 @@ def _unescape_match(match: re.Match[str]) -> str:
     return chr(code) if code <= 0x10FFFF else "\u3013"
 
 
-class Vocabulary:
+class SubwordVocabulary:
     """A list of entries; an id is a place in it."""
 
     def __init__(self, entries: Sequence[str]) -> None:

@@ -21,7 +21,7 @@ _LONGEST_TOKEN = 1000
 _MOST_CHARACTERS = 5_000_000
 
 
-class _Selection(NamedTuple):
+class _KeptNodes(NamedTuple):
     kept: npt.NDArray[np.bool_]
     tallies: Ints
 
@@ -52,7 +52,7 @@ class Learner:
     def with_size(self, target: int) -> list[str]:
         """The vocabulary nearest to `target` that a bisection over the minimum count meets."""
         low, high = 1, 1000
-        best: tuple[int, _Selection] | None = None
+        best: tuple[int, _KeptNodes] | None = None
         while True:
             middle = (low + high) // 2
             selection = self._build(max(1, middle))
@@ -64,7 +64,7 @@ class Learner:
                 return self._entries(best[1])
             low, high = (middle + 1, high) if size > target else (low, middle - 1)
 
-    def _build(self, min_count: int) -> _Selection:
+    def _build(self, min_count: int) -> _KeptNodes:
         selection = self._select(self._first_tallies.copy(), min_count)
         for _ in range(_ROUNDS - 1):
             selection = self._select(self._tally(selection.kept), min_count)
@@ -86,7 +86,7 @@ class Learner:
             places, ends, counts = places[going], ends[going], counts[going]
         return tallies
 
-    def _select(self, tallies: Ints, min_count: int) -> _Selection:
+    def _select(self, tallies: Ints, min_count: int) -> _KeptNodes:
         """Longest first, keep each string that is frequent enough; else pass its tally up."""
         kept = np.zeros(len(tallies), np.bool_)
         for level, parents in zip(self._tree.levels, self._parents, strict=True):
@@ -94,9 +94,9 @@ class Learner:
             # The end marker alone is a suffix, and is already among the characters.
             kept[level] = keep = (own >= min_count) & (self._tree.length[level[:1]] > 1)
             np.add.at(tallies, parents, np.where(keep, 0, own))
-        return _Selection(kept, tallies)
+        return _KeptNodes(kept, tallies)
 
-    def _entries(self, selection: _Selection) -> list[str]:
+    def _entries(self, selection: _KeptNodes) -> list[str]:
         nodes = np.flatnonzero(selection.kept).tolist()
         strings = [*self._characters, *map(self._tree.string, nodes)]
         tallies = selection.tallies[[*range(len(self._characters)), *nodes]].tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 import registry_core as rc
 from registry_plugins.encoders._trie import Trie, terminated
-from registry_plugins.encoders.subword.definition import END, Vocabulary, escape
+from registry_plugins.encoders.subword.definition import END, SubwordVocabulary, escape
 
 # A round costs the same however few tokens are left, so few or long ones go one at a time.
 _FEWEST_BYTES, _LONGEST_TOKEN = 2000, 200
@@ -32,11 +32,11 @@ def find_tokens(texts: rc.Texts) -> rc.Spans:
 
 
 class Segmenter:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: SubwordVocabulary) -> None:
         self._vocabulary = vocabulary
 
     def encode(self, texts: rc.Texts) -> rc.Ragged:
-        """`Vocabulary.encode` for each text."""
+        """`SubwordVocabulary.encode` for each text."""
         if len(texts.buffer) < _FEWEST_BYTES:
             return rc.Ragged.from_rows(map(self._vocabulary.encode, texts))
         spans = find_tokens(texts)
