@@ -52,6 +52,8 @@ def test_our_version_does_not_name_a_run(project, monkeypatch):
     first = load(project / "single.toml", "params.rate=1").out
     shutil.rmtree(first)
     monkeypatch.setattr("registry_core.experiment.resolved.__version__", "9.0")
+    monkeypatch.setattr("registry_core.registry.plugins.Plugin.version", "9.0")
+    monkeypatch.setenv("REGISTRY_CORE_CACHE", str(project / "another cache"))
 
     assert load(project / "single.toml", "params.rate=1").out == first
 
