@@ -16,7 +16,7 @@ from registry_core.errors import ConfigError, DataError, NotFoundError, quote
 Floats = npt.NDArray[np.floating[Any]]
 
 
-class Vocabulary(Protocol):
+class HasTokens(Protocol):
     def tokens(self) -> Sequence[str]: ...
 
 
@@ -121,7 +121,7 @@ class Embeddings:
     def __repr__(self) -> str:
         return f"<Embeddings: {len(self)} rows of {self._layout()}>"
 
-    def aligned_to(self, encoder: Vocabulary, *, lower_case_backup: bool = False) -> Aligned:
+    def aligned_to(self, encoder: HasTokens, *, lower_case_backup: bool = False) -> Aligned:
         """The vectors in the order of the encoder's ids, matched by `encoder.tokens()`.
 
         With `lower_case_backup`, a token that the table lacks is tried in lower case too.

@@ -56,10 +56,10 @@ def compressed(file: IO[bytes], like: "Path | Source", mode: str) -> Any:
 
 
 def _unpacking(file: IO[bytes], start: Callable[[], Any], *errors: type[Exception]) -> Any:
-    return io.BufferedReader(_Streams(file, start, errors))
+    return io.BufferedReader(_JoinedStreams(file, start, errors))
 
 
-class _Streams(io.RawIOBase):
+class _JoinedStreams(io.RawIOBase):
     """Every stream of a file. The libraries' readers drop a damaged second one in silence."""
 
     def __init__(self, file: IO[bytes], start: Callable[[], Any], errors: Any) -> None:

@@ -30,7 +30,7 @@ _VERSIONS = range(-(2**31), 2**31)
 _VERSION_KEY = "paddle_version"
 
 
-class Header(NamedTuple):
+class PaddleHeader(NamedTuple):
     version: int
     float_size: int
     values: int
@@ -78,7 +78,7 @@ class Paddle(MatrixFormat):
                 yield rc.Embeddings(vectors, None, header.metadata)
 
     def _header(self, table: TableStream) -> bytes:
-        return _LAYOUT.pack(*Header.of(table))
+        return _LAYOUT.pack(*PaddleHeader.of(table))
 
 
 @attrs.frozen(kw_only=True)
@@ -96,7 +96,7 @@ class PaddleText(MatrixFormat):
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
         first, rest = read_table_lines(path, self.encoding)
         declared = _parse_text_header(first)
-        header, dim, found = declared or Header(0, 4, 0), self.dim, 0
+        header, dim, found = declared or PaddleHeader(0, 4, 0), self.dim, 0
         reason = "the given dim" if dim else "as in the first row"
         for lines in rest if declared else itertools.chain([first], rest):
             for row, text in enumerate(lines.rows):
@@ -115,18 +115,18 @@ class PaddleText(MatrixFormat):
         return self.encoding
 
     def _header(self, table: TableStream) -> bytes:
-        return b"%d,%d,%d\n" % Header.of(table)
+        return b"%d,%d,%d\n" % PaddleHeader.of(table)
 
     def _body(self, vectors: Floats, path: Path) -> bytes:
         return joined(format_rows(vectors, b",", self.decimals), path)
 
 
-def _parse_header(data: bytes, path: Path) -> Header:
+def _parse_header(data: bytes, path: Path) -> PaddleHeader:
     if len(data) < _LAYOUT.size:
         raise rc.DataError(
             f"{path}, byte {len(data)}: the file ends inside its header of {_LAYOUT.size} bytes."
         )
-    header = Header(*_LAYOUT.unpack(data))
+    header = PaddleHeader(*_LAYOUT.unpack(data))
     if header.float_size not in _FLOAT_SIZES:
         raise rc.DataError(
             f"{path}, byte 4: expected a float size of 4 or 8 and found {header.float_size}. "
@@ -137,11 +137,11 @@ def _parse_header(data: bytes, path: Path) -> Header:
     return header
 
 
-def _parse_text_header(first: Lines) -> Header | None:
+def _parse_text_header(first: Lines) -> PaddleHeader | None:
     match = _THREE_INTEGERS.fullmatch(first.rows[0])
     if not match or int(match[2]) not in _FLOAT_SIZES:
         return None
-    header = Header(*map(int, match.groups()))
+    header = PaddleHeader(*map(int, match.groups()))
     if header.version not in _VERSIONS:
         version = rc.quote(header.version)
         raise first.error(0, f"the header's version, {version}, does not fit in 32 bits.")
@@ -152,7 +152,7 @@ def _parse_text_header(first: Lines) -> Header | None:
     return header
 
 
-def _miscount(first: Lines, header: Header, found: str) -> rc.DataError:
+def _miscount(first: Lines, header: PaddleHeader, found: str) -> rc.DataError:
     return first.error(
         0,
         f"the header declares {rc.quote(header.values)} values, but the file {found}. It may "

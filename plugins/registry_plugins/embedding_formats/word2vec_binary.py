@@ -30,7 +30,7 @@ _DOUBT = "The header may be wrong, or the file is text (the format word2vec_text
 _log = logging.getLogger(__name__)
 
 
-class Header(NamedTuple):
+class Word2VecHeader(NamedTuple):
     """The line `ROWS DIM` that starts word2vec's files, text and binary."""
 
     rows: int
@@ -86,12 +86,14 @@ class Word2VecBinary(StreamingFormat):
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
         with rc.io.open_file(path) as file:
             line = file.readline(_MAX_HEADER_BYTES)
-            header = Header.parse(line.removeprefix(codecs.BOM_UTF8), path, 1, least_value_bytes=4)
+            header = Word2VecHeader.parse(
+                line.removeprefix(codecs.BOM_UTF8), path, 1, least_value_bytes=4
+            )
             yield rc.Embeddings(np.empty((0, header.dim), np.float32), [])
             yield from self._read_rows(file, path, header, offset=len(line))
 
     def _read_rows(
-        self, file: IO[bytes], path: Path, header: Header, offset: int
+        self, file: IO[bytes], path: Path, header: Word2VecHeader, offset: int
     ) -> Iterator[rc.Embeddings]:
         """`offset` is the place in the file of the bytes in hand."""
         width, found, data = 4 * header.dim, 0, b""
@@ -152,7 +154,7 @@ class Word2VecBinary(StreamingFormat):
         table.require_words(path)
         with (
             writing(path) as (file,),
-            header_last(file.write, path, lambda: Header.line(table)) as body,
+            header_last(file.write, path, lambda: Word2VecHeader.line(table)) as body,
         ):
             for block in table:
                 words = self._spelt(block, table.rows, path)

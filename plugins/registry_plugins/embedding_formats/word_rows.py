@@ -19,7 +19,7 @@ from registry_plugins.embedding_formats._text import (
     joined,
     read_table_lines,
 )
-from registry_plugins.embedding_formats.word2vec_binary import HEADER, Header
+from registry_plugins.embedding_formats.word2vec_binary import HEADER, Word2VecHeader
 
 
 @attrs.frozen(kw_only=True)
@@ -104,7 +104,9 @@ class Word2VecText(WordRowsFormat):
 
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
         first, body = read_table_lines(path, self.encoding)
-        rows, dim = Header.parse(first.rows[0], path, first.numbers[0], least_value_bytes=len(" 0"))
+        rows, dim = Word2VecHeader.parse(
+            first.rows[0], path, first.numbers[0], least_value_bytes=len(" 0")
+        )
         yield rc.Embeddings(np.empty((0, dim), self.dtype), [])
         found, last = 0, first.numbers[0]
         for lines in body:
@@ -124,7 +126,7 @@ class Word2VecText(WordRowsFormat):
         table.require_words(path)
         with writing(path) as (file,):
             write = text_writer(file, self.encoding)
-            with header_last(write, path, lambda: Header.line(table)) as body:
+            with header_last(write, path, lambda: Word2VecHeader.line(table)) as body:
                 for block in table:
                     body.write(self._format(block, table.rows, path))
 

@@ -16,7 +16,7 @@ _PART_BYTES = 2**22
 _RELEASES = {"multilingual": releases.MULTILINGUAL, "bilingual": releases.BILINGUAL}
 
 
-class _Part(NamedTuple):
+class _SidesPart(NamedTuple):
     source: rc.io.FileRange
     target: rc.io.FileRange
     is_xml: bool
@@ -74,15 +74,15 @@ class Iwslt(rc.Problem):
     def files(self, split: str) -> list[Path | rc.io.Source]:
         return [file.path or file for pair in self._file_pairs(split) for file in pair]
 
-    def parts(self, split: str) -> list[_Part]:
+    def parts(self, split: str) -> list[_SidesPart]:
         files = [(rc.io.FileRange(a), rc.io.FileRange(b)) for a, b in self._file_pairs(split)]
         # A talk's id comes once, before its sentences, so for that the file is read whole.
         if split == "train" and not self.talk_id:
             cuts = rc.io.cut_in_step(*files[0], _PART_BYTES)
-            return [_Part(*pair, is_xml=False) for pair in cuts.pairs]
-        return [_Part(*pair, is_xml=split != "train") for pair in files]
+            return [_SidesPart(*pair, is_xml=False) for pair in cuts.pairs]
+        return [_SidesPart(*pair, is_xml=split != "train") for pair in files]
 
-    def read(self, part: _Part) -> Iterator[rc.Block]:
+    def read(self, part: _SidesPart) -> Iterator[rc.Block]:
         read = read_segments if part.is_xml else read_training
         return read(part.source, part.target, self.talk_id)
 
