@@ -15,6 +15,7 @@ from registry_core.preparing.learning import fit
 from registry_core.preparing.vocabulary import stored
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import Workspace
+from registry_core.store.stored_encoder import restore_encoder
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,9 @@ def learn_shared(
         workspace.begin()
         for number, fields in enumerate(learning):
             learn = functools.partial(learned, fields)
-            _, groups[fields] = stored(groups[fields], learn, workspace, f"encoder-{number}")
+            vocabulary, _ = stored(groups[fields], learn, workspace, f"encoder-{number}")
+            # Also the first time: a dataset records its options, which storing may not keep.
+            groups[fields] = restore_encoder(type(groups[fields]), workspace.out / vocabulary.path)
         if (classes := workspace.delivered("classes", Classes)) is None:
             workspace.deliver("classes", classes := find_classes(problems, given), {})
     return Encoders(groups, given), classes

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import logging
 import random
 from pathlib import Path
@@ -46,9 +47,13 @@ def keys(some_rows):
     return set(map(key, some_rows))
 
 
-def mixture(folder, sources, transforms=(), **run):
+def mixture(folder, sources, transforms=(), encoder=None):
     sources = {n: {"problem": each} if "name" in each else each for n, each in sources.items()}
-    tables = {"mix": {"sources": sources}, "encoder": {"name": "byte"}, "run": {"workers": 1} | run}
+    tables = {
+        "mix": {"sources": sources},
+        "encoder": encoder or {"name": "byte"},
+        "run": {"workers": 1},
+    }
     (folder / "mix.toml").write_text(tomli_w.dumps(tables | {"transforms": list(transforms)}))
     return rc.Experiment.from_file(folder / "mix.toml")
 
@@ -148,6 +153,42 @@ def test_a_source_is_prepared_again_when_another_holds_other_rows_out(tmp_path):
         folders.append(second(fraction))
 
     assert folders[0] == folders[1] and len(set(folders)) == 3
+
+
+def test_a_second_run_of_a_mixture_reads_nothing(corpus, tmp_path):
+    sources = {
+        "a": {"name": "toy", "path": str(corpus.folder)},
+        "b": text(write(tmp_path / "b.txt", LINES)),
+    }
+
+    def folders():
+        run = mixture(tmp_path, sources, ["near_dedup"], {"name": "bpe", "size": 300})
+        return [data.path for data in run.datasets.values()]
+
+    first, _ = folders(), corpus.reads()
+
+    assert folders() == first and corpus.reads() == []
+
+
+def test_conversations_are_compared_by_their_contents_whatever_their_layout(tmp_path):
+    def talk(question, answer):
+        return {
+            "messages": [
+                {"role": "user", "content": question},
+                {"role": "assistant", "content": answer},
+            ]
+        }
+
+    train = write(tmp_path / "a.jsonl", [json.dumps(talk(*pair)) for pair in PAIRS[:9] * 2])
+    valid = write(
+        tmp_path / "v.jsonl",
+        [json.dumps({"prompt": f"{q} ", "completion": a}) for q, a in PAIRS[5:20]],
+    )
+    problem = rc.problem("chat", train=train, valid=valid).then("dedup", "decontaminate")
+
+    assert [row["messages"] for row in problem.examples("train")] == [
+        talk(*p)["messages"] for p in PAIRS[:5]
+    ]
 
 
 def test_a_given_split_in_another_sources_train_is_reported_or_refused(tmp_path, caplog):
