@@ -15,7 +15,7 @@ _Ints = npt.NDArray[np.integer]
 _SENTENCE = 1000  # word2vec's longest. So a block needs no more than this on either side.
 
 
-class _Source(NamedTuple):
+class _Subsampled(NamedTuple):
     split: rc.Split
     tokens: int
     chances: npt.NDArray[np.float64]  # Of each id, that subsampling keeps it.
@@ -33,7 +33,7 @@ class SkipGrams(rc.StreamLayout):
     batch_size: int = attrs.field(default=1024, validator=a_length)
     window: int = attrs.field(default=5, validator=a_count)
     subsample: float = 1e-3
-    _sources: Sequence[_Source] = attrs.field(default=(), kw_only=True, repr=False, eq=False)
+    _sources: Sequence[_Subsampled] = attrs.field(default=(), kw_only=True, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         if not 0 <= self.subsample < 1:
@@ -72,7 +72,7 @@ class SkipGrams(rc.StreamLayout):
         traced = {key: array for key, array in batch.items() if key in ("index", "origin")}
         return dict(zip(("center", "context"), pairs, strict=True)) | traced
 
-    def _source(self, split: rc.Split) -> _Source:
+    def _source(self, split: rc.Split) -> _Subsampled:
         counts = split.counts().astype(np.float64)
         tokens = int(counts.sum())
         special = [*split.encoder_of().special_tokens().values(), *split.specials]
@@ -81,9 +81,9 @@ class SkipGrams(rc.StreamLayout):
         if self.subsample:
             ratios = self.subsample * counts.sum() / counts.clip(min=1)
             chances *= np.sqrt(ratios) + ratios
-        return _Source(split, tokens, chances)
+        return _Subsampled(split, tokens, chances)
 
-    def _pairs(self, ids: _Ints, source: _Source, noise: rc.Noise) -> tuple[_Ints, _Ints]:
+    def _pairs(self, ids: _Ints, source: _Subsampled, noise: rc.Noise) -> tuple[_Ints, _Ints]:
         (start,), (length,), _ = self.spans(noise.units, source.tokens)
         # Noise goes by a word's place in the stream, so that neighbouring blocks agree on it.
         by_place, row = attrs.evolve(noise, units=0 * noise.units), np.zeros(1, np.int64)

@@ -15,7 +15,7 @@ _MASKED, _RANDOM = 0.8, 0.1
 _LAST = np.iinfo(np.uint64).max
 
 
-class _Vocabulary(NamedTuple):
+class _MaskingIds(NamedTuple):
     size: int
     mask_id: int
     word_marks: tuple[Flags, ...]
@@ -34,7 +34,7 @@ class MaskedLM(rc.Objective):
 
     rate: float = 0.15
     whole_words: bool = False
-    _vocabulary: _Vocabulary = attrs.field(default=None, kw_only=True, repr=False, eq=False)
+    _vocabulary: _MaskingIds = attrs.field(default=None, kw_only=True, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         if not 0 < self.rate <= 1:
@@ -48,7 +48,7 @@ class MaskedLM(rc.Objective):
             )
         marks = encoder.word_marks() if self.whole_words else ()
         return attrs.evolve(
-            self, vocabulary=_Vocabulary(encoder.vocab_size, encoder.mask_id, marks)
+            self, vocabulary=_MaskingIds(encoder.vocab_size, encoder.mask_id, marks)
         )
 
     def apply(self, ids: Ints, mask: Flags, lengths: Ints, noise: rc.Noise) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class _Markers(NamedTuple):
     fill: int
 
 
-class _Counts(NamedTuple):
+class _Corruption(NamedTuple):
     kept: Ints
     noise: Ints
     spans: Ints
@@ -87,12 +87,12 @@ class SpanCorruption(rc.Objective):
         target = self._field(ids, hidden, kept[:, 1:] - 1, has_run, sizes["target"], is_after=False)
         return dict(zip(_KEYS, (*source, *target), strict=True))
 
-    def _counts(self, tokens: Ints) -> _Counts:
+    def _counts(self, tokens: Ints) -> _Corruption:
         # As in T5, in float32, and with one token treated as the first of two.
         noise = np.rint(tokens.astype(np.float32) * np.float32(self.rate))
         noise = np.minimum(noise.clip(min=1), (tokens - 1).clip(min=0)).astype(np.int64)
         spans = np.rint(noise.astype(np.float32) / np.float32(self.mean_span)).astype(np.int64)
-        return _Counts(tokens - noise, noise, np.minimum(spans.clip(min=1), tokens - noise))
+        return _Corruption(tokens - noise, noise, np.minimum(spans.clip(min=1), tokens - noise))
 
     def _field(
         self, ids: Ints, cuts: Ints, skipped: Ints, is_marked: Flags, sizes: Ints, is_after: bool

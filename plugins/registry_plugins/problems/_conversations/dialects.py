@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message, left_out
-from registry_plugins.problems._conversations.template import Template
+from registry_plugins.problems._conversations.template import ChatTemplate
 
 Dialect = Callable[[Message], Message]
 
@@ -49,7 +49,7 @@ class Fit(NamedTuple):
     notes: frozenset[str]  # What is left out though it is no message, for the summary.
 
 
-class _Piece(NamedTuple):
+class _MarkedPiece(NamedTuple):
     mark: str
     message: int
     name: str
@@ -70,9 +70,9 @@ def shape_of(messages: Sequence[Message]) -> Hashable:
     )
 
 
-def fit(template: Template, messages: Sequence[Message], given: Mapping[str, Any]) -> Fit:
+def fit(template: ChatTemplate, messages: Sequence[Message], given: Mapping[str, Any]) -> Fit:
     """The first dialect in which the template gives every message and tool call."""
-    pieces: list[_Piece] = []
+    pieces: list[_MarkedPiece] = []
     marked = [_marked(message, number, pieces) for number, message in enumerate(messages)]
     if given["tools"]:
         first, mark = given["tools"][0], _add(pieces, 0, NO_TOOLS, is_needed=False)
@@ -97,8 +97,11 @@ def fit(template: Template, messages: Sequence[Message], given: Mapping[str, Any
 
 
 def _missing(
-    template: Template, messages: list[Message], given: Mapping[str, Any], pieces: list[_Piece]
-) -> list[_Piece]:
+    template: ChatTemplate,
+    messages: list[Message],
+    given: Mapping[str, Any],
+    pieces: list[_MarkedPiece],
+) -> list[_MarkedPiece]:
     whole = template.render(given, messages)
     missing = []
     # A template may drop what a reply held once later turns follow. That reply gets its own row.
@@ -112,7 +115,7 @@ def _missing(
     return missing
 
 
-def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
+def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Message:
     marked, name = dict(message), f"message {number + 1} ({message['role']})"
     if "reasoning_content" in message:
         marked["reasoning_content"] = _add(pieces, number, NO_REASONING, is_needed=False)
@@ -130,6 +133,6 @@ def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
     return marked
 
 
-def _add(pieces: list[_Piece], message: int, name: str, is_needed: bool = True) -> str:
-    pieces.append(_Piece(f"Zq7Piece{len(pieces)}Zq7", message, name, is_needed))
+def _add(pieces: list[_MarkedPiece], message: int, name: str, is_needed: bool = True) -> str:
+    pieces.append(_MarkedPiece(f"Zq7Piece{len(pieces)}Zq7", message, name, is_needed))
     return pieces[-1].mark

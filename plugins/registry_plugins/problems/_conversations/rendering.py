@@ -17,7 +17,7 @@ from registry_plugins.problems._conversations.messages import (
     InvalidRowError,
     malformed,
 )
-from registry_plugins.problems._conversations.template import Template
+from registry_plugins.problems._conversations.template import ChatTemplate
 
 # `prepare` refuses text that mostly does so, since it was written with the tokens in mind.
 SPELT_OUT = "examples that spell a special token, which is kept as plain text"
@@ -62,7 +62,9 @@ class Renderer:
     ) -> None:
         self.encoder = encoder
         variables = {**encoder.named_tokens, **template_args}
-        self._templates = {name: Template(text, variables, date) for name, text in sources.items()}
+        self._templates = {
+            name: ChatTemplate(text, variables, date) for name, text in sources.items()
+        }
         self._fits: dict[Hashable, dialects.Fit] = {}
         self._endings = functools.lru_cache(_MOST_SHAPES)(self._find_endings)
         special, reserved = encoder.special_tokens(), set(encoder.reserved_ids())

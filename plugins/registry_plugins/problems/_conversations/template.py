@@ -99,7 +99,7 @@ def _compiled(source: str) -> jinja2.Template:
         ) from None
 
 
-class Template:
+class ChatTemplate:
     """A template with its variables, such as `eos_token`, and the date that it takes for today."""
 
     def __init__(self, source: str, variables: Mapping[str, Any], date: datetime.date) -> None:
