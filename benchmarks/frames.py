@@ -147,6 +147,12 @@ def main():
 
     compare_releases(arguments, report)
     time_seeks(arguments, report)
+    from batch_data import ragged
+    from layouts import compare_windows
+
+    lines, path = train(arguments, GPT2, "text"), arguments.work / "ids.bin"
+    ragged(lines).values.astype("uint16").tofile(path)
+    compare_windows(lines, path, 1024, 8, "")
     splits = [train(arguments, GPT2, form) for form in ("masked", "unmasked")]
     options = {"length": 4096, "batch_size": 2, "shift": True}
     turns = [[seconds(split, "packed", options) for split in splits] for _ in range(9)]

@@ -12,7 +12,7 @@ import numpy as np
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.endless import rows_at
 from registry_core.batching.examples import Sizes
-from registry_core.batching.reader import Reader
+from registry_core.batching.reader import BatchReader
 from registry_core.batching.round_start import RoundStart
 from registry_core.batching.table import Flags
 from registry_core.kernels.hashing import stable_hash
@@ -74,7 +74,7 @@ class Drawer:
 
     def __init__(
         self,
-        reader: Reader[Any],
+        reader: BatchReader[Any],
         names: Sequence[str],
         served_alone: Callable[[str, tuple[int, int]], Flags],
     ) -> None:

@@ -12,7 +12,7 @@ from registry_core.batching.collation import Batch, Collator, Grid
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import Fetched, copy_rows, fetch_together, merge
 from registry_core.batching.framing import Form
-from registry_core.batching.reader import UNIT_BITS, Reader, slices_of
+from registry_core.batching.reader import UNIT_BITS, BatchReader, slices_of
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Table
 from registry_core.errors import PluginError
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _Array = npt.NDArray[Any]
 
 
-class PaddedReader(Reader[Examples]):
+class PaddedReader(BatchReader[Examples]):
     def __init__(
         self,
         tables: Mapping[str, Table],

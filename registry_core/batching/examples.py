@@ -44,7 +44,7 @@ class Volume(NamedTuple):
     lost: float = 0  # The share of the tokens that are cut off or skipped.
 
 
-class _Text(NamedTuple):
+class _StoredText(NamedTuple):
     """The text of one stored field in some examples, without the ids that a frame supplies."""
 
     starts: Counts  # In the stream, where there is a mask to count.
@@ -155,7 +155,7 @@ class Examples:
             added[field] = framing.added(cut, own[0].opened, self._settings.shift)
         return selections, added
 
-    def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _Text]]:
+    def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _StoredText]]:
         located, texts = {}, {}
         for field, column in self.table.columns.items():
             located[field] = rows = column.locate(examples)
@@ -163,16 +163,18 @@ class Examples:
             texts[field] = self._text(field, examples, starts, rows.lengths)
         return located, texts
 
-    def _text(self, field: str, examples: Ints | slice, starts: Counts, stored: Ints) -> _Text:
+    def _text(
+        self, field: str, examples: Ints | slice, starts: Counts, stored: Ints
+    ) -> _StoredText:
         lengths = stored if self.table.whole_rows else stored - 1
         if field in self._closed:
             lengths = lengths - self._closed[field][examples]
         if field not in self._opened:
-            return _Text(starts, lengths, 0)
+            return _StoredText(starts, lengths, 0)
         opened = self._opened[field][examples] & (lengths > 0)
-        return _Text(starts + opened, lengths - opened, opened)
+        return _StoredText(starts + opened, lengths - opened, opened)
 
-    def _whole(self, texts: Mapping[str, _Text]) -> tuple[Sizes, Ints]:
+    def _whole(self, texts: Mapping[str, _StoredText]) -> tuple[Sizes, Ints]:
         """The sizes of the examples with nothing cut off, and which of them are too long."""
         widths, scored, is_over = [], [], np.zeros(1, np.bool_)
         for framing in self.framings.values():
@@ -184,7 +186,7 @@ class Examples:
         return Sizes(functools.reduce(np.maximum, widths), scored), np.flatnonzero(is_over)
 
     def _limited(
-        self, whole: Sizes, over: Ints, texts: Mapping[str, _Text], pieces: Counts
+        self, whole: Sizes, over: Ints, texts: Mapping[str, _StoredText], pieces: Counts
     ) -> Sizes:
         """`whole`, with the examples that are `over` the limit cut, or marked to be skipped."""
         if not len(over):
@@ -193,7 +195,8 @@ class Examples:
         widths, is_skipped = [], self._settings.too_long in ("skip", "error")
         for framing, scored in zip(self.framings.values(), sizes.scored, strict=True):
             own = [
-                _Text(*(_at(each, over) for each in texts[part.field])) for part in framing.parts
+                _StoredText(*(_at(each, over) for each in texts[part.field]))
+                for part in framing.parts
             ]
             lengths = [text.lengths for text in own]
             cut = framing.cut(lengths, _at(pieces, over))
@@ -204,7 +207,7 @@ class Examples:
         sizes.widths[over] = np.where(is_skipped, marks, functools.reduce(np.maximum, widths))
         return sizes
 
-    def _scored(self, framing: Framing, texts: list[_Text], cut: Cut) -> Ints:
+    def _scored(self, framing: Framing, texts: list[_StoredText], cut: Cut) -> Ints:
         part = framing.parts[0]
         if self._settings.objective:
             return functools.reduce(np.add, cut.counts)
@@ -214,7 +217,7 @@ class Examples:
         stop = np.minimum(first + cut.lengths, cut.counts[0] + bool(part.after))
         return self._masks[part.field].between(start + np.maximum(first, 0), start + stop)
 
-    def _shards(self) -> Iterator[dict[str, _Text]]:
+    def _shards(self) -> Iterator[dict[str, _StoredText]]:
         columns, done = self.table.columns, 0
         tokens = dict.fromkeys(columns, 0)
         for shard in zip(*(column.lengths() for column in columns.values()), strict=True):
@@ -242,7 +245,9 @@ class Examples:
                 pieces.append(counts := first.count_pieces(texts[first.field].lengths))
                 examples = np.arange(len(counts)).repeat(counts)
                 piece = np.arange(len(examples)) - offsets_of(counts)[examples]
-                texts = {first.field: _Text(*(_at(each, examples) for each in texts[first.field]))}
+                texts = {
+                    first.field: _StoredText(*(_at(each, examples) for each in texts[first.field]))
+                }
                 whole, over = self._whole(texts)
             sizes = self._limited(whole, over, texts, piece)
             skipped = sizes.take(over[sizes.widths[over] > (settings.limit or 0)])

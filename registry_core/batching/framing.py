@@ -25,7 +25,7 @@ class Form(NamedTuple):
     shift: bool
 
 
-class Part(NamedTuple):
+class FramedText(NamedTuple):
     field: str
     before: tuple[int, ...]
     after: tuple[int, ...]
@@ -153,7 +153,7 @@ class Framing:
         return Cut(skips, counts, first, context + target + len(closing.after), context)
 
 
-def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[Part]:
+def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[FramedText]:
     """The tokenizer's frame of one text or a pair. A causal model's pair is one text."""
     if len(fields) > 1 and is_exact:
         ids, types = frame.pair, frame.pair_types or (0,) * len(frame.pair)
@@ -166,6 +166,6 @@ def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[Part]:
         for each in (ids[:first], ids[first:last], ids[last:])
     )
     if len(fields) == 1:
-        return [Part(fields[0], before, after, types)]
-    opening = Part(fields[0], before, between, types[: max(last, first + 1)])
-    return [opening, Part(fields[1], (), after, types[last:])]
+        return [FramedText(fields[0], before, after, types)]
+    opening = FramedText(fields[0], before, between, types[: max(last, first + 1)])
+    return [opening, FramedText(fields[1], (), after, types[last:])]

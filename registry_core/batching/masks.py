@@ -3,7 +3,7 @@
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.table import Column
+from registry_core.batching.table import IdColumn
 
 _CHUNK = 2**18
 
@@ -11,7 +11,7 @@ _CHUNK = 2**18
 class ScoredTokens:
     """It keeps where the runs of scored tokens start and end: a few numbers for each reply."""
 
-    def __init__(self, mask: Column) -> None:
+    def __init__(self, mask: IdColumn) -> None:
         found, done, last = [np.zeros(1, np.int64)], 0, 0
         for flags in mask.ids(_CHUNK):
             if flags[0] != last:

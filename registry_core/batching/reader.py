@@ -33,7 +33,7 @@ _ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_
 S = TypeVar("S", Examples, Stretches)
 
 
-class Reader(abc.ABC, Generic[S]):
+class BatchReader(abc.ABC, Generic[S]):
     """`planned` are the sources as the plan measures them, which an older state may decide."""
 
     most_per_row = 1  # The columns of a packed batch's `index`. The plan sets it.
@@ -167,11 +167,13 @@ class Reader(abc.ABC, Generic[S]):
 
     def _cut(self, grid: Grid, batches: Sequence[slice], described: Batch) -> Iterator[Batch]:
         """The batches of a grid whose rows have one length, with their `described` arrays."""
-        count, collate = max(1, _COLLATED_IDS // self.ids_per_batch), self._collators[0].collate
+        (collator,) = self._collators
+        # Segments and positions double the arrays.
+        count = max(1, _COLLATED_IDS // (self.ids_per_batch * (1 + collator.isolates)))
         for number in range(0, len(batches), count):
             some = batches[number : number + count]
             first, chosen = some[0].start, slice(some[0].start, some[-1].stop)
-            arrays = collate(grid.rows(chosen))
+            arrays = collator.collate(grid.rows(chosen))
             for key, array in described.items():
                 arrays[key] = array[chosen]
             for each in some:

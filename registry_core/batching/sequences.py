@@ -10,7 +10,7 @@ import numpy as np
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.fetching import Selection, copy_rows, fetch_together
 from registry_core.batching.framing import Counts, Cut, Framing
-from registry_core.batching.table import Column, Located, Table
+from registry_core.batching.table import IdColumn, Located, Table
 
 
 def select(
@@ -58,7 +58,7 @@ def _runs(framing: Framing, key: str, cut: Cut) -> list[tuple[int, Counts]]:
 
 
 def _surrounded(
-    column: Column,
+    column: IdColumn,
     rows: Located,
     skips: Ints | int,
     counts: Ints,

@@ -9,7 +9,7 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.batching.collation import Batch, Collator, Grid
 from registry_core.batching.fetching import merge
-from registry_core.batching.reader import UNIT_BITS, Reader, slices_of
+from registry_core.batching.reader import UNIT_BITS, BatchReader, slices_of
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.stretches import Stretches
 from registry_core.batching.table import Table
@@ -18,7 +18,7 @@ from registry_core.kinds.frame import Frame
 from registry_core.kinds.layout import StreamLayout
 
 
-class StreamReader(Reader[Stretches]):
+class StreamReader(BatchReader[Stretches]):
     def __init__(self, tables: Sequence[Table], settings: BatchSettings, mixed: bool) -> None:
         layout: Any = settings.layout
         assert isinstance(layout, StreamLayout)

@@ -27,7 +27,7 @@ class Located(NamedTuple):
     places: Offsets  # Where each starts in its shard.
 
 
-class Column(Protocol):
+class IdColumn(Protocol):
     """The ids of one field, or one of its tracks."""
 
     dtype: np.dtype[Any]
@@ -51,7 +51,7 @@ class TrackColumn(NamedTuple):
     """An array with a place for each id of `field`. Its rows lie just as those of the field do."""
 
     field: str
-    column: Column
+    column: IdColumn
     fill: int  # For padding, and for places that no span covers.
     marked: int  # How many places hold something else: for a loss mask, the scored tokens.
 
@@ -62,7 +62,7 @@ class Table:
 
     name: str
     digest: str  # Differs between splits whose contents differ. Saved states hold it.
-    columns: Mapping[str, Column]  # In order: the last field is the one predicted.
+    columns: Mapping[str, IdColumn]  # In order: the last field is the one predicted.
     specials: Mapping[str, Specials]
     start: int  # The model's input for the first token of an example.
     values: Mapping[str, ValueReader]  # Each takes a flat array of rows.

@@ -1,5 +1,6 @@
 """A layout from another package, under the Trainer. As a script, this is one rank of a run."""
 
+import itertools
 import json
 import os
 import signal
@@ -18,10 +19,10 @@ KILLED_AT, SAVED_AT = 5, 4
 
 class Recording(Trainer):
     def get_batch_samples(self, epoch_iterator, num_batches, device):
-        batch = next(epoch_iterator)
+        batches = list(itertools.islice(epoch_iterator, num_batches))
         with Path(self.args.output_dir, f"rows-{self.args.world_size}").open("a") as file:
-            file.write(f"{[self.state.global_step, batch['index'].tolist()]}\n")
-        return super().get_batch_samples(iter([batch]), num_batches, device)
+            file.writelines(f"{[self.state.global_step, b['index'].tolist()]}\n" for b in batches)
+        return super().get_batch_samples(iter(batches), num_batches, device)
 
 
 class Kill(transformers.TrainerCallback):
