@@ -27,7 +27,7 @@ def main(folder):
         [[words[number] for number in row if number not in special] for row in rows],
         sg=1,
         vector_size=params["size"],
-        window=batches["window"],
+        window=batches.get("window", 5),
         sample=batches["subsample"],
         epochs=batches["epochs"],
         min_count=1,

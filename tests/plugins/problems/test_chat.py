@@ -24,7 +24,7 @@ from conversations import (
 BIRD = [user("Name a bird."), reply("An owl.")]
 TWO_TURNS = [*BIRD, user("And a plant?"), reply("Moss.")]
 SYSTEM = {"role": "system", "content": "Be brief."}
-BIRD_ROW = "User: Name a bird.\n\nAssistant:⟦ An owl.<|eos|>⟧"
+BIRD_ROW = "User: Name a bird.\n\nAssistant:⟦ An owl.<EOS>⟧"
 
 
 def examples(folder, *rows, **options):
@@ -121,7 +121,7 @@ def test_score_chooses_the_replies(tmp_path, score, wanted):
 def test_score_all_scores_every_token_that_has_one_before_it(tmp_path):
     data = prepared(tmp_path, [{"messages": BIRD}], score="all")
 
-    assert marked(data) == ["U⟦ser: Name a bird.\n\nAssistant: An owl.<|eos|>⟧"]
+    assert marked(data) == ["U⟦ser: Name a bird.\n\nAssistant: An owl.<EOS>⟧"]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_reply_of_weight_zero_or_in_the_prompt_is_only_context(tmp_path, row):
     (text,) = marked(prepared(tmp_path, [row]))
 
     assert text.count("⟦") == 1
-    assert text.endswith("An owl.<|eos|>\n\nUser: And a plant?\n\nAssistant:⟦ Moss.<|eos|>⟧")
+    assert text.endswith("An owl.<EOS>\n\nUser: And a plant?\n\nAssistant:⟦ Moss.<EOS>⟧")
 
 
 def test_the_plain_template_scores_reasoning_and_calls_but_no_result(tmp_path):
@@ -146,7 +146,7 @@ def test_the_plain_template_scores_reasoning_and_calls_but_no_result(tmp_path):
     assert text.startswith("Tools: [")
     assert text.endswith(
         'System: Be brief.\n\nUser: Rain?\n\nAssistant:⟦ <call>{"name": "weather", "arguments": {}}'
-        "</call><|eos|>⟧\n\nTool: Yes\n\nAssistant:⟦ <think>So.</think> Yes<|eos|>⟧"
+        "</call><EOS>⟧\n\nTool: Yes\n\nAssistant:⟦ <think>So.</think> Yes<EOS>⟧"
     )
 
 
@@ -165,15 +165,15 @@ def test_two_strings_get_no_template_and_the_completion_is_scored_with_its_eos(t
     ]
 
     assert marked(prepared(tmp_path, rows)) == [
-        "Colour of moss: ⟦green<|eos|>⟧",
-        "<|eos|>⟦a<|eos|>⟧",
+        "Colour of moss: ⟦green<EOS>⟧",
+        "<EOS>⟦a<EOS>⟧",
     ]
 
 
 def test_a_special_token_in_a_message_is_spelt_out_and_counted(tmp_path):
-    rows = [{"messages": [user("<|eos|>?"), reply("a<|eos|>b")]}] * 4
+    rows = [{"messages": [user("<EOS>?"), reply("a<EOS>b")]}] * 4
 
-    data = prepared(tmp_path, [*rows, {"prompt": "<|eos|>", "completion": "<|eos|>"}])
+    data = prepared(tmp_path, [*rows, {"prompt": "<EOS>", "completion": "<EOS>"}])
 
     eos = data.encoder.specials.eos
     assert [row["text"].tolist().count(eos) for row in data["train"]] == [1] * 5

@@ -32,9 +32,9 @@ def sides(folder, *rows, **options):
     ],
 )
 def test_each_side_is_the_prompt_and_one_reply_which_alone_is_scored(tmp_path, row):
-    prompt = "User: Hi\n\nAssistant: Hello<|eos|>\n\nUser: A bird?\n\nAssistant:"
+    prompt = "User: Hi\n\nAssistant: Hello<EOS>\n\nUser: A bird?\n\nAssistant:"
 
-    assert sides(tmp_path, row) == [(f"{prompt}⟦ An owl.<|eos|>⟧", f"{prompt}⟦ A cow.<|eos|>⟧")]
+    assert sides(tmp_path, row) == [(f"{prompt}⟦ An owl.<EOS>⟧", f"{prompt}⟦ A cow.<EOS>⟧")]
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,13 @@ def test_each_side_is_the_prompt_and_one_reply_which_alone_is_scored(tmp_path, r
     ],
 )
 def test_strings_get_no_template(tmp_path, row, wanted):
-    assert sides(tmp_path, row) == [tuple(f"{side}<|eos|>⟧" for side in wanted)]
+    assert sides(tmp_path, row) == [tuple(f"{side}<EOS>⟧" for side in wanted)]
 
 
 def test_a_system_prompt_beside_strings_is_kept(tmp_path):
     ((chosen, _),) = sides(tmp_path, {**GOOD, "system": "Be brief."})
 
-    assert chosen == "System: Be brief.\n\nUser: a\n\nAssistant:⟦ b<|eos|>⟧"
+    assert chosen == "System: Be brief.\n\nUser: a\n\nAssistant:⟦ b<EOS>⟧"
 
 
 @pytest.mark.parametrize(
