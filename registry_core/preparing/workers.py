@@ -5,6 +5,7 @@ import contextlib
 import functools
 import multiprocessing
 import secrets
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
@@ -55,8 +56,6 @@ class Workers(contextlib.ExitStack):
 
     def each(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> Iterator[T]:
         """The result for each item, in order, as it becomes ready."""
-        from tqdm import tqdm
-
         size = min(self._count, len(items))
         with contextlib.ExitStack() as stack:
             results: Iterable[T] = map(function, items)
@@ -64,7 +63,11 @@ class Workers(contextlib.ExitStack):
                 pool, job = self._started(size), functools.partial(_call_on_item, function, items)
                 file = stack.enter_context(self._shared.job_file(job))
                 results = _in_order(pool, file.run, range(len(items)))
-            yield from tqdm(results, doing, len(items), unit="part", leave=False, disable=None)
+            if len(items) > 1 and sys.stderr and sys.stderr.isatty():
+                from tqdm import tqdm
+
+                results = tqdm(results, doing, len(items), unit="part", leave=False)
+            yield from results
 
     def stream(self, function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T]:
         """The same for items that this process makes. It counts as one of the workers, and takes
