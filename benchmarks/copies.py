@@ -74,6 +74,7 @@ def memory(sentences, rows, folder):
     valid = write(folder / "valid.txt", numbered(sentences, range(10_000)))
     for count in (rows // 10, rows):
         for name, texts, option in [
+            ("nothing held out", numbered(sentences, range(9000, count)), "--split=train"),
             ("the check", numbered(sentences, range(9000, count)), f"--set=problem.valid={valid}"),
             ("near_dedup", documents(sentences, count), "--transform=near_dedup"),
         ]:

@@ -150,11 +150,9 @@ def _shares(
     shares = []
     for name, split in held_out:
         having = [t for t in wanted if t != name and overlap.share(name, split, found[t]).copied]
-        for group in (
-            [t for t in having if t in problems],
-            [t for t in having if t not in problems],
-        ):
-            if group:
-                in_any = np.any([found[train] for train in group], axis=0)
-                shares.append([name, split, group, overlap.share(name, split, in_any)])
+        # Apart, since only a problem's copies can be dropped, and so be an error.
+        droppable = [train for train in having if train in problems]
+        for group in filter(None, [droppable, [t for t in having if t not in droppable]]):
+            in_any = np.any([found[train] for train in group], axis=0)
+            shares.append([name, split, group, overlap.share(name, split, in_any)])
     return shares

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 
@@ -20,6 +20,15 @@ from registry_core.rows.replay import replayed
 from registry_core.rows.stream import blocks_of, check_declaration, named_splits
 from registry_core.rows.values import TYPES
 from registry_core.rows.workplace import Workplace, temporary_workplace
+
+
+class _Heading(NamedTuple):
+    """Stands before each source's files, so that a fingerprint tells whose they are."""
+
+    name: str
+
+    def version(self) -> str:
+        return self.name
 
 
 def _forwarded(name: str) -> Any:
@@ -115,8 +124,12 @@ class Transformed(Problem):
         is_joint = split == "train" or any(each.surveys for each in applied)
         known = Joint(tuple(sources := sources_of(self) if is_joint else [self])).splits
         read = [split, *(other for each in applied for other in each.surveyed_splits(known))]
-        pairs = [(p.problem, s) for p in sources for s in dict.fromkeys(read) if s in p.splits]
-        return [file for p, s in pairs for file in (*p.files(s), *p.nested_files(s))]
+        files: list[Any] = []
+        for source in sources:
+            files += [_Heading("its own" if source is self else "another")] * (len(sources) > 1)
+            for each in (each for each in dict.fromkeys(read) if each in source.splits):
+                files += [*source.problem.files(each), *source.problem.nested_files(each)]
+        return files
 
     def nested_files(self, split: str) -> list[Any]:
         return []

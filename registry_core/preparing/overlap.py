@@ -6,6 +6,7 @@ Train is looked at while it is read for encoding, so the report costs no pass of
 import functools
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -55,13 +56,9 @@ class Overlap:
 
     def found_in(self, problem: Problem, name: str = "") -> Mask:
         """Which of the held-out keys the problem's train split has."""
-        found, search = (
-            self._none_found(),
-            functools.partial(self._search, problem, title_of(problem)),
-        )
-        for places in _arrays(
-            self._workplace.map(self._name(name), search, problem.parts("train"))
-        ):
+        search = functools.partial(self._search, problem, title_of(problem))
+        found, parts = self._none_found(), problem.parts("train")
+        for places in _arrays(self._workplace.map(self._name(name), search, parts)):
             found[places] = True
         return found
 
@@ -111,20 +108,20 @@ class OwnOverlap(Overlap):
             yield from blocks
         else:
             yield from self._marking(found := self._none_found(), blocks)
-            keep(self._workplace.stem(self._name(""), number), [np.flatnonzero(found)])
+            keep(self._stem(number), [np.flatnonzero(found)])
 
     def memo(self, split: str, number: int) -> str | None:
         """What was found in a part that was watched, if that is little, for the manifest."""
         if split != "train" or not self._scans:
             return None
-        places = SurveyResults(self._workplace.stem(self._name(""), number), 1).load()
+        places = SurveyResults(self._stem(number), 1).load()
         return " ".join([self._digest, *map(str, places)]) if len(places) <= _MOST_NOTED else None
 
     def recall(self, number: int, memo: str | None) -> None:
         """Spare `notes` a part of train, if its memo is about the same held-out rows."""
         digest, *places = (memo or "").split(" ")
         if digest == self._digest:
-            keep(self._workplace.stem(self._name(""), number), [np.array(places, np.int64)])
+            keep(self._stem(number), [np.array(places, np.int64)])
 
     def notes(self) -> Iterator[tuple[str, str]]:
         found = self.found_in(self._problem) if self._scans else self._none_found()
@@ -133,6 +130,9 @@ class OwnOverlap(Overlap):
                 if not self._problem.allow_overlap:
                     share.refuse_most(split, "", "train")
                 yield split, f"{share} are also in train"
+
+    def _stem(self, number: int) -> Path:
+        return self._workplace.stem(self._name(""), number)
 
 
 def held_out_splits(splits: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The one check for copies: in `valid_fraction`, the report, `decontaminate` and mixtures."""
 
+import contextlib
 import errno
 import itertools
 import json
@@ -136,6 +137,21 @@ def test_shared_transforms_work_across_the_sources(tmp_path):
         == rows(run.problems["b"])
         == [(x,) for x in LINES[50:90]]
     )
+
+
+@pytest.mark.parametrize(("transforms", "fraction"), [(["dedup"], 0.0), ([], 0.2)])
+def test_sources_with_equal_options_get_the_rows_of_their_own_files(tmp_path, transforms, fraction):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    for number, name in enumerate(["a/1.txt", "a/2.txt", "b/3.txt"]):
+        write(tmp_path / name, LINES[number * 50 : number * 50 + 80])
+    sources = {name: text(str(tmp_path / name), valid_fraction=fraction) for name in "ab"}
+
+    for _ in range(2):
+        run = mixture(tmp_path, sources, transforms)
+        assert all(stored(run.datasets[name], "train") == rows(run.problems[name]) for name in "ab")
+        with contextlib.suppress(FileNotFoundError):
+            (tmp_path / "a/2.txt").rename(tmp_path / "b/2.txt")
 
 
 def test_a_source_is_prepared_again_when_another_holds_other_rows_out(tmp_path):
@@ -289,7 +305,7 @@ def test_every_kind_of_white_space_is_ignored():
 
 STEPS = st.lists(
     st.sampled_from(
-        [LOWER, SWAP, TAG, "dedup", "near_dedup", {"name": "length", "max_chars": 9}]
+        [LOWER, SWAP, TAG, "dedup", "near_dedup", {"name": "length", "min_chars": 5}]
         + [LOWER | {"splits": [split]} for split in ("train", "all")]
         + [{"name": "normalize", "form": "NFKC", "spaces": True}]
     ),
@@ -318,19 +334,20 @@ def test_no_row_of_a_cut_split_has_a_copy_in_any_train(tmp_path_factory, sources
         path = write(folder / f"{name}.tsv", pairs)
         tables[name] = {"problem": parallel(path, valid_fraction=fraction), "transforms": own}
 
-    problems = mixture(folder, tables, shared).problems
+    run = mixture(folder, tables, shared)
+    problems, datasets = run.problems, run.datasets
 
     def as_read(name, split):
         """By the lines that stay, since the transforms may have rewritten them."""
-        lines = (folder / f"{name}.tsv").read_text().split("\n")
-        problem = problems[name].as_stored()
-        blocks = (block for part in problem.parts(split) for block in problem.read(part))
-        return [lines[line - 1].split("\t") for b in blocks for _, line in rc.origins_of(b)]
+        lines, kept = (folder / f"{name}.tsv").read_text().split("\n"), datasets[name][split]
+        return [lines[kept.provenance(number)[1] - 1].split("\t") for number in range(len(kept))]
 
     cut = [name for name, problem in problems.items() if "valid" in problem.splits]
     for held, trained in itertools.product(cut, problems):
-        valid = keys(rows(problems[held], "valid") + as_read(held, "valid"))
-        assert valid.isdisjoint(keys(rows(problems[trained]) + as_read(trained, "train")))
+        valid = keys(stored(datasets[held], "valid") + as_read(held, "valid"))
+        assert valid.isdisjoint(
+            keys(stored(datasets[trained], "train") + as_read(trained, "train"))
+        )
 
 
 @pytest.mark.parametrize("in_prepare", [True, False])

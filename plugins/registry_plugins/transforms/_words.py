@@ -3,7 +3,6 @@
 import functools
 import string
 import unicodedata
-from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
@@ -49,12 +48,12 @@ class Words:
 
 def plain_words(texts: rc.Texts) -> Words:
     """In lower case, with punctuation deleted, as GPT-3 compared them."""
-    return Words(_without_gone(_translated(texts, _plain, _MARKS, _GONE)))
+    return Words(_without_gone(_translated(texts, False, _MARKS, _GONE)))
 
 
 def loose_words(texts: rc.Texts) -> Words:
     """As FineWeb compares them: also cut at punctuation, with no accents, and each number 0."""
-    texts = _translated(texts, _loose, string.digits.encode(), b"0")
+    texts = _translated(texts, True, string.digits.encode(), b"0")
     data = np.frombuffer(bytearray(texts.buffer), np.uint8)
     # A digit goes if it follows another in its row, at once or after a point or comma.
     digits = np.flatnonzero(data == ord("0"))
@@ -67,13 +66,12 @@ def loose_words(texts: rc.Texts) -> Words:
     return Words(_without_gone(rc.Texts(spaced, texts.offsets)))
 
 
-def _translated(
-    texts: rc.Texts, fold: Callable[[bytes], bytes], old: bytes, new: bytes
-) -> rc.Texts:
+def _translated(texts: rc.Texts, is_loose: bool, old: bytes, new: bytes) -> rc.Texts:
     """With each run of non-ASCII folded, ASCII in lower case, and each of `old` turned to `new`."""
     if not texts.buffer.isascii():
         edges = np.flatnonzero(np.diff(texts.array >= 0x80)) + 1
         cuts = np.union1d(edges, texts.offsets)
+        fold = functools.cache(functools.partial(_folded, is_loose=is_loose))
         pieces = [p if p.isascii() else fold(p) for p in rc.Texts(texts.buffer, cuts).as_bytes()]
         offsets = rc.offsets_of(list(map(len, pieces)))[cuts.searchsorted(texts.offsets)]
         texts = rc.Texts(b"".join(pieces), offsets)
@@ -88,39 +86,31 @@ def _without_gone(texts: rc.Texts) -> rc.Texts:
     )
 
 
-class _Folding(dict[int, str]):
-    """A table for `str.translate` that finds what a character becomes when it is first met."""
-
-    def __init__(self, marks_to: str, is_loose: bool) -> None:
-        self._marks_to, self._is_loose = marks_to, is_loose
-        self._cached = functools.lru_cache(2**16)(self._folded)
-
-    def __call__(self, run: bytes) -> bytes:
-        return self._cached(run) if len(run) < 64 else self._folded(run)
-
-    def __missing__(self, code: int) -> str:
-        text = unicodedata.normalize("NFD", chr(code).casefold())
-        kind = unicodedata.category(text[0])
-        if text.isspace():
-            text = " "
-        elif kind[0] == "P" or kind in ("Cc", "Cf"):
-            text = self._marks_to if kind != "Cf" else ""
-        elif self._is_loose:
-            marks = [each for each in text if unicodedata.category(each) != "Mn"]
-            text = "0" if kind == "Nd" else "".join(marks)
-        return self.setdefault(code, text)
-
-    def _folded(self, run: bytes) -> bytes:
-        return run.decode(errors="surrogatepass").translate(self).encode(errors="surrogatepass")
+@functools.cache
+def _character(character: str, is_loose: bool) -> str:
+    """What a character outside ASCII is compared as."""
+    text = unicodedata.normalize("NFD", character.casefold())
+    kind = unicodedata.category(text[0])
+    if text.isspace() or (is_loose and (kind[0] == "P" or kind == "Cc")):
+        return " "
+    if kind[0] == "P" or kind in ("Cc", "Cf"):
+        return ""
+    if is_loose and kind == "Nd":
+        return "0"
+    return "".join(each for each in text if not is_loose or unicodedata.category(each) != "Mn")
 
 
-_plain, _loose = _Folding("", is_loose=False), _Folding(" ", is_loose=True)
+def _folded(run: bytes, is_loose: bool) -> bytes:
+    characters = run.decode(errors="surrogatepass")
+    return "".join([_character(each, is_loose) for each in characters]).encode(
+        errors="surrogatepass"
+    )
 
 
 def _hashed(
     texts: rc.Texts, starts: npt.NDArray[np.integer], ends: npt.NDArray[np.integer]
 ) -> Hashes:
-    """Nearly every word fits in 16 bytes, which are read as two numbers."""
+    """Nearly every word fits in 16 bytes, which are read as two numbers and not one by one."""
     padded, lengths = texts.buffer + bytes(16), ends - starts
     eights = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     hashes = eights[starts] & _FIRST_BYTES.take(lengths, mode="clip")

@@ -83,9 +83,8 @@ class Decontaminate(OnFields):
         groups = {each: [each] for each in splits} if self.against else {"": splits}
         indexes = {name: self._index(survey, each, self.fields) for name, each in groups.items()}
         for problem in self._problems:
-            indexes[_title(problem, indexes)] = self._index(
-                survey.of(problem), _held_out(problem), None
-            )
+            name = _title(problem, indexes)
+            indexes[name] = self._index(survey.of(problem), _held_out(problem), None)
         return [indexes] * len(survey.parts(split))
 
     def flag(self, block: rc.Block, finding: dict[str, _Index], first_row: int) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import numpy.typing as npt
 import registry_core as rc
 from registry_plugins.transforms._fields import OnFields
 
+Counts = npt.NDArray[np.int64]
+
 
 @attrs.frozen
 class Length(OnFields):
@@ -28,7 +30,9 @@ class Length(OnFields):
     drops_rows = True
 
     def __attrs_post_init__(self) -> None:
-        if not (self._counts_words or self._counts_chars):
+        if {self.min_words, self.max_words, self.min_chars, self.max_chars, self.max_ratio} == {
+            None
+        }:
             raise rc.ConfigError("The transform 'length' needs a limit, such as max_words.")
         for unit in ("words", "chars"):
             least, most = getattr(self, f"min_{unit}") or 0, getattr(self, f"max_{unit}")
@@ -46,35 +50,21 @@ class Length(OnFields):
 
     def apply(self, block: rc.Block) -> rc.Block:
         columns = self.texts(block)
-        keep = np.ones(len(columns[0]), np.bool_)
-        if self._counts_words:
-            words = np.array([rc.io.words_per_row(texts) for texts in columns])
-            keep &= _within(words, self.min_words, self.max_words)
-            if self.max_ratio:
-                keep &= words.max(axis=0) <= self.max_ratio * words.min(axis=0)
-        if self._counts_chars:
-            keep &= _within(
-                np.array(list(map(_characters, columns))), self.min_chars, self.max_chars
-            )
+        words = np.array([rc.io.words_per_row(texts) for texts in columns])
+        keep = _within(words, self.min_words, self.max_words)
+        if self.max_ratio:
+            keep &= words.max(axis=0) <= self.max_ratio * words.min(axis=0)
+        if (self.min_chars, self.max_chars) != (None, None):
+            keep &= _within(np.array([*map(_characters, columns)]), self.min_chars, self.max_chars)
         return rc.take_rows(block, keep)
 
-    @property
-    def _counts_words(self) -> bool:
-        return (self.min_words, self.max_words, self.max_ratio) != (None, None, None)
 
-    @property
-    def _counts_chars(self) -> bool:
-        return (self.min_chars, self.max_chars) != (None, None)
-
-
-def _within(
-    counts: npt.NDArray[np.int64], least: int | None, most: int | None
-) -> npt.NDArray[np.bool_]:
+def _within(counts: Counts, least: int | None, most: int | None) -> npt.NDArray[np.bool_]:
     inside = (counts >= (least or 0)) & (counts <= (np.inf if most is None else most))
     return np.asarray(inside.all(axis=0))
 
 
-def _characters(texts: rc.Texts) -> npt.NDArray[np.int64]:
+def _characters(texts: rc.Texts) -> Counts:
     continuations = np.flatnonzero(texts.array.view(np.int8) < -0x40)  # 0x80 to 0xBF.
     return texts.lengths - np.diff(continuations.searchsorted(texts.offsets))
 
