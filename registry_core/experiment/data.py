@@ -99,16 +99,17 @@ class Data:
         encoders = self._encoders.encoders if self._encoders else None
         options = dict[str, Any](workers=self._workers, executor=executor)
 
-        def prepared(problems: Mapping[str, Problem]) -> dict[str, Dataset]:
-            return {
-                name: prepare(
-                    p, encoders, out=self._folder(name), splits=self.splits[name], **options
-                )
-                for name, p in problems.items()
-            }
+        def prepared(name: str, problem: Problem) -> Dataset:
+            folder, splits = self._folder(name), self.splits[name]
+            try:
+                return prepare(problem, encoders, out=folder, splits=splits, **options)
+            except DataError as error:
+                if self._is_mix:
+                    raise DataError(f"mix.sources.{name}: {error}") from error
+                raise
 
         if not self._is_mix:
-            return prepared(self.problems)
+            return {name: prepared(name, problem) for name, problem in self.problems.items()}
         with (
             Workers(self._workers, executor) as pool,
             shared_workplace(self.problems, self.splits, encoders, pool) as workplace,
@@ -116,7 +117,7 @@ class Data:
             problems = {name: each.as_stored(workplace) for name, each in self.problems.items()}
             if encoders:
                 encoders, options["classes"] = learn_shared(encoders, [*problems.values()], pool)
-            datasets = prepared(problems)
+            datasets = {name: prepared(name, problem) for name, problem in problems.items()}
             if self._released is None:
                 report_overlap(problems, self.loaded | datasets, workplace)
         return datasets
