@@ -47,11 +47,11 @@ def reading(name, given):
 
 @feature("examples of rows in memory")
 def rows_in_memory(given):
-    import datasets
+    import pyarrow
 
     return {
         "ours": lambda: exhaust(rc.problem("rows", train=given.lines).examples("train")),
-        "datasets": lambda: datasets.Dataset.from_dict({"text": given.lines}).to_list(),
+        "pyarrow": lambda: pyarrow.table({"text": given.lines}).to_pylist(),
     }
 
 
