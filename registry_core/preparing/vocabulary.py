@@ -77,10 +77,12 @@ def stored(
     is_small = sum(file.size for file in files) <= _MOST_BYTES_RELOADED
     if is_small or encoder is not given or not saves_itself(type(encoder)):
         restored = restore_encoder(type(encoder), folder)
+        # What it has just learned shows in the text of ids from all over its vocabulary.
+        spread = range(0, vocabulary.size if given.needs_fit else 0, 1 + vocabulary.size // 50)
         if (
             restored.needs_fit
             or Vocabulary.of(restored, files, name) != vocabulary
-            or _behaviour(restored) != _behaviour(encoder)
+            or _behaviour(restored, spread) != _behaviour(encoder, spread)
         ):
             raise PluginError(
                 f"{culprit} is not the same after it is stored and loaded. Keep all its state in "
@@ -92,10 +94,10 @@ def stored(
     return vocabulary, encoder
 
 
-def _behaviour(encoder: Encoder) -> list[list[int]]:
-    """Its ids for some English, and for the text of ids from all over its vocabulary."""
-    rows, spread = [], range(0, encoder.vocab_size, 1 + encoder.vocab_size // 50)
-    for ids in [[], *([number] for number in spread)]:
+def _behaviour(encoder: Encoder, numbers: range) -> list[list[int]]:
+    """Its ids for some English, and for the text of each of these ids."""
+    rows = []
+    for ids in [[], *([number] for number in numbers)]:
         # An encoder for DNA need not take English; real text is checked later.
         with contextlib.suppress(Exception):
             rows.append(list(encoder.encode(encoder.decode(ids) if ids else _PROBE)))
