@@ -17,7 +17,7 @@ import registry_core as rc
 from registry_core.transformers import Trainer
 from registry_examples.dpo import DpoTrainer
 from registry_examples.metrics import scores_of_classes, scores_of_tags
-from registry_examples.runs import any_dataset
+from registry_examples.runs import any_dataset, held_out
 
 MODELS: dict[str, Any] = {
     "causal": transformers.AutoModelForCausalLM,
@@ -37,7 +37,7 @@ class Params:
     config: dict[str, Any] | None = None  # Or a new one: `model_type` and its settings.
     args: dict[str, Any] = attrs.field(factory=dict)  # TrainingArguments.
     checkpoint: Path | None = None  # Of another run, to go on from until this one has its own.
-    score_on: str = "valid"
+    score_on: str | None = None  # By default valid, or else test, where there is one.
     prompts: tuple[str, ...] = ()
     beta: float = 0.1  # DPO's.
 
@@ -70,13 +70,10 @@ def make_trainer(run: rc.Experiment, params: Params) -> Trainer:
     transformers.set_seed(args.seed)
     model = make_model(params, any_dataset(run))
     options: dict[str, Any] = {"train_dataset": run.batches("train")}
-    held_out = {
-        name: run.batches(params.score_on, source=name)
-        for name, data in run.datasets.items()
-        if params.score_on in data
-    }
-    if held_out:
-        options["eval_dataset"] = held_out if run.mixture else next(iter(held_out.values()))
+    present = (s for s in ("valid", "test") for data in run.datasets.values() if s in data)
+    if split := params.score_on or next(present, None):
+        scored = {name: run.batches(split, source=name) for name in held_out(run, split)}
+        options["eval_dataset"] = scored if run.mixture else next(iter(scored.values()))
     if params.task in METRICS:
         options["compute_metrics"] = lambda found: METRICS[params.task](found, model.config)
     if params.task == "dpo":
@@ -105,8 +102,8 @@ def main(run: rc.Experiment) -> dict[str, Any]:
     has_own = any(run.out.glob("checkpoint-*/trainer_state.json"))
     trainer.train(has_own or (params.checkpoint and str(params.checkpoint)))
 
-    results = trainer.evaluate() if trainer.eval_dataset else {}
-    results = {k: v for k, v in results.items() if not k.endswith(("runtime", "_per_second"))}
+    scores = trainer.evaluate() if trainer.eval_dataset else {}
+    results = {k: v for k, v in scores.items() if not k.endswith(("time", "_per_second"))}
     trainer.model.config.use_cache = True  # The trainer turns it off.
     trainer.save_model(str(folder))
     if trainer.is_world_process_zero():
