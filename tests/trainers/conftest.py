@@ -29,6 +29,5 @@ def fresh_accelerate():
 
 
 @pytest.fixture
-def online(monkeypatch):
-    """For tokenizers and models from huggingface.co."""
-    monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
+def datasets_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")

@@ -1,24 +1,21 @@
 """Real tokenizers and models from huggingface.co are the judges of what a model is given."""
 
-import functools
-
 import pytest
 import torch
 import transformers
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 import registry_core as rc
+from pretrained import GPT2, T5, ours, theirs
 from registry_core.transformers import Seq2SeqTrainer, Trainer, model_inputs, to_dataset
 from small_datasets import sentences
 from toys import Table
 from trainers.tiny import arguments, losses_of, tiny
 
-pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("online")]
+pytestmark = [pytest.mark.filterwarnings("ignore")]
 
 BERT, BART = "cross-encoder/ms-marco-MiniLM-L6-v2", "facebook/bart-large-cnn"
-GPT2, T5 = "openai-community/gpt2", "google-t5/t5-small"
 FIRSTS, SECONDS = sentences(12, 1), sentences(12, 2)
-tokenizer_of = functools.cache(AutoTokenizer.from_pretrained)
 
 
 def prepared(name, pairs, labelled=True):
@@ -29,7 +26,7 @@ def prepared(name, pairs, labelled=True):
         ("source", "target") if pairs else ("text",),
         {"label": "label"} if labelled else {},
     )
-    return rc.prepare(problem, rc.encoder("huggingface", tokenizer=name), workers=1)
+    return rc.prepare(problem, ours(name), workers=1)
 
 
 def whole(data, **options):
@@ -53,7 +50,7 @@ def test_a_classifier_is_given_what_its_tokenizer_gives(name, pairs):
             inputs = model_inputs(next(whole(data, **options, **limit)), model, check=False)
 
             truncation = {"truncation": True, "max_length": 16} if limit else {}
-            expected = tokenizer_of(name)(FIRSTS, SECONDS if pairs else None, **truncation)
+            expected = theirs(name)(FIRSTS, SECONDS if pairs else None, **truncation)
             assert inputs.keys() == {*expected, "labels"}
             assert {key: unpadded(inputs, key) for key in expected} == dict(expected)
 
@@ -77,7 +74,7 @@ def test_a_real_encoder_computes_what_it_does_with_its_tokenizer(cls, name, pair
 
     found = model(**model_inputs(batch, model))[0]
 
-    expected = model(**tokenizer_of(name)(*texts, padding=True, return_tensors="pt"))[0]
+    expected = model(**theirs(name)(*texts, padding=True, return_tensors="pt"))[0]
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
 
 
@@ -93,14 +90,14 @@ def test_a_pair_classifier_predicts_the_same_when_it_is_served(tmp_path, name, f
 
     found = torch.tensor(trainer.predict(rows).predictions).softmax(1)
 
-    serve = transformers.pipeline("text-classification", tmp_path, tokenizer=tokenizer_of(name))
+    serve = transformers.pipeline("text-classification", tmp_path, tokenizer=theirs(name))
     served = serve([{"text": a, "text_pair": b} for a, b in zip(FIRSTS, SECONDS, strict=True)])
     assert [each["label"] for each in served] == [data.classes["label"][n] for n in found.argmax(1)]
     assert [each["score"] for each in served] == pytest.approx(found.amax(1).tolist(), abs=1e-5)
 
 
 def test_a_summariser_writes_the_same_when_it_is_served(tmp_path):
-    data, tokenizer = prepared(BART, True, False), tokenizer_of(BART)
+    data, tokenizer = prepared(BART, True, False), theirs(BART)
     sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "init_std": 0.5}
     sizes |= {"encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
     model = transformers.BartForConditionalGeneration(transformers.BartConfig(**sizes))
@@ -133,19 +130,14 @@ def test_a_decoder_that_makes_its_own_inputs_starts_where_generate_does():
     assert set(inputs["decoder_input_ids"][:, 0].tolist()) == {generated[0, 0].item()}
 
 
-@pytest.fixture
-def datasets_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
-
-
 @pytest.mark.usefixtures("datasets_cache")
 def test_a_dataset_holds_the_tokenizers_rows_in_a_file():
     pairs = to_dataset(prepared(BERT, True)["train"], join=True)
     translations = to_dataset(prepared(T5, True, False)["train"])
 
-    expected = tokenizer_of(BERT)(FIRSTS, SECONDS)
+    expected = theirs(BERT)(FIRSTS, SECONDS)
     assert pairs[:] == {**expected, "labels": [int(len(text) <= 30) for text in FIRSTS]}
-    assert translations[:] == dict(tokenizer_of(T5)(FIRSTS, text_target=SECONDS))
+    assert translations[:] == dict(theirs(T5)(FIRSTS, text_target=SECONDS))
     assert pairs.cache_files
 
 
