@@ -134,6 +134,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any
     ) -> tuple[list[Tensors], Any]:
         """The inputs of one optimiser step. Each will count by its share of all ranks' labels."""
+        if self.state.global_step >= self.state.max_steps:  # A finished run has been resumed.
+            return [], None
         served = self._train_loader.batches
         self._step_start = (self.state.global_step, served.progress)
         if not (batches := list(itertools.islice(epoch_iterator, num_batches))):

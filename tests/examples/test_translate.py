@@ -1,4 +1,5 @@
 import random
+import sys
 
 import pytest
 import sacrebleu
@@ -112,3 +113,41 @@ def test_a_mistake_is_reported_before_training(example, captions, tmp_path, sett
         example("multi30k.toml", *path, "encoder.name=word", setting).run()
 
     assert not (tmp_path / "out/checkpoint.pt").exists()
+
+
+@pytest.mark.parametrize(
+    ("transforms", "reserved", "language"),
+    [
+        ('{name="template", fields={target="<2en> {target}"}}', '["<2en>"]', "en"),
+        ('{name="template", fields={target="to English: {target} ."}}', "[]", "en"),
+        ('{name="template", fields={source="{target}", target="<2de> {source}"}}', "[]", "de"),
+        ('{name="length", max_words=4, splits=["all"]}', "[]", "en"),
+        (
+            '{name="normalize", lowercase=true}, {name="length", max_words=4, splits=["all"]}',
+            "[]",
+            None,
+        ),
+    ],
+)
+def test_a_perfect_translation_scores_100_against_the_corpus_own_text(
+    german, captions, monkeypatch, transforms, reserved, language
+):
+    settings = [f"transforms=[{transforms}]", f"encoder.reserved={reserved}", "batches.epochs=1"]
+    run = german(
+        *settings,
+        *([] if language else ["problem.name=multi30k/en-de", f"problem.path={captions}"]),
+    )
+    run.check()
+    for module in list(sys.modules.values()):
+        if "share_in_language" in getattr(module, "__dict__", ()):
+            monkeypatch.setattr(
+                module, "translate_all", lambda _, rows: [r["target"] for r in rows]
+            )
+
+    found = run.run()
+
+    written = (run.out / "translations.txt").read_text().split()
+    if language:
+        assert found["bleu"] == pytest.approx(100) and set(written) == set(WORDS[language])
+    else:  # German in lower case is not what the corpus has.
+        assert found["bleu"] < 90

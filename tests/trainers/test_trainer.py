@@ -314,6 +314,12 @@ def test_a_checkpoint_that_a_kill_cut_short_is_passed_over(folders, tmp_path):
     assert losses_of(run_two_epochs(folders, tmp_path, True)) == losses_of(unbroken)
 
 
+def test_a_finished_run_takes_no_step_more(folders, tmp_path):
+    losses = train_on_a_mixture(folders, tmp_path, 1)
+
+    assert train_on_a_mixture(folders, tmp_path, 1, tmp_path / "checkpoint-12") == losses
+
+
 def test_no_private_method_of_the_stock_trainer_is_replaced():
     own = [name for name in vars(Trainer) if name.startswith("_") and not name.endswith("__")]
 
