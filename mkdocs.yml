@@ -53,8 +53,10 @@ plugins:
 nav:
   - Home: index.md
   - Guides:
-      - training.md
       - guides/plugin.md
+      - guides/classify.md
+      - guides/translate.md
+      - guides/bert-t5.md
       - guides/word-vectors.md
       - guides/sweep.md
   - Text:
@@ -70,11 +72,11 @@ nav:
       - embeddings.md
   - Training:
       - batches.md
+      - training.md
       - objectives.md
       - samplers.md
   - Experiments:
       - experiments.md
-      - runners.md
   - Reference:
       - commands.md
       - contracts.md

@@ -33,15 +33,17 @@ SELF_CONTAINED = {
 AFTER_INSTALLING = {"README", "plugin", "sweep"}
 # Each has a test below.
 WITH_FILES = {
+    "bert-t5",
+    "classify",
     "conversations",
     "corpora",
     "datasets",
     "embeddings",
     "encoders",
     "exports",
-    "runners",
     "objectives",
     "sources",
+    "translate",
     "word-vectors",
 }
 
@@ -203,14 +205,45 @@ def test_exports(read, tmp_path, monkeypatch):
     assert (tmp_path / "pieces/train.source").is_file()
 
 
-def test_runners(read, tmp_path):
+@pytest.fixture
+def clone(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("runs"))
+
+
+def test_the_guide_to_bert_and_t5(read, clone):
+    assert read("guides/bert-t5", {"max_steps = 300": "max_steps = 2"}).count("eval_loss: ") == 2
+
+
+def test_the_guide_to_classifiers(read, clone, tmp_path):
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "card", "rate"]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=7, **sizes)).save_pretrained(tmp_path / "bert")
+    BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
+    rows = (f"{text} {word},{word}s\n" for text in sentences(80) for word in words[5:])
+    (tmp_path / "rows.csv").write_text("text,category\n" + "".join(rows))
+    stand_ins = {"distilbert/distilbert-base-uncased": f"{tmp_path}/bert", "1e-4": "3e-2"}
+
+    printed = read("guides/classify", stand_ins)
+
+    assert "eval_accuracy: " in printed and "'label': 'cards'" in printed
+
+
+def test_the_guide_to_translation(read, clone, tmp_path):
+    write_corpus(tmp_path / "copy", "multi30k/de-en")
+    stand_ins = {'de-en"': 'de-en"\npath = "copy"', "epochs = 8": "epochs = 1", "128": "16"}
+
+    assert "BLEU" in read("guides/translate", stand_ins)
+
+
+def test_runners(read, clone, tmp_path):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     gpt2 = tmp_path / "gpt2"
     GPT2LMHeadModel(GPT2Config(vocab_size=5, n_embd=8, n_layer=1, n_head=1)).save_pretrained(gpt2)
     write_word_tokenizer(gpt2 / "tokenizer.json", ["Ċ", "owl"])
     (tmp_path / "wiki.valid.tokens").write_text("owl owl\n")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("runs"))
     for stem in ("train", "val", "test_2016_flickr"):
         for seed, language in enumerate(("de", "en", "fr")):
             (tmp_path / f"{stem}.{language}").write_text("\n".join(sentences(20, seed)))
@@ -224,7 +257,9 @@ def test_runners(read, tmp_path):
         "wikitext2.toml": ["problem.path=.", f"encoder.tokenizer={gpt2}", f"params.model={gpt2}"],
     }
 
-    read("runners", {end: " --set ".join([end, *more]) for end, more in settings.items()})
+    read(
+        "../examples/README", {end: " --set ".join([end, *more]) for end, more in settings.items()}
+    )
 
     assert len(list(tmp_path.glob("examples/runs/*/results.json"))) == 4
 

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import accelerate
 import numpy as np
+import transformers
 
 from registry_core.batching.collation import Batch
-from registry_core.extras import import_extra
 from registry_core.transformers.forms import IGNORED
 from registry_core.transformers.inputs import PREFERENCES
-
-accelerate = import_extra("accelerate", "transformers")
-transformers = import_extra("transformers", "transformers")
 
 _REJECTED_AFTER = 2**62  # Beyond any index.
 

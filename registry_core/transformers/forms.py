@@ -1,14 +1,10 @@
 """The ways to hand rows of ids to a model. The test of the model chooses among them."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from registry_core.extras import import_extra
+import torch
+
 from registry_core.transformers.models import Task, setting, takes_full_mask, unwrapped
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = import_extra("torch", "transformers")
 
 IGNORED = -100
 Tensors = dict[str, Any]

@@ -1,19 +1,15 @@
 """Turn a batch into the keyword arguments of a transformers model."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
 
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.extras import import_extra
 from registry_core.transformers.forms import IGNORED, Form, Rows, Tensors, arranged
 from registry_core.transformers.labels import numbered_for
 from registry_core.transformers.models import Task, takes_full_mask, task_of, unwrapped
 from registry_core.transformers.probe import form_for
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = import_extra("torch", "transformers")
 
 PREFERENCES = ["chosen", "rejected"]
 _ENDINGS = ("", "_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
@@ -70,9 +66,8 @@ def _task_for(batch: Tensors, fields: list[str], values: Tensors, label: str | N
         return "encoder-decoder"
     if fields and _is_corrupted(batch, fields[0]):
         return "masked"
-    if label is None and any(f"{field}_input" in batch for field in fields):
-        return "causal"
-    if not label and values.keys().isdisjoint({"label", "tags"}):
+    is_shifted = any(f"{field}_input" in batch for field in fields)
+    if not label and (is_shifted or values.keys().isdisjoint({"label", "tags"})):
         return "causal"
     name = _label_among(values, label, "label" if "label" in values else "tags")
     return "tagging" if values[name].shape == batch[fields[0]].shape else "classification"

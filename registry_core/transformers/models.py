@@ -3,14 +3,10 @@
 import copy
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from registry_core.extras import import_extra
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = import_extra("torch", "transformers")
+import torch
+from transformers.integrations.fsdp import is_fsdp_managed_module
 
 Task = Literal["causal", "encoder-decoder", "masked", "classification", "tagging", "encoder"]
 
@@ -74,10 +70,9 @@ def takes_full_mask(model: Any) -> bool:
 
 def is_whole(model: Any) -> bool:
     """Whether this process can run it alone, at full precision: not sharded or quantised."""
-    fsdp = import_extra("transformers.integrations.fsdp", "transformers")
     return not (
         setting(model, "quantization_config")
-        or any(map(fsdp.is_fsdp_managed_module, model.modules()))
+        or any(map(is_fsdp_managed_module, model.modules()))
         or any(
             each.is_meta or not each.numel() or type(each.data) is not torch.Tensor
             for each in model.parameters()

@@ -11,18 +11,14 @@ import re
 import warnings
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import torch
 
 from registry_core.errors import ConfigError, quote
-from registry_core.extras import import_extra
 from registry_core.transformers import models
 from registry_core.transformers.forms import IGNORED, Form, Rows, arranged, forms_for
 from registry_core.transformers.models import Task, setting
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = import_extra("torch", "transformers")
 
 log = logging.getLogger(__name__)
 

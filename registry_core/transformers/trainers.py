@@ -7,12 +7,14 @@ import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
+import transformers
 
 from registry_core.batching.collation import Batch
 from registry_core.batching.iterator import Batches
 from registry_core.errors import ConfigError, quote
-from registry_core.extras import import_extra
 from registry_core.torch import Loader, loader, on_device
 from registry_core.transformers.evaluation import Evaluation
 from registry_core.transformers.feeding import feed_for
@@ -20,13 +22,6 @@ from registry_core.transformers.forms import IGNORED, Tensors
 from registry_core.transformers.inputs import PREFERENCES, model_inputs
 from registry_core.transformers.labels import name_classes
 from registry_core.transformers.models import task_of
-
-if TYPE_CHECKING:
-    import torch
-    import transformers
-else:
-    torch = import_extra("torch", "transformers")
-    transformers = import_extra("transformers", "transformers")
 
 STATE_FILE = "batches.json"
 # Training arguments that the batches, or this trainer's evaluation, would leave without effect.
@@ -141,15 +136,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if not (batches := list(itertools.islice(epoch_iterator, num_batches))):
             return [], None
         samples, counts = zip(*(self._counted_inputs(b, served) for b in batches), strict=True)
-        total = max(
-            1, int(self.accelerator.reduce(torch.tensor(sum(counts), device=device), "sum"))
-        )
+        total = int(self.accelerator.reduce(torch.tensor(sum(counts), device=device), "sum")) or 1
         self._upcoming.clear()
         for batch, inputs, count in zip(batches, samples, counts, strict=True):
             if "labels" not in inputs:
                 raise ConfigError("The batches have no label for this model. Prepare with values.")
             if not count:  # The mean of no labels is NaN, even at a weight of zero.
-                inputs["labels"].view(-1)[-1] = 0
+                inputs.get("shift_labels", inputs["labels"]).view(-1)[-1] = 0
             tokens = sum((v > 0).sum() for k, v in batch.items() if k.endswith("_segments"))
             # Gradients are averaged over the ranks, which the weights make up for.
             self._upcoming.append((count * self.accelerator.num_processes / total, tokens))
@@ -248,7 +241,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 "Leave it out, and give the batches batch_size."
             )
         changes |= feed_for(task_of(self.model), batches.table, self._label).changes
-        batches, alike = batches.replace(**changes), self.get_tp_size()
+        if any(getattr(batches.settings, name) != value for name, value in changes.items()):
+            batches = batches.replace(**changes)
+        batches, alike = copy.copy(batches), self.get_tp_size()
+        batches.progress = batches.start_of(0)
         batches.default_ranks(args.process_index // alike, args.world_size // alike)
         options = {"pin_memory": args.dataloader_pin_memory and args.device.type == "cuda"}
         if workers := args.dataloader_num_workers:
