@@ -29,7 +29,7 @@ class LoaderCallback:
         if self._watch in watchers:
             watchers.remove(self._watch)
         for loader in getattr(self, "_loaders", ()):
-            loader.held = None
+            loader._held = None
         self._trainer, self._loaders = None, []
 
     on_exception = teardown
@@ -60,8 +60,8 @@ class LoaderCallback:
 
     def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
         for loader in self._loaders:
-            if loader.held:
-                loader.batches.progress = loader.held.popleft()
+            if loader._held:
+                loader.batches.progress = loader._held.popleft()
         if trainer.is_last_batch:
             self._end_passes()
 
@@ -97,7 +97,7 @@ class LoaderCallback:
         # Lightning fetches ahead, unless the module takes its batches from the iterator itself.
         step = inspect.signature(trainer.lightning_module.training_step)
         for loader in self._loaders if "dataloader_iter" not in step.parameters else ():
-            loader.held = collections.deque()
+            loader._held = collections.deque()
 
 
 def _stateful_in(loaders: Any) -> list[Any]:

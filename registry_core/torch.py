@@ -69,17 +69,18 @@ class Loader(data.DataLoader[Any]):
     A pass serves the `epochs` of the batches, and each `iter` starts the next pass.
     """
 
-    # Accelerate reads these three. They make it save the state, take the optimiser step of a last,
-    # partial accumulation, and drop no row in `gather_for_metrics`.
     use_stateful_dataloader = True
+    """Tells Accelerate to include the loader in `save_state` and `load_state`."""
     end_of_dataloader = False
+    """Tells Accelerate to take the optimiser step of the last, partial accumulation."""
     remainder = 0
+    """Tells Accelerate that no example is repeated, so `gather_for_metrics` drops none."""
 
     def __init__(self, batches: Batches, **options: Any) -> None:
         self.batches = batches
         """The `rc.Batches` that it serves, at the position of the last batch consumed."""
         # Under a trainer that fetches ahead, the progress after each batch that it has yet to use.
-        self.held: collections.deque[Progress] | None = None
+        self._held: collections.deque[Progress] | None = None
         self._steps = _Steps()
         self._left_at: Progress | None = None  # Unless the last loop ran to its end.
         self._accelerate: Any = None
@@ -106,10 +107,10 @@ class Loader(data.DataLoader[Any]):
         with self._under_accelerate() as device:
             for batch, after in map(_as_tensors, self._start_workers(start, end_epoch)):
                 self._left_at = after
-                if self.held is None:
+                if self._held is None:
                     self.batches.progress = after
                 else:
-                    self.held.append(after)
+                    self._held.append(after)
                 # Groups of `accumulate` steps end with each epoch, so Accelerate's must too.
                 epoch = after.position.epoch
                 self.end_of_dataloader = epoch == end_epoch or (
@@ -137,8 +138,8 @@ class Loader(data.DataLoader[Any]):
         """Go on from `state` at the next `iter`."""
         self.batches.load_state_dict(state)
         self._left_at = None
-        if self.held:
-            self.held.clear()
+        if self._held:
+            self._held.clear()
 
     def _place_in_pass(self) -> tuple[int, int]:
         """The passes that are done, and the steps left in the next."""
@@ -148,15 +149,15 @@ class Loader(data.DataLoader[Any]):
 
     def _end_pass(self) -> None:
         """Drop the batches held back, and the rest of a pass that has begun and has an end."""
-        if self.held:
-            self.held.clear()
+        if self._held:
+            self._held.clear()
         if self.batches.total_steps and (epochs := self.batches.epochs):
             first = self._place_in_pass()[0] * epochs
             if self.batches.progress != self.batches.start_of(first):
                 self.batches.progress = self.batches.start_of(first + epochs)
 
     def _served_to(self) -> Progress:
-        return self.held[-1] if self.held else self.batches.progress
+        return self._held[-1] if self._held else self.batches.progress
 
     def _report(self) -> None:
         for watcher in watchers:

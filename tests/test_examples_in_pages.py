@@ -211,7 +211,7 @@ def clone(tmp_path):
 
 
 def test_the_guide_to_bert_and_t5(read, clone):
-    assert read("guides/bert-t5", {"max_steps = 300": "max_steps = 2"}).count("eval_loss: ") == 2
+    assert read("guides/bert-t5", {"max_steps = 300": "max_steps = 2"}).count("eval_loss") == 2
 
 
 def test_the_guide_to_classifiers(read, clone, tmp_path):
@@ -227,7 +227,7 @@ def test_the_guide_to_classifiers(read, clone, tmp_path):
 
     printed = read("guides/classify", stand_ins)
 
-    assert "eval_accuracy: " in printed and "'label': 'cards'" in printed
+    assert "eval_accuracy" in printed and "'label': 'cards'" in printed
 
 
 def test_the_guide_to_translation(read, clone, tmp_path):

@@ -10,7 +10,7 @@ IGNORED = -100
 Tensors = dict[str, Any]
 
 
-class Rows(NamedTuple):
+class TokenRows(NamedTuple):
     """Tensors of rows by width. A label stands at the place whose output is to predict it."""
 
     ids: Any
@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     labels: Any = None
 
 
-class Form(NamedTuple):
+class InputForm(NamedTuple):
     # What keeps the examples of a row apart: the model's own mask, which it builds from the
     # positions, of rows or of the whole batch as one row; or a mask of ours.
     apart: Literal["positions", "one row", "mask"] | None = None
@@ -32,27 +32,27 @@ class Form(NamedTuple):
     wider: bool = True
 
 
-def forms_for(task: Task, is_packed: bool, model: Any) -> list[Form]:
+def forms_for(task: Task, is_packed: bool, model: Any) -> list[InputForm]:
     """The forms to try, the best first."""
     if is_packed:
-        forms = [Form(apart, "zero") for apart in ("positions", "one row", "mask")]
+        forms = [InputForm(apart, "zero") for apart in ("positions", "one row", "mask")]
         forms = forms if takes_full_mask(model) else forms[:-1]
         forms += [form._replace(positions="after pad") for form in forms]
     elif task == "causal":
-        forms = [Form(positions="zero"), Form(positions="after pad"), Form()]
+        forms = [InputForm(positions="zero"), InputForm(positions="after pad"), InputForm()]
     else:
-        forms = [Form(), Form(padding="right")]
-        forms += [Form(padding="left")] if task == "classification" else []
+        forms = [InputForm(), InputForm(padding="right")]
+        forms += [InputForm(padding="left")] if task == "classification" else []
     return forms + [form._replace(wider=False) for form in forms if task == "causal"]
 
 
-def arranged(rows: Rows, form: Form, task: Task, model: Any) -> Tensors:
+def arranged(rows: TokenRows, form: InputForm, task: Task, model: Any) -> Tensors:
     """The model's keyword arguments."""
     pad, labels = torch.nn.functional.pad, {"labels": rows.labels}
     if task == "causal":
         labels = {"labels": pad(rows.labels, (1, 0), value=IGNORED)}
         if form.wider:
-            rows = Rows(*(pad(each, (0, 1)) for each in rows[:3]))
+            rows = TokenRows(*(pad(each, (0, 1)) for each in rows[:3]))
         else:
             labels = {"labels": labels["labels"][:, :-1].contiguous(), "shift_labels": rows.labels}
     inputs = {"input_ids": rows.ids, "token_type_ids": rows.types}
@@ -76,7 +76,7 @@ def arranged(rows: Rows, form: Form, task: Task, model: Any) -> Tensors:
     return inputs
 
 
-def _full_mask(rows: Rows, is_causal: bool, model: Any) -> Any:
+def _full_mask(rows: TokenRows, is_causal: bool, model: Any) -> Any:
     """Lets a token attend within its own example. Chunks are counted from the example's start."""
     dtype = getattr(unwrapped(model) or model, "dtype", torch.float32)
 

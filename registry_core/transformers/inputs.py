@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.transformers.forms import IGNORED, Form, Rows, Tensors, arranged
+from registry_core.transformers.forms import IGNORED, InputForm, TokenRows, Tensors, arranged
 from registry_core.transformers.labels import numbered_for
 from registry_core.transformers.models import Task, takes_full_mask, task_of, unwrapped
 from registry_core.transformers.probe import form_for
@@ -84,7 +84,7 @@ def _sides(fields: list[str], task: Task) -> list[str]:
     return fields[:1]
 
 
-def _rows(batch: Tensors, field: str, task: Task, tags: Any) -> Rows:
+def _rows(batch: Tensors, field: str, task: Task, tags: Any) -> TokenRows:
     ids, mask, types = batch[field], batch[f"{field}_mask"], batch.get(f"{field}_types")
     segments = torch.as_tensor(batch.get(f"{field}_segments", mask)).long()
     places = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
@@ -98,12 +98,12 @@ def _rows(batch: Tensors, field: str, task: Task, tags: Any) -> Rows:
     if task == "causal" or (task == "masked" and is_corrupted):
         labels = ids.where(mask, IGNORED)
         types = None if task == "causal" else types
-        return Rows(batch[f"{field}_input"], segments, positions, types, labels)
+        return TokenRows(batch[f"{field}_input"], segments, positions, types, labels)
     if task == "masked":
         raise ConfigError('A masked language model needs batches with objective="masked_lm".')
     if tags is not None and tags.shape != ids.shape:
         raise ConfigError("A token classifier needs a tag for each id. Use the problem tagged.")
-    return _as_tokenized(batch, field, Rows(ids, segments, positions, types, tags))
+    return _as_tokenized(batch, field, TokenRows(ids, segments, positions, types, tags))
 
 
 def _is_corrupted(batch: Tensors, field: str) -> bool:
@@ -115,7 +115,7 @@ def _is_corrupted(batch: Tensors, field: str) -> bool:
     return bool(unscored.any() and not (changed & unscored).any())
 
 
-def _as_tokenized(batch: Tensors, field: str, rows: Rows) -> Rows:
+def _as_tokenized(batch: Tensors, field: str, rows: TokenRows) -> TokenRows:
     """The rows as the tokenizer gives them: with its opening token, and without an EOS of ours."""
     lacks_opening = f"{field}_input" in batch
     if (added := batch.get(f"{field}_added")) is not None:
@@ -129,36 +129,38 @@ def _as_tokenized(batch: Tensors, field: str, rows: Rows) -> Rows:
         held, filler = rows.positions < lengths[:, None], rows.ids[rows.segments == 0]
         ids = rows.ids.where(held, filler[0]) if len(filler) else rows.ids
         rows, width = rows._replace(ids=ids, segments=held.long()), max(lengths.tolist(), default=1)
-        rows = Rows._make(each if each is None else each[:, :width].contiguous() for each in rows)
+        rows = TokenRows._make(
+            each if each is None else each[:, :width].contiguous() for each in rows
+        )
     if not lacks_opening:
         return rows
     if (rows.segments > 1).any() or _is_corrupted(batch, field):
         raise ConfigError("This model reads whole texts. Leave out shift and objective.")
-    openings = Rows(batch[f"{field}_input"][:, :1], 1, 0, 0, IGNORED)
-    return Rows._make(
+    openings = TokenRows(batch[f"{field}_input"][:, :1], 1, 0, 0, IGNORED)
+    return TokenRows._make(
         each if each is None else torch.cat([torch.zeros_like(each[:, :1]) + opening, each], 1)
         for each, opening in zip(rows, openings, strict=True)
     )
 
 
-def _stacked(sides: list[Rows]) -> Rows:
+def _stacked(sides: list[TokenRows]) -> TokenRows:
     if len(sides) == 1:
         return sides[0]
     pad, width = torch.nn.functional.pad, max(side.ids.shape[1] for side in sides)
-    return Rows._make(
+    return TokenRows._make(
         None
         if arrays[0] is None
         else torch.cat([pad(each, (0, width - each.shape[1]), value=fill) for each in arrays])
-        for *arrays, fill in zip(*sides, Rows(0, 0, 0, 0, IGNORED), strict=True)
+        for *arrays, fill in zip(*sides, TokenRows(0, 0, 0, 0, IGNORED), strict=True)
     )
 
 
-def _untested_form(task: Task, is_packed: bool, model: Any) -> Form:
+def _untested_form(task: Task, is_packed: bool, model: Any) -> InputForm:
     if not is_packed:
-        return Form(positions="zero" if task == "causal" else None)
+        return InputForm(positions="zero" if task == "causal" else None)
     if unwrapped(model) and not takes_full_mask(model):
-        return Form("one row", "zero")
-    return Form("positions" if unwrapped(model) and task == "causal" else "mask", "zero")
+        return InputForm("one row", "zero")
+    return InputForm("positions" if unwrapped(model) and task == "causal" else "mask", "zero")
 
 
 def _decoder_inputs(batch: Tensors, target: str, model: Any) -> Tensors:

@@ -17,7 +17,7 @@ import torch
 
 from registry_core.errors import ConfigError, quote
 from registry_core.transformers import models
-from registry_core.transformers.forms import IGNORED, Form, Rows, arranged, forms_for
+from registry_core.transformers.forms import IGNORED, InputForm, TokenRows, arranged, forms_for
 from registry_core.transformers.models import Task, setting
 
 log = logging.getLogger(__name__)
@@ -56,10 +56,10 @@ class _Case(NamedTuple):
     pad: int | None
 
 
-_found: weakref.WeakKeyDictionary[Any, dict[_Case, Form]] = weakref.WeakKeyDictionary()
+_found: weakref.WeakKeyDictionary[Any, dict[_Case, InputForm]] = weakref.WeakKeyDictionary()
 
 
-def form_for(model: Any, task: Task, rows: Rows, is_packed: bool) -> Form:
+def form_for(model: Any, task: Task, rows: TokenRows, is_packed: bool) -> InputForm:
     """The first form in which the model passes the test. Each case is tested once."""
     spans = _spans_reached(model, rows.ids.shape[1], is_packed)
     attention, pad = setting(model, "_attn_implementation"), setting(model, "pad_token_id")
@@ -85,7 +85,7 @@ def _spans_reached(model: Any, width: int, is_packed: bool) -> dict[str, int]:
     return spans
 
 
-def _choose(model: Any, case: _Case, device: Any) -> Form:
+def _choose(model: Any, case: _Case, device: Any) -> InputForm:
     name, forms = type(models.unwrapped(model)).__name__, forms_for(*case[:2], model)
     tests: list[_Test] = []
     try:
@@ -133,7 +133,7 @@ class _Test:
         self._is_per_token = self._alone[0].shape != self._alone[-1].shape
         self._rounding = _rounding_of(model, self._alone[0])
 
-    def fault(self, form: Form) -> str | None:
+    def fault(self, form: InputForm) -> str | None:
         """What the model does wrong in this form, or None."""
         wrong = _MIXES if self._case.is_packed else _PADDING
         try:
@@ -141,7 +141,7 @@ class _Test:
         except Exception as error:
             return f"raises {quote(repr(error), 160)}, and so {wrong}"
 
-    def _fault(self, form: Form, wrong: str) -> str | None:
+    def _fault(self, form: InputForm, wrong: str) -> str | None:
         rows, task = self._rows, self._case.task
         output, _ = self._run(rows, form)
 
@@ -165,7 +165,7 @@ class _Test:
                 return wrong
         return None
 
-    def _scores_in_place(self, form: Form, logits: Any) -> bool:
+    def _scores_in_place(self, form: InputForm, logits: Any) -> bool:
         """Whether changing one label moves the loss as the logits at its place say."""
         # A label that is shifted wrongly lands on a neighbour, or falls off the row's end.
         place, neighbours = (3, [2, 4]) if form.wider else (_WIDTH - 1, [_WIDTH - 2])
@@ -181,7 +181,7 @@ class _Test:
         errors = (logits[:, ids[1]] - logits[:, ids[0]] - (losses[0] - losses[1])).abs()
         return bool(errors[place] < errors[neighbours].min())
 
-    def _run(self, rows: Rows, form: Form) -> tuple[Any, Any]:
+    def _run(self, rows: TokenRows, form: InputForm) -> tuple[Any, Any]:
         """The output, lined up with the rows, and the loss if they have labels."""
         task, (count, width) = self._case.task, rows.ids.shape
         inputs = arranged(
@@ -204,7 +204,7 @@ class _Test:
         with torch.autocast("cuda", torch.bfloat16) if is_flash else contextlib.nullcontext():
             return self._model(**inputs, return_dict=True)
 
-    def _made_up_rows(self) -> tuple[Rows, Any]:
+    def _made_up_rows(self) -> tuple[TokenRows, Any]:
         """The rows, and another ordinary id for each place."""
         settings = vars(models.unwrapped(self._model).config.get_text_config())
         numbers = {key: value for key, value in settings.items() if type(value) is int}
@@ -225,7 +225,7 @@ class _Test:
             if self._case.task == "classification" and type(eos) is int and 0 <= eos < size:
                 # Some classifiers read the state of EOS, and a batch's filler may be EOS too.
                 ids[row, end - 1 : end if eos == self._case.pad else None] = eos
-        return Rows(ids, segments, positions), other_ids
+        return TokenRows(ids, segments, positions), other_ids
 
 
 def _main(result: Any) -> Any:
