@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.transformers.forms import IGNORED, InputForm, TokenRows, Tensors, arranged
+from registry_core.transformers.forms import IGNORED, InputForm, Tensors, TokenRows, arranged
 from registry_core.transformers.labels import numbered_for
 from registry_core.transformers.models import Task, takes_full_mask, task_of, unwrapped
 from registry_core.transformers.probe import form_for

@@ -203,7 +203,10 @@ def judge(model, batches):
     except rc.ConfigError:
         return "refused"
     is_right = _causal_is_right if "text_input" in batch else _rows_are_right
-    return "right" if is_right(model, batch, inputs) else "wrong"
+    if is_right(model, batch, inputs):
+        return "right"
+    # A recurrent layer can magnify rounding, which double precision rules out.
+    return "right" if is_right(copy.deepcopy(model).double(), batch, inputs) else "wrong"
 
 
 def layouts_of(kind, split):
