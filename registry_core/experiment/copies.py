@@ -77,20 +77,18 @@ def mixed_problems(
 ) -> dict[str, Problem]:
     """Each problem after its own transforms and the `shared` ones, with the sources it must see."""
     alone = {name: Transformed(problem, tuple(steps)) for name, (problem, steps) in own.items()}
-    whole = {name: Transformed(rows, tuple(shared)) for name, rows in alone.items()}
     # Datasets come first: of two copies, theirs is the one that cannot be dropped.
     sources = {name: Transformed(Decoded.of(each)) for name, each in datasets.items()} | alone
     surveys = any(transform.surveys for transform in shared)
-    if as_released:
-        whole = {name: rows.under(check="first") for name, rows in whole.items()}
-    elif len(sources) > 1 and (seen := [n for n in sources if surveys or sources[n].cut_splits]):
-        for name, rows in whole.items():
-            peers = {n: source for n, source in sources.items() if n in (name, *seen)}
-            whole[name] = rows.under(peers=Peers(name, peers, tuple(datasets)))
-    return {
-        name: rows if rows.transforms or rows.circumstances.peers else rows.problem
-        for name, rows in whole.items()
-    }
+    seen = [name for name in sources if (surveys or sources[name].cut_splits) and not as_released]
+    problems: dict[str, Problem] = {}
+    for name, source in alone.items():
+        peers = {other: each for other, each in sources.items() if other in (name, *seen)}
+        rows = Transformed(source, tuple(shared)).under(check="first" if as_released else "last")
+        if len(sources) > 1:  # Even with no other peer, its name keeps its surveys apart.
+            rows = rows.under(peers=Peers(name, peers, tuple(datasets)))
+        problems[name] = rows if rows.transforms or (seen and len(sources) > 1) else source.problem
+    return problems
 
 
 @contextlib.contextmanager

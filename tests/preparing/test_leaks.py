@@ -154,6 +154,17 @@ def test_sources_with_equal_options_get_the_rows_of_their_own_files(tmp_path, tr
             (tmp_path / "a/2.txt").rename(tmp_path / "b/2.txt")
 
 
+def test_sources_in_memory_do_not_share_their_own_surveys(tmp_path):
+    own = {"a": ["x", "x", "y"], "b": ["x", "y", "y"]}
+    sources = {
+        n: {"problem": {"name": "rows", "train": own[n]}, "transforms": ["dedup"]} for n in own
+    }
+
+    datasets = mixture(tmp_path, sources).datasets
+
+    assert stored(datasets["a"], "train") == stored(datasets["b"], "train") == [("x",), ("y",)]
+
+
 def test_a_source_is_prepared_again_when_another_holds_other_rows_out(tmp_path):
     def second(fraction):
         sources = {"a": text(str(tmp_path / "a.txt"), valid_fraction=fraction), "b": text(path)}
