@@ -1,14 +1,11 @@
 """The calls that make batches. docs/batches.md describes their arguments and a batch's keys."""
 
 import abc
-from collections.abc import Mapping
+import functools
 from typing import Any, Generic, TypeVar
 
 from registry_core.batching.epochs import Epochs
-from registry_core.batching.framing import Form
 from registry_core.batching.iterator import Batches
-from registry_core.batching.order import Order
-from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Table
 
 B = TypeVar("B", bound=Batches)
@@ -17,8 +14,6 @@ B = TypeVar("B", bound=Batches)
 class MakesBatches(abc.ABC, Generic[B]):
     """What a split and a mixture share."""
 
-    _batches_class: type[B]
-
     def batches(self, **options: Any) -> B:
         """Batches in any `layout`, with its options and those that all layouts share.
 
@@ -26,7 +21,7 @@ class MakesBatches(abc.ABC, Generic[B]):
         example comes once an epoch across all ranks; `epochs=None` never ends, and a mixture ends
         after `tokens`. `state` resumes from a `state_dict()`, on any number of ranks.
         """
-        return self._batches_class(self, **options)
+        return self._batches(options)
 
     def windows(self, length: int, batch_size: int, **options: Any) -> B:
         """Like `batches`, but the examples are laid end to end and cut into rows of `length`.
@@ -50,23 +45,15 @@ class MakesBatches(abc.ABC, Generic[B]):
         return self.batches(layout="streams", **sizes, **options)
 
     @abc.abstractmethod
-    def _splits(self) -> Mapping[str, "Batchable"]: ...
-
-    @abc.abstractmethod
-    def _order(self, settings: BatchSettings, form: Form | None) -> Order: ...
+    def _batches(self, options: dict[str, Any]) -> B: ...
 
 
 class Batchable(MakesBatches[Batches]):
     """The base of `Split`, which supplies `_table`."""
 
-    _batches_class = Batches
-
     @property
     @abc.abstractmethod
     def _table(self) -> Table: ...
 
-    def _splits(self) -> Mapping[str, "Batchable"]:
-        return {self._table.name: self}
-
-    def _order(self, settings: BatchSettings, form: Form | None) -> Order:
-        return Epochs(self._table, settings, form)
+    def _batches(self, options: dict[str, Any]) -> Batches:
+        return Batches([self], functools.partial(Epochs, self._table), **options)

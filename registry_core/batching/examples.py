@@ -41,7 +41,7 @@ class Volume(NamedTuple):
     units: int
     ids: int  # Roughly, in the widest field.
     predicted: int
-    lost: float = 0  # The share of the tokens that are cut off or skipped.
+    lost: float = 0.0  # The share of the tokens that are cut off or skipped.
 
 
 class _StoredText(NamedTuple):
@@ -58,7 +58,8 @@ class Examples:
     def __init__(
         self, table: Table, settings: BatchSettings, form: Form | None, title: str, mixed: bool
     ) -> None:
-        self.table, self._settings, self._title = table, settings, title
+        self.table: Table = table
+        self._settings, self._title = settings, title
         stored = list(table.columns)
         groups = {"text": stored} if settings.join else {field: [field] for field in stored}
         self.framings = {f: Framing(f, own, table, settings, form) for f, own in groups.items()}
@@ -131,7 +132,8 @@ class Examples:
             raise ConfigError(f"{found}, so {cause} leaves none to score. Raise {name}.")
         outcome = "skipped" if choice == "skip" else "truncated"
         if choice == "truncate" and (skipped := len(self) - self.volume.units):
-            outcome += f", but {skipped:,} whose source leaves no room for the target are skipped"
+            opening = "source" if settings.join else "prompt"
+            outcome += f", but {skipped:,} whose {opening} leaves no room for the rest are skipped"
         lost = f"{self.volume.lost:.1%}"
         log.warning("%s: they are %s, which loses %s of the tokens.", found, outcome, lost)
 
@@ -203,6 +205,8 @@ class Examples:
             widths.append(cut.lengths)
             scored[over] = self._scored(framing, own, cut)
             is_skipped |= framing.loses_target(lengths)
+            if framing.field in self._masks and self._settings.too_long == "truncate":
+                is_skipped |= scored[over] == 0
         marks = np.maximum(whole.widths[over], (self._settings.limit or 0) + 1)
         sizes.widths[over] = np.where(is_skipped, marks, functools.reduce(np.maximum, widths))
         return sizes
@@ -261,7 +265,7 @@ class Examples:
         if pieces and self.num_too_long:
             self._first_pieces = offsets_of(np.concatenate(pieces))
         return Volume(
-            units, ids, int(tokens[-1]), max(0, 1 - int(tokens.sum()) / max(1, all_tokens))
+            units, ids, int(tokens[-1]), max(0.0, 1 - int(tokens.sum()) / max(1, all_tokens))
         )
 
 

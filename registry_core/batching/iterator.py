@@ -1,22 +1,18 @@
 """The iterator that every layout returns, and its state."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
 
 import attrs
 
 from registry_core.batching.collation import Batch
 from registry_core.batching.dealer import Dealer, Progress, Ranks, checked_ranks, torch_ranks
+from registry_core.batching.framing import Form
 from registry_core.batching.order import Order, Position, State, form_of
 from registry_core.batching.settings import BatchSettings, with_batch_changes
 from registry_core.batching.shares import Drawn
 from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer
-
-if TYPE_CHECKING:
-    from registry_core.batching.calls import MakesBatches
 
 _IN_ORDER = (
     "Batches are not a dataset: they come whole and in order. Use registry_core.torch.loader in "
@@ -42,18 +38,19 @@ class Batches(Iterator[Batch]):
 
     def __init__(
         self,
-        source: MakesBatches[Any],
+        splits: Sequence[Any],
+        make_order: Callable[[BatchSettings, Form | None], Order],
         /,
         rank: int | None = None,
         world_size: int | None = None,
         state: State | None = None,
         **options: Any,
     ) -> None:
-        splits: list[Any] = list(source._splits().values())
         settings = BatchSettings.of(options)
         self.settings = attrs.evolve(settings, layout=settings.layout.bind(splits))
         """The `layout`, the `objective` and the other arguments, checked."""
-        self._source, self._given_ranks = source, checked_ranks(rank, world_size)
+        self._splits, self._make_order = splits, make_order
+        self._given_ranks = checked_ranks(rank, world_size)
         self._default_ranks: Ranks | None = None
         self._tables: list[Table] = [split._table for split in splits]
         self._order = self._order_for(state)
@@ -158,6 +155,8 @@ class Batches(Iterator[Batch]):
 
     def forecast(self, tokens: int | None = None) -> dict[str, Drawn]:
         """Each source's `tokens`, `share`, `passes` and `lost` in the run, or in so many tokens."""
+        if tokens is not None:
+            check_integer("tokens", tokens, 1, 2**53)
         return self._order.forecast(tokens)
 
     def trace(self, batch: Mapping[str, Any]) -> list[list[Traced]]:
@@ -176,7 +175,7 @@ class Batches(Iterator[Batch]):
         """New batches of the same data, at their start, with these arguments changed."""
         ranks = dict(zip(("rank", "world_size"), self._given_ranks or (), strict=False))
         options: dict[str, Any] = ranks | with_batch_changes(self.settings.non_defaults(), changes)
-        other = type(self)(self._source, **options)
+        other = type(self)(self._splits, self._make_order, **options)
         other._default_ranks = self._default_ranks
         return other
 
@@ -239,4 +238,4 @@ class Batches(Iterator[Batch]):
         return Dealer(self._order, self._ranks)
 
     def _order_for(self, state: State | None) -> Order:
-        return self._source._order(self.settings, form_of(self._tables, self.settings, state))
+        return self._make_order(self.settings, form_of(self._tables, self.settings, state))

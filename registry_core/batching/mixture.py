@@ -1,15 +1,14 @@
 """Draw batches from several splits by weight."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from registry_core.batching.calls import Batchable, MakesBatches
 from registry_core.batching.examples import Volume
-from registry_core.batching.framing import Form
 from registry_core.batching.iterator import Batches
 from registry_core.batching.reader import MAX_SOURCES
 from registry_core.batching.rounds import Rounds
-from registry_core.batching.settings import BatchSettings
 from registry_core.batching.shares import Drawn, Weights, drawn, make_stages, tokens_by_source
 from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer, quote
@@ -40,8 +39,6 @@ class MixedBatches(Batches):
 
 class Mixture(MakesBatches[MixedBatches]):
     """What `mix` returns. It has the `batches`, `windows` and `packed` of a split."""
-
-    _batches_class = MixedBatches
 
     def __init__(
         self,
@@ -84,11 +81,9 @@ class Mixture(MakesBatches[MixedBatches]):
         ]
         return f"<Mixture of {sizes}, as {', then '.join(stages)}>"
 
-    def _splits(self) -> Mapping[str, Batchable]:
-        return self.sources
-
-    def _order(self, settings: BatchSettings, form: Form | None) -> Rounds:
-        return Rounds(self._tables, self._stages, settings, form)
+    def _batches(self, options: dict[str, Any]) -> MixedBatches:
+        rounds = functools.partial(Rounds, self._tables, self._stages)
+        return MixedBatches(list(self.sources.values()), rounds, **options)
 
 
 def mix(

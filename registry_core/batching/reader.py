@@ -120,11 +120,11 @@ class BatchReader(abc.ABC, Generic[S]):
     def _refuse_clashing_names(self) -> None:
         ours = {field + ending for field in self.fields for ending in _ENDINGS} | {"index"}
         ours |= {"origin"} if self._mixed else {"window"} if self.settings.continues else set()
-        tracks = [
-            name for name, track in self.table.tracks.items() if name != f"{track.field}_mask"
-        ]
-        values = self.table.values if isinstance(self.sources[0], Examples) else ()
-        if clashes := ours & {*self.fields, *tracks, *values}:
+        masks = {f"{field}_mask" for field in self.table.masks}
+        names = {*self.fields, *self.table.tracks} - masks
+        if isinstance(self.sources[0], Examples):
+            names |= self.table.values.keys()
+        if clashes := ours & names:
             raise ConfigError(
                 f"The column {min(clashes)!r} would clash with another key of a batch. "
                 "Prepare the data with another name for it."

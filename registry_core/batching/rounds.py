@@ -120,7 +120,7 @@ class Rounds(Order):
         today = self._for_today(start)
         if not cursor:
             return self._position_at(today)
-        if today.weights == start.weights or "now" not in state:
+        if today.weights == start.weights or state["version"] == 1:
             if cursor >= len((saved := self._round(start)).plan):
                 raise ConfigError("The state's cursor is past the end of its round.")
             end = min(start.stop or math.inf, sum(saved.following.drawn) + 1)
@@ -128,7 +128,7 @@ class Rounds(Order):
                 return Position(0, cursor, start)
             now = self._broken_off(Position(0, cursor, start))
         else:
-            now = RoundStart.of({**state, **convert(state["now"], dict[str, Any], "The state")})
+            now = RoundStart.of({**state, **convert(state.get("now"), dict[str, Any], "Its `now`")})
         # What the round has not served comes first in the next, which has today's weights.
         now = attrs.evolve(now, round=start.round + 1, owed=(0.0,) * len(start.owed))
         return self._position_at(self._for_today(now))

@@ -55,7 +55,8 @@ class BatchSettings:
 
     @classmethod
     def _of(cls, table: Options, prefix: str) -> Self:
-        table = {**table, "epochs": None} if table.get("epochs") == math.inf else table
+        if isinstance(table.get("epochs"), float) and table["epochs"] == math.inf:
+            table = {**table, "epochs": None}  # TOML has no None.
         description = _layout_in(table)
         taken, title = _taken_by(description), quote(_name_of(description))
         table = {key: value for key, value in table.items() if value is not None or key in taken}
@@ -115,7 +116,9 @@ class BatchSettings:
         """Refuse what cannot work on a split or a mixture with these fields."""
         name, found = self.name, f"and the data has {list(fields)}"
         several = len(fields) > 1 and not self.join
-        join = "" if isinstance(self.layout, StreamLayout) else f" Set {prefix}join for a pair."
+        join = (
+            "" if isinstance(self.layout, StreamLayout) else f" Pad its rows, or set {prefix}join."
+        )
         if self.join and len(fields) != 2:
             raise ConfigError(f"{prefix}join takes two fields, a source and a target, {found}.")
         if several and self.layout.row_length:
@@ -148,18 +151,23 @@ class BatchSettings:
         return table
 
     def table(self) -> dict[str, Any]:
-        """As a config spells them. Most appear only when set, so new defaults rename no run."""
-        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
-        return dict(plain(table), epochs=self.epochs or math.inf)
+        """As a resolved config spells them."""
+        return dict(plain(self._spelt()), epochs=self.epochs or math.inf)
 
     def deciding_the_order(self) -> dict[str, Any]:
         """The settings that a saved position depends on."""
-        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
+        table = self._spelt()
         if "layout" in table:
             table["layout"] = self.name
         if self.objective:
             table["objective"] = {"name": _name_of(self.objective), **option_values(self.objective)}
         return {key: plain(value) for key, value in table.items() if key not in _FREE_ON_RESUME}
+
+    def _spelt(self) -> dict[str, Any]:
+        """A short form's settings appear only when set, as the first releases had them."""
+        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
+        own = option_values(self.layout).items() if "layout" in table else ()
+        return table | {key: value for key, value in own if value is not None}
 
 
 _SHARED = options_of(BatchSettings)

@@ -24,7 +24,7 @@ class Drawn(NamedTuple):
     tokens: int
     share: float  # Of the tokens of all sources.
     passes: float  # How many times the source is gone through.
-    lost: float = 0  # The share of its tokens that `too_long` cuts off or skips in each pass.
+    lost: float = 0.0  # The share of its tokens that `too_long` cuts off or skips in each pass.
 
 
 def make_stages(

@@ -1,18 +1,13 @@
 """The contract of a plugin that says which examples make a batch, and its shape."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from registry_core.arrays import Ints
 from registry_core.kinds.objective import Noise
 from registry_core.kinds.planning import Plan, Units
 from registry_core.kinds.showing import Shown
-
-if TYPE_CHECKING:
-    from registry_core.store.split import Split
 
 _GUESSED_BATCH_SIZE = 32
 
@@ -47,8 +42,8 @@ class Layout(Shown, abc.ABC):
         """About how many batches so many units and ids fill. It sizes reads and rounds."""
         return units / (self.units_per_batch or _GUESSED_BATCH_SIZE)
 
-    def bind(self, splits: Sequence[Split]) -> Self:
-        """Itself, or a copy with what it needs of the splits. Refuse here what it cannot take."""
+    def bind(self, splits: Sequence[Any]) -> Self:
+        """Itself, or a copy with what it needs of each `rc.Split`. Refuse what it cannot take."""
         return self
 
     def finish(self, batch: dict[str, Any], noise: Noise) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Rows against those of the tokenizer itself."""
 
 import itertools
+import json
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import registry_core as rc
 from batching.invented import examples_of, plain
 from pretrained import BERT, FAMILIES, GPT2, SMOL, edit_json, ours, theirs, write_llama, write_mbart
+from support import ROOT
 
 WORDS = ["the", "owl", "keeps", "lanterns", "then", "a"]
 RNG = random.Random(0)
@@ -198,3 +200,18 @@ def test_a_state_keeps_its_plan_when_shift_changes_the_rows(layout, fits, is_mix
     assert {batch["text"][0][0] == 101 for batch in resumed} == {fits}
     assert all(batch["text_total"] == np.sum(batch["text_mask"]) for batch in resumed)
     assert ("stay as they were" in caplog.text) != fits
+
+
+def test_a_released_state_gets_the_frame_where_it_fits_and_else_a_notice(caplog):
+    folder = ROOT / "tests/released/v0_2"
+    found = {}
+
+    for saved in json.loads((folder / "expected.json").read_bytes())["states"]:
+        if saved["data"] in ("bert_texts", "bert_long") and "too_long" not in saved["arguments"]:
+            caplog.clear()
+            call = getattr(rc.load(folder / "datasets" / saved["data"])["train"], saved["call"])
+            batches = call(**saved["arguments"], state=saved["state"])
+            is_framed = next(batches)["text"][0, 0] == batches.table.start
+            found[saved["call"]] = is_framed, "stay as they were" in caplog.text
+
+    assert found == {"batches": (True, False), "packed": (False, True)}

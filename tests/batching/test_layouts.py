@@ -290,3 +290,10 @@ def test_the_index_of_packed_rows_has_one_shape(splits):
 
     for batches in (splits["text"].packed(64, 1, epochs=2), mixed.packed(64, 1, tokens=50_000)):
         assert len({batch["index"].shape for batch in batches}) == 1
+
+
+def test_a_named_layout_is_spelt_with_its_defaults_and_a_short_form_without(splits):
+    named = splits["text"].batches(layout="skip_grams", window=2)
+
+    assert named.settings.table()["batch_size"] == named.state_dict()["batch_size"] == 1024
+    assert "by_length" not in splits["text"].batches(batch_size=2).settings.table()

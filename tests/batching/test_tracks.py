@@ -108,6 +108,10 @@ def test_tracks_are_cut_packed_and_padded_with_their_ids(
     ]
     here = slice(first, first + limit if too_long == "truncate" else None)
 
+    if too_long == "truncate":  # A cut that leaves nothing to score skips the example.
+        masks = {n: split[n]["text_mask"][first:] for n in kept}
+        kept = [n for n, mask in masks.items() if len(mask) <= limit or mask[:limit].any()]
+
     batches = list(split.batches(batch_size=5, **layout, **options))
 
     for key in ("text", *split.tracks):
