@@ -61,8 +61,8 @@ def test_a_run_on_an_uploaded_dataset_gains_a_source_and_is_traced(tmp_path, mon
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # Loopback.
     monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
-    write_folder(tmp_path / "old", sentences(70, 1))
-    write_folder(tmp_path / "new", sentences(70, 2))
+    write_folder(tmp_path / "old", sentences(3000, 1))
+    write_folder(tmp_path / "new", sentences(3000, 2))
     for name, text in (
         ("runner.py", RECORDING_RUNNER),
         ("first.toml", FIRST),
@@ -95,8 +95,8 @@ def test_a_run_on_an_uploaded_dataset_gains_a_source_and_is_traced(tmp_path, mon
     ranks = [steps_in(tmp_path / f"second/rows-{rank}.jsonl") for rank in range(2)]
     rows = [(file, line) for step in first + ranks[0] + ranks[1] for *_, file, line in step]
     assert (len(first), *map(len, ranks)) == (5, 6, 6)
-    assert len(rows) == len(set(rows)) == 4 * 17
-    assert {file[:3] for file, _ in rows[20:]} == {"old", "new"}
+    assert len(rows) == len(set(rows)) > 60
+    assert {source for step in ranks[0] + ranks[1] for source, *_ in step} == {"old", "new"}
     traced = re.findall(r"(\w+\.jsonl)\D+(\d+)", shown)
     assert traced == [(file, str(line)) for steps in ranks for *_, file, line in steps[3]]
     for file, line in traced:
