@@ -95,8 +95,6 @@ def test_only_what_cannot_run_here_is_left_out():
 
     assert {block.why_not_run for block in blocks if block.why_not_run} == {
         "it installs",
-        "it needs fairseq",
-        "it needs TensorFlow",
     }
     # A block in another language, such as `console`, would be passed over unnoticed.
     assert {block.language for block in blocks if not block.title} <= {"python", "sh", "toml", ""}
