@@ -158,8 +158,10 @@ def decontaminate(rows, held_out):
 
 
 def decontaminate_ngrams(rows, held_out):
+    import re
+
     def ngrams(row):
-        if len(words := row["text"].split()) < 8:
+        if len(words := re.findall(r"\w+", row["text"].lower())) < 8:
             return [row["text"]]
         return zip(*(words[first:] for first in range(8)), strict=False)
 
