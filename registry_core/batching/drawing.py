@@ -105,6 +105,8 @@ class Drawer:
             if room <= sum(s.tokens_before[at.stop] - s.tokens_before[at.start] for s, at in spans):
                 tokens = np.concatenate([s.queue.sizes.scored[-1][at] for s, at in spans])[order]
                 count = min(count, int(np.cumsum(tokens).searchsorted(room)) + 1)
+            if start.begun:
+                count = min(count, self._before_a_repeat(start, numbers, spans, order))
             if count:
                 break
             horizon *= 2
@@ -117,6 +119,19 @@ class Drawer:
                 cursors[number] = int(supply.queue.places[stop - 1]) + 1
                 taken[number] = int(supply.tokens_before[stop] - supply.tokens_before[at.start])
         return Draw(spans, order[:count], start.following(cursors, taken))
+
+    def _before_a_repeat(
+        self, start: RoundStart, numbers: list[int], spans: list[tuple[_Supply, slice]], order: Ints
+    ) -> int:
+        """How many units come before a source leaves its first pass. A round shuffles its units."""
+        counts, first = [len(order)], 0
+        for number, (supply, at) in zip(numbers, spans, strict=True):
+            end = self._end_of_first_pass(start, number)
+            within = int(supply.queue.places[at].searchsorted(end))
+            if start.cursors[number] < end and within < at.stop - at.start:
+                counts.append(int(np.argmax(order == first + within)))
+            first += at.stop - at.start
+        return min(filter(None, counts), default=0)
 
     def _horizon(self, start: RoundStart) -> tuple[float, float]:
         """About how many tokens and units the round has."""
@@ -190,8 +205,11 @@ class Drawer:
         chances = as_uniform(stable_hash(queue.places, settings.seed, number, 1))
         return _Supply(first, queue, offsets_of(scored), chances * scored)
 
+    def _end_of_first_pass(self, start: RoundStart, number: int) -> int:
+        """The place at which the pass ends that a source was in when it joined the mixture."""
+        epoch = start.begun[0] if start.begun and not number else 0
+        return (epoch + 1) * len(self._reader.planned[self._origins[start.sources[number]]])
+
     def _end_alone(self, start: RoundStart, number: int) -> int:
-        """The place at which the pass ends that a source began before it was mixed, or 0."""
-        if number or not start.begun:
-            return 0
-        return (start.begun[0] + 1) * len(self._reader.planned[self._origins[start.sources[0]]])
+        """The same for the source that the run began on alone, and otherwise 0."""
+        return self._end_of_first_pass(start, number) if start.begun and not number else 0

@@ -27,7 +27,7 @@ UNIT_BITS = 47
 MAX_SOURCES = 2**15
 _MAX_IDS_PER_BATCH = 2**28
 # Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
-_COLLATED_IDS = 2**16
+_COLLATED_IDS = 2**17
 _ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
 S = TypeVar("S", Examples, Stretches)
@@ -168,8 +168,8 @@ class BatchReader(abc.ABC, Generic[S]):
     def _cut(self, grid: Grid, batches: Sequence[slice], described: Batch) -> Iterator[Batch]:
         """The batches of a grid whose rows have one length, with their `described` arrays."""
         (collator,) = self._collators
-        # Segments and positions double the arrays.
-        count = max(1, _COLLATED_IDS // (self.ids_per_batch * (1 + collator.isolates)))
+        # Segments and positions, with the arrays that they are made from, need more room.
+        count = max(1, _COLLATED_IDS // (self.ids_per_batch * (4 if collator.isolates else 1)))
         for number in range(0, len(batches), count):
             some = batches[number : number + count]
             first, chosen = some[0].start, slice(some[0].start, some[-1].stop)

@@ -62,6 +62,7 @@ class Table:
 
     name: str
     digest: str  # Differs between splits whose contents differ. Saved states hold it.
+    num_shards: int
     columns: Mapping[str, IdColumn]  # In order: the last field is the one predicted.
     specials: Mapping[str, Specials]
     start: int  # The model's input for the first token of an example.

@@ -198,6 +198,7 @@ class Split(Schema, Batchable):
         return Table(
             name=self.name,
             digest=self.digest,
+            num_shards=len(self._record.shards),
             columns={field: self._columns[field] for field in self.fields},
             specials={field: self.specials_of(field) for field in self.fields},
             start=next(start for start in starts if start is not None),

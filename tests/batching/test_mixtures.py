@@ -217,6 +217,19 @@ def test_a_run_on_one_split_goes_on_in_a_mixture_with_the_rest_of_its_epoch(spli
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_a_source_added_to_a_run_on_one_split_repeats_no_row_in_its_first_pass(splits, layout):
+    alone = splits["text"].batches(**layout)
+    seen = [(0, index) for index in next(alone)["index"].flat if index >= 0]
+    mixed = rc.mix({"old": splits["text"], "new": splits["long"]})
+
+    seen += drawn_in(mixed.batches(**layout, tokens=30_000, state=alone.state_dict()))
+
+    for origin in (0, 1):
+        own = [index for source, index in seen if source == origin]
+        assert sorted(own[: max(own) + 1]) == list(range(max(own) + 1))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_seek_goes_to_the_batch_of_any_step(splits, layout):
     options = layout | {"rank": 1, "world_size": 2, "accumulate": 3}
     batches = mixture(splits, [2, 1, 1]).batches(**options)

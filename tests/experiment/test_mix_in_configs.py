@@ -166,6 +166,14 @@ def test_a_mistake_is_refused_before_any_work(config, cache, override, said):
     assert not (cache / "datasets").exists()
 
 
+def test_tokens_below_the_stages_total_are_refused():
+    stages = [{"tokens": 1000}, {"tokens": 1000}]
+    mix = {"sources": {"a": {"problem": "pydoc"}}, "stages": stages, "tokens": 1500}
+
+    with pytest.raises(rc.ConfigError, match=r"mix\.stages"):
+        rc.Experiment.from_dict({"mix": mix})
+
+
 def test_sources_whose_default_encoders_differ_need_one_named(corpus):
     sources = {"a": {"problem": "pydoc"}, "b": {"problem": {"name": "given", "text": ["x"]}}}
 
