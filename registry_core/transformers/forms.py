@@ -49,12 +49,11 @@ def forms_for(task: Task, is_packed: bool, model: Any) -> list[InputForm]:
 def arranged(rows: TokenRows, form: InputForm, task: Task, model: Any) -> Tensors:
     """The model's keyword arguments."""
     pad, labels = torch.nn.functional.pad, {"labels": rows.labels}
-    if task == "causal":
-        labels = {"labels": pad(rows.labels, (1, 0), value=IGNORED)}
-        if form.wider:
-            rows = TokenRows(*(pad(each, (0, 1)) for each in rows[:3]))
-        else:
-            labels = {"labels": labels["labels"][:, :-1].contiguous(), "shift_labels": rows.labels}
+    if task == "causal" and rows.labels is not None:
+        labels["labels"] = pad(rows.labels, (1, 0 if form.wider else -1), value=IGNORED)
+        labels["shift_labels"] = None if form.wider else rows.labels
+    if task == "causal" and form.wider:
+        rows = TokenRows(*(pad(each, (0, 1)) for each in rows[:3]))
     inputs = {"input_ids": rows.ids, "token_type_ids": rows.types}
     if form.positions:
         first = 0 if form.positions == "zero" else setting(model, "pad_token_id") + 1

@@ -49,7 +49,7 @@ def model_inputs(
     elif task == "classification" and sides == PREFERENCES:
         is_chosen = torch.arange(len(rows.ids), device=rows.ids.device) < len(batch["index"])
         others = {"labels": numbered_for(model, is_chosen, None)}
-    elif task == "classification" and (values or label):
+    elif (task == "classification" and values) or (label and task != "tagging"):
         labels = values[_label_among(values, label, "label")]
         others = {"labels": numbered_for(model, labels, classes)}
 

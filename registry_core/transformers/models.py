@@ -39,8 +39,8 @@ def unwrapped(model: Any) -> Any:
 
 def with_adapters(model: Any) -> Any:
     """Like `unwrapped`, but PEFT's wrapper stays, since it changes what the model computes."""
-    adapted = (each for each in model.modules() if hasattr(type(each), "get_base_model"))
-    return next(adapted, None) or unwrapped(model)
+    inner = unwrapped(model)
+    return next(m for m in model.modules() if m is inner or hasattr(type(m), "get_base_model"))
 
 
 def task_of(model: Any) -> Task | None:

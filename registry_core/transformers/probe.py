@@ -22,8 +22,10 @@ from registry_core.transformers.models import Task, setting
 
 log = logging.getLogger(__name__)
 
-# The examples in each row of the test, by their lengths.
-_PACKED, _PADDED, _WIDTH = ((7, 6), (9,)), ((13,), (6,)), 13
+# The segments of the test's two rows.
+_WIDTH = 13
+_PACKED = [[1] * 7 + [2] * 6, [1] * 9 + [0] * 4]
+_PADDED = [[1] * 13, [1] * 6 + [0] * 7]
 # Settings that change what a token attends to only in rows longer than their value.
 _SPAN = re.compile(r"(window|window_size|chunk_size|floor_scale|index_topk|local_attention)$")
 _SHRUNK_SPAN = 4
@@ -61,7 +63,7 @@ _found: weakref.WeakKeyDictionary[Any, dict[_Case, InputForm]] = weakref.WeakKey
 
 def form_for(model: Any, task: Task, rows: TokenRows, is_packed: bool) -> InputForm:
     """The first form in which the model passes the test. Each case is tested once."""
-    spans = _spans_reached(model, rows.ids.shape[1], is_packed)
+    spans = _spans_reached(model, task, rows.ids.shape[1], is_packed)
     attention, pad = setting(model, "_attn_implementation"), setting(model, "pad_token_id")
     case = _Case(task, is_packed, tuple(spans.items()), attention, pad)
     found = _found.setdefault(models.with_adapters(model), {})
@@ -71,7 +73,7 @@ def form_for(model: Any, task: Task, rows: TokenRows, is_packed: bool) -> InputF
     return found[case]
 
 
-def _spans_reached(model: Any, width: int, is_packed: bool) -> dict[str, int]:
+def _spans_reached(model: Any, task: Task, width: int, is_packed: bool) -> dict[str, int]:
     """The model's limits that rows of this width reach, shrunk so that a few tokens reach them."""
     config = models.unwrapped(model).config.get_text_config()
     spans = {
@@ -80,7 +82,7 @@ def _spans_reached(model: Any, width: int, is_packed: bool) -> dict[str, int]:
         if is_packed and type(value) is int and 0 < value < width and _SPAN.search(name)
     }
     context = "max_position_embeddings"
-    if width == getattr(config, context, None):
+    if task == "causal" and width == getattr(config, context, None):
         spans[config.attribute_map.get(context, context)] = _WIDTH
     return spans
 
@@ -124,9 +126,9 @@ class _Test:
         self._device = next(model.parameters()).device
         self._rows, self._other_ids = self._made_up_rows()
         self._examples = [
-            (row, self._rows.segments[row] == number)
-            for row, lengths in enumerate(_PACKED if case.is_packed else _PADDED)
-            for number in range(1, len(lengths) + 1)
+            (row, segments == number)
+            for row, segments in enumerate(self._rows.segments)
+            for number in range(1, segments.max() + 1)
         ]
         ids = [self._rows.ids[row, places][None] for row, places in self._examples]
         self._alone = [_main(self._call({"input_ids": each}, each))[0] for each in ids]
@@ -183,17 +185,12 @@ class _Test:
 
     def _run(self, rows: TokenRows, form: InputForm) -> tuple[Any, Any]:
         """The output, lined up with the rows, and the loss if they have labels."""
-        task, (count, width) = self._case.task, rows.ids.shape
-        inputs = arranged(
-            rows._replace(labels=rows.ids) if rows.labels is None else rows, form, task, self._model
-        )
-        if rows.labels is None:
-            inputs = {key: value for key, value in inputs.items() if "labels" not in key}
+        inputs = arranged(rows, form, self._case.task, self._model)
         result = self._call(inputs, rows.ids)
         output = _main(result)
         if self._is_per_token:
             output = output[:, -inputs["input_ids"].shape[1] :]
-            output = output.reshape(count, -1, *output.shape[2:])[:, :width]
+            output = output.reshape(len(rows.ids), -1, *output.shape[2:])[:, :_WIDTH]
         return output, getattr(result, "loss", None)
 
     def _call(self, inputs: dict[str, Any], decoder_ids: Any) -> Any:
@@ -214,18 +211,14 @@ class _Test:
         usable, rng = [each for each in range(size) if each not in special], random.Random(0)
         pairs = [[rng.sample(usable, 2) for _ in range(_WIDTH)] for _ in range(2)]
         ids, other_ids = torch.tensor(pairs, device=self._device).unbind(2)
-        ids, segments, positions = ids.clone(), torch.zeros_like(ids), torch.zeros_like(ids)
-        eos = setting(self._model, "eos_token_id")
-        for row, lengths in enumerate(_PACKED if self._case.is_packed else _PADDED):
-            end = 0
-            for number, length in enumerate(lengths, 1):
-                segments[row, end : end + length] = number
-                positions[row, end : end + length] = torch.arange(length)
-                end += length
-            if self._case.task == "classification" and type(eos) is int and 0 <= eos < size:
-                # Some classifiers read the state of EOS, and a batch's filler may be EOS too.
-                ids[row, end - 1 : end if eos == self._case.pad else None] = eos
-        return TokenRows(ids, segments, positions), other_ids
+        segments = ids.new_tensor(_PACKED if self._case.is_packed else _PADDED)
+        positions = (segments[:, :, None] == segments[:, None]).tril(-1).sum(2) * (segments > 0)
+        eos, pad = (setting(self._model, f"{name}_token_id") for name in ("eos", "pad"))
+        if self._case.task == "classification" and type(eos) is int and 0 <= eos < size:
+            # Some classifiers read the state of EOS, and a batch's filler may be EOS too.
+            is_last = positions == segments.sum(1, keepdim=True) - 1
+            ids = ids.masked_fill(is_last | ((segments == 0) & (eos != pad)), eos)
+        return TokenRows(ids.contiguous(), segments, positions), other_ids
 
 
 def _main(result: Any) -> Any:

@@ -132,6 +132,25 @@ def test_a_model_that_cannot_be_tested_takes_packed_rows_only_unchecked(splits, 
     assert "could not be tested" in caplog.text
 
 
+def test_a_quantised_classifier_is_tested_as_a_copy(splits):
+    model = families.tiny("classifier", "llama")
+    batch = next(splits["classifier"].batches(batch_size=9))
+    expected = model_inputs(batch, copy.deepcopy(model))
+    model.config.quantization_config = {"quant_method": "bitsandbytes"}
+    model.register_forward_hook(lambda *_: pytest.fail("It was run"))
+
+    torch.testing.assert_close(model_inputs(batch, model), expected)
+    assert (expected["input_ids"] == model.config.pad_token_id).any()
+
+
+def test_a_head_of_ones_own_gets_the_label_that_is_named(splits):
+    model = torch.nn.Sequential(tiny("bert").bert)
+    batch = next(splits["classifier"].batches(batch_size=9))
+
+    assert "labels" not in model_inputs(batch, model)
+    assert model_inputs(batch, model, label="label")["labels"].tolist() == batch["label"].tolist()
+
+
 def test_a_classifier_without_a_pad_id_is_told_to_set_one(splits):
     model = families.tiny("classifier", "gpt2")
     model.config.pad_token_id = None
