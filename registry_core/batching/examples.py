@@ -18,7 +18,7 @@ from registry_core.errors import ConfigError, quote
 
 log = logging.getLogger(__name__)
 
-_JOINS_TRIED = 64
+_JOINS_TRIED = 16
 
 
 class Sizes(NamedTuple):
