@@ -49,16 +49,17 @@ plugins:
             filters: ["!^_"]
             docstring_style: null
 
-# The hooks add the API reference, from docs/api.md.
+# The hooks add the API reference, from api.md and toolkit.md.
 nav:
   - Home: index.md
   - Guides:
-      - guides/plugin.md
+      - guides/chat.md
       - guides/classify.md
       - guides/translate.md
       - guides/bert-t5.md
       - guides/word-vectors.md
       - guides/sweep.md
+      - guides/plugin.md
   - Text:
       - corpora.md
       - own-text.md

@@ -15,6 +15,7 @@ from markdown.extensions.toc import slugify
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).resolve().parent.parent
+_API_PAGES = {"api.md": "Python API", "toolkit.md": "Toolkit for plugins"}
 # Users get these from other calls, so their constructors are not public.
 _NOT_CONSTRUCTED = {"Batches", "Dataset", "Experiment", "Loader", "Mixture", "Split"}
 # Their members only override those of transformers, which documents them.
@@ -24,9 +25,10 @@ _LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 _PUBLIC_NAME = re.compile(r"(?<!\[)`((?:rc|registry_core)\.[\w.]+)`(?!\])")
 
 
-def api_sections():
-    """The names under each heading of docs/api.md."""
-    _, *sections = re.split(r"^## ", (ROOT / "docs/api.md").read_text("utf-8"), flags=re.MULTILINE)
+def api_sections(page=None):
+    """The names under each heading of that page. By default, of both pages of names."""
+    texts = ((ROOT / "docs" / name).read_text("utf-8") for name in ([page] if page else _API_PAGES))
+    sections = [each for text in texts for each in text.split("\n## ")[1:]]
     return {
         title: _PUBLIC_NAME.findall("".join(re.findall(r"^\|[^|]*", table, re.MULTILINE)))
         for title, table in (section.split("\n", 1) for section in sections)
@@ -44,8 +46,9 @@ def catalogue():
 
 def on_config(config):
     config.nav.append({"Catalogue": [{title: path} for path, (title, _) in catalogue().items()]})
-    pages = [{title: _api_page(title)} for title in api_sections()]
-    config.nav.append({"Python API": [{"All names": "api.md"}, *pages]})
+    for page, heading in _API_PAGES.items():
+        pages = [{title: _api_page(title)} for title in api_sections(page)]
+        config.nav.append({heading: [{"All names": page}, *pages]})
 
 
 def on_files(files, config):

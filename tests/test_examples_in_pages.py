@@ -11,6 +11,7 @@ import pytest
 import zstandard
 
 import registry_core as rc
+from conversations import saved
 from hub import parquet, serve_hub
 from manual import PAGES, blocks_of, follow
 from published_corpora import write_corpus
@@ -34,6 +35,7 @@ AFTER_INSTALLING = {"README", "plugin", "sweep"}
 # Each has a test below.
 WITH_FILES = {
     "bert-t5",
+    "chat",
     "classify",
     "conversations",
     "corpora",
@@ -210,6 +212,25 @@ def clone(tmp_path):
 
 def test_the_guide_to_bert_and_t5(read, clone):
     assert read("guides/bert-t5", {"max_steps = 300": "max_steps = 2"}).count("eval_loss") == 2
+
+
+def test_the_guide_to_conversations(read, clone, tmp_path, monkeypatch):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    monkeypatch.delenv("REGISTRY_CORE_OFFLINE", raising=False)  # For the tokenizer.
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=49152, num_hidden_layers=1, **sizes))
+    model.save_pretrained(tmp_path / "base")
+    saved(tmp_path, [{"instruction": text, "output": "An owl."} for text in sentences(40)])
+    pairs = [{"instruction": text, "chosen": "Yes", "rejected": "No"} for text in sentences(8)]
+    saved(tmp_path, pairs, "pairs.jsonl")
+    stand_ins = {'"HuggingFaceTB/SmolLM2-135M"': '"base"', "max_steps = 200": "max_steps = 2"}
+
+    printed = read("guides/chat", stand_ins)
+
+    assert "⟦An owl.<|im_end|>" in printed and "France? -> " in printed
+    losses = json.loads((tmp_path / "preferred/results.json").read_text())["losses"]
+    assert losses[0] == pytest.approx(0.693, abs=1e-3)
 
 
 def test_the_guide_to_classifiers(read, clone, tmp_path):

@@ -38,7 +38,7 @@ def test_the_api_reference_has_every_public_name_once_and_no_other(listed):
         names = [name for name in module.__all__ if not inspect.ismodule(getattr(module, name))]
         public += [f"{module.__name__}.{name}" for name in names]
 
-    assert sorted(listed) == sorted(public), "Bring docs/api.md up to date"
+    assert sorted(listed) == sorted(public), "Bring docs/api.md or docs/toolkit.md up to date"
 
 
 def test_every_public_name_and_member_has_a_docstring(site, listed):
@@ -76,8 +76,8 @@ def test_the_text_names_each_file_to_save(page):
 
 
 def test_the_readme_lists_every_page():
-    table = (ROOT / "README.md").read_text("utf-8").partition("\n## Manual")[2]
+    lists = re.findall(r"^(?:\d\. |\| )\[.*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
 
-    listed = set(re.findall(r"\]\(docs/(.+?)\)", table))
+    listed = set(re.findall(r"\]\(docs/(.+?)\)", "".join(lists)))
 
     assert listed == {p.relative_to(ROOT / "docs").as_posix() for p in ROOT.glob("docs/**/*.md")}
