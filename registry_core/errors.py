@@ -1,7 +1,6 @@
 """The errors that a user can cause. Each message names the cause and, if there is one, the fix."""
 
 import contextlib
-import difflib
 import os
 import re
 import reprlib
@@ -78,6 +77,8 @@ def explain(error: BaseException) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """Sentences for an error about `name`: the nearest of `known`, and all of them if few."""
+    import difflib
+
     name, names = str(name), [_shortened(str(each), 200) for each in dict.fromkeys(known)]
     if not names:
         return "There are none."
@@ -105,6 +106,14 @@ def quote(value: object, limit: int = 80) -> str:
         return brief.repr(value)
     except ValueError:  # Python refuses to spell out an integer of thousands of digits.
         return "a number too long to show"
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
 
 
 class Brief(reprlib.Repr):

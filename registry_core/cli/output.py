@@ -68,11 +68,3 @@ def echo_table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
             for cell, width, right in zip(row, widths, numeric, strict=True)
         ]
         click.echo((indent + "  ".join(padded)).rstrip())
-
-
-def human_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import attrs
 
-from registry_core.cli.output import echo, echo_json, echo_table, human_size
+from registry_core.cli.output import echo, echo_json, echo_table
 from registry_core.cli.plot import draw, save_figure
-from registry_core.errors import quote
+from registry_core.errors import human_size, quote
 from registry_core.store.dataset import Dataset, load
 
 _CLASSES_SHOWN = 4

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -49,7 +48,7 @@ def staging_folder(parent: Path, exporter: str | None = None) -> Iterator[Path]:
     import filelock
 
     prefix = f".registry-core-{exporter}-" if exporter else ".registry-core-"
-    own = parent / f"{prefix}{secrets.token_hex(8)}.partial"
+    own = parent / f"{prefix}{os.urandom(8).hex()}.partial"
     own.mkdir()
     try:
         with filelock.FileLock(own / "lock"):
@@ -83,7 +82,7 @@ def publish(moves: Mapping[Path, Path]) -> None:
     with contextlib.ExitStack() as undo:
         for new, target in files.items():
             if len(moves) > 1 and not target.is_dir():
-                old, placeholder = (new.with_name(f".{secrets.token_hex(8)}") for _ in range(2))
+                old, placeholder = (new.with_name(f".{os.urandom(8).hex()}") for _ in range(2))
                 placeholder.write_bytes(PLACEHOLDER)
                 _make_ready(placeholder, target)
                 if target.exists():

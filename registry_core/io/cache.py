@@ -8,8 +8,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import platformdirs
-
 from registry_core.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -37,6 +35,8 @@ def cache_folder() -> Path:
     chosen = os.environ.get("REGISTRY_CORE_CACHE")
     if chosen:
         return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 (It never raises.)
+    import platformdirs
+
     return platformdirs.user_cache_path("registry-core")
 
 

@@ -38,9 +38,7 @@ def digest_of(value: object) -> str:
 
 
 def remembered_sha256(path: Path) -> str:
-    return _remembered([path], "sha256", lambda sizes: {path: sha256_of(path) for path in sizes})[
-        path
-    ]
+    return _remembered([path], "sha256", lambda sizes: {p: sha256_of(p) for p in sizes})[path]
 
 
 def content_digests(paths: Iterable[Path], map_pieces: HashPieces = map) -> dict[Path, str]:

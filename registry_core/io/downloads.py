@@ -12,17 +12,18 @@ from urllib.parse import quote, unquote, urlsplit
 
 import attrs
 
-from registry_core.errors import ConfigError, DownloadError, Error
+from registry_core.errors import ConfigError, DownloadError, Error, human_size
 from registry_core.io.atomic import publish
 from registry_core.io.cache import cache_folder, offline, working_on
 from registry_core.io.checksums import digest_of, remembered_sha256, sha256_of
 from registry_core.io.http import Info, RefusedError, TransientError, decoded
-from registry_core.io.remote import ChangedError, Web
-from registry_core.io.remote_file import RemoteFile
+from registry_core.io.remote import Web
+from registry_core.io.remote_file import ChangedError, RemoteFile
 from registry_core.urls import public_url
 
 log = logging.getLogger(__name__)
 
+HUGE_BYTES = 10**9  # From here, Python's users are told the size too.
 _CHUNK_BYTES = 2**18
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 
@@ -111,7 +112,9 @@ class Download:
                 partial.unlink()
                 raise (TransientError if held or source.requests > 1 else RefusedError)(fault)
 
-        log.info("Downloading %s", public_url(url))
+        level = logging.WARNING if (self.size or 0) >= HUGE_BYTES else logging.INFO
+        size = f" ({human_size(self.size)})" if self.size else ""
+        log.log(level, "Downloading %s%s", public_url(url), size)
         web.retrying(attempt)
         publish({partial: self.path})
         return self.path

@@ -6,7 +6,6 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any, overload
 
@@ -50,7 +49,7 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
     found = []
     for place in map(Source.of, every):
         files = _files(place)
-        names = {str(file).replace(os.sep, "/") for file in files}
+        names = set(map(_slashed, files))
         for file in files:
             # One archive in another is unpacked only if it is named, so that there is an end.
             is_opened = unpack and archive_stem(file.name) and (not file.label or len(files) == 1)
@@ -125,15 +124,21 @@ def _listed(place: Source) -> list[Source]:
         raise DataError(
             f"The pattern {place} matches no file." if glob else f"{place} does not exist."
         )
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(Source.resolved, files))
 
 
+def _slashed(file: Source) -> str:
+    return str(file).replace(os.sep, "/")
+
+
 def _refuse_twice(packed: Source, members: list[Source], names: set[str]) -> None:
     """An archive or a compressed file often lies beside what was unpacked from it."""
-    here = str(packed).replace(os.sep, "/")
+    here = _slashed(packed)
     for member in members:
-        inner = str(member).replace(os.sep, "/").removeprefix(here)
+        inner = _slashed(member).removeprefix(here)
         folders = [here.rpartition("/")[0], archive_stem(here)] if inner else [plain_name(here)]
         for twin in (folder + inner for folder in folders):
             if twin != here and twin in names:
@@ -162,7 +167,7 @@ def locate(path: Source | None, name: str, download: Download | None = None) -> 
     if top.is_file() and not archive_stem(top.name):
         found = [top] if plain_name(top.name) == wanted else []
     else:
-        found = list(_named(top.unpacked() if top.is_file() else top, name, wanted, download))
+        found = _named(top.unpacked() if top.is_file() else top, name, download)
     if len(found) > 1:
         raise DataError(
             f"{path} holds {wanted} twice: {found[0]} and {found[1]}. Give the folder of one."
@@ -173,17 +178,22 @@ def locate(path: Source | None, name: str, download: Download | None = None) -> 
     return found[0]
 
 
-def _named(folder: Source, name: str, wanted: str, download: Download | None) -> Iterator[Source]:
-    for stem in dict.fromkeys([plain_name(name), wanted]):
-        for suffix in ("", *COMPRESSED_SUFFIXES):
-            if (file := (folder / f"{stem}{suffix}").resolved()).is_file():
-                yield file
-                return
+def _named(folder: Source, name: str, download: Download | None) -> list[Source]:
+    """The files in `folder` that have the most of `name`'s own folders before their name."""
+    steps = plain_name(name).split("/")
+    tails = ["/".join(steps[first:]) for first in range(len(steps))]
+    # The likely places come first, since a server may have no index, and a folder may be huge.
+    for tail, suffix in itertools.product(tails, ("", *COMPRESSED_SUFFIXES)):
+        if (file := (folder / f"{tail}{suffix}").resolved()).is_file():
+            return [file]
     if download and archive_stem(packed := download.path.name) and (folder / packed).is_file():
-        yield locate(folder / packed, name)
-        return
+        return [locate(folder / packed, name)]
     with contextlib.suppress(DataError):
-        yield from (file for file in _files(folder) if plain_name(file.name) == wanted)
+        files = _files(folder)
+        for tail in tails:
+            if found := [file for file in files if plain_name(_slashed(file)).endswith(f"/{tail}")]:
+                return found
+    return []
 
 
 def extract(archive: File, *, max_bytes: int | None = None) -> Path:

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urldefrag, urljoin
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, DownloadError, quote
+from registry_core.errors import ConfigError, DownloadError, quote
 from registry_core.io import http
 from registry_core.io.cache import offline
 from registry_core.io.http import Info, RefusedError, TransientError
@@ -34,12 +34,8 @@ _DRIVERS = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "hf": "huggingface-hub"}
 _DRIVERS |= {"s3a": "s3fs", "gcs": "gcsfs", "abfs": "adlfs", "sftp": "paramiko"}
 
 
-class ChangedError(DataError):
-    """The bytes to come may be of another version than those so far."""
-
-
 class Reply(NamedTuple):
-    info: Info | None  # None if the driver gives only bytes.
+    info: Info
     start: int | None  # The place in the file of the first chunk.
     chunks: Generator[bytes, None, None]
 
@@ -89,9 +85,6 @@ class Remote(abc.ABC):
                 log.info("Waiting %.0f seconds, as the server asks", wait)
             time.sleep(max(wait, self.backoff * 2**tries))
         raise DownloadError(f"Cannot {doing} {public_url(self.url)}: {cause}.")
-
-    def changed(self) -> ChangedError:
-        return ChangedError(f"{public_url(self.url)} changed while it was being read. Run again.")
 
 
 class Web(Remote):
@@ -178,7 +171,10 @@ class Store(Remote):
                 told, body = _ask_s3(driver, "get_object", path, Range=_range(start, end))
                 data = sync(driver.loop, body.read)
             else:
-                told, data = None, driver.cat_file(path, start=start, end=end)
+                # Asked afterwards, so that a change before or during the read shows.
+                data = driver.cat_file(path, start=start, end=end)
+                driver.invalidate_cache()
+                told = _info_of(driver.info(path))
         return Reply(told, start, (each for each in [data]))
 
     def listing(self, pattern: str | None) -> dict[str, Info | None]:

@@ -3,11 +3,17 @@
 import io
 from typing import Any
 
+from registry_core.errors import DataError
 from registry_core.io.http import Info, RefusedError, TransientError
 from registry_core.io.remote import Remote, Reply
+from registry_core.urls import public_url
 
 # A request asks for little at first, since many readers want only a head, a footer or a line.
 _HEAD_BYTES, _LEAST_REQUEST, _MOST_REQUEST = 2**16, 2**12, 2**23
+
+
+class ChangedError(DataError):
+    """The bytes to come may be of another version than those so far."""
 
 
 class RemoteFile(io.RawIOBase):
@@ -23,7 +29,6 @@ class RemoteFile(io.RawIOBase):
     ) -> None:
         self.info = info
         self.requests = 0
-        self.is_confirmed = True  # Whether each reply said which version it was of.
         self._remote, self._stop, self._needs_version = remote, stop, needs_version
         self._place, self._request_bytes = 0, _HEAD_BYTES
         self._reply: Reply | None = None
@@ -78,17 +83,17 @@ class RemoteFile(io.RawIOBase):
         return b""
 
     def _request(self, wanted: int) -> Reply:
-        if self._place and self._needs_version and not (self.info.version or self.info.modified):
-            raise self._remote.changed()
+        is_versioned = self.info.version or self.info.modified
+        if self._place and self._needs_version and not is_versioned:
+            raise ChangedError("the server names no version to go on with")
         reply = self._remote.get(self.info, self._place, self._end(wanted))
         self.requests += 1
         if reply.start is None or reply.start > self._place:
             raise RefusedError("the server sent other bytes than were asked for")
-        if not reply.info:
-            self.is_confirmed = False
-        elif self.info.differs_from(reply.info):
-            raise self._remote.changed()
-        elif self.info.coding is None:
+        if self.info.differs_from(reply.info):
+            url = public_url(self._remote.url)
+            raise ChangedError(f"{url} changed while it was being read. Run again.")
+        if self.info.coding is None:
             self.info = reply.info._replace(seekable=self.info.seekable)
         return reply
 

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, DownloadError, quote
+from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io.archives import ARCHIVE_SUFFIX, unpack
 from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import cache_folder, working_on
@@ -185,24 +185,11 @@ class Source:
             return
         store = remote(self.location, self.storage_options)
         raw = RemoteFile(store, found.info, stop)
-        try:
-            with io.BufferedReader(raw) as file:
-                if found.info.coding is None:
-                    file.peek()
-                coding, name = raw.info.coding, self.name
-                yield store.retrying(lambda: decoded(file, coding, name, found.seekable))
-        except Exception:
-            # Half of one version and half of another can look like any fault.
-            with contextlib.suppress(DownloadError):
-                found._require_unchanged(found.info)
-            raise
-        if not raw.is_confirmed:
-            found._require_unchanged(found.info)
-
-    def _require_unchanged(self, info: Info) -> None:
-        store = remote(self.location, self.storage_options)
-        if not (now := store.retrying(store.info)) or now.differs_from(info):
-            raise store.changed()
+        with io.BufferedReader(raw) as file:
+            if found.info.coding is None:
+                file.peek()  # The first reply tells it.
+            coding, name = raw.info.coding, self.name
+            yield store.retrying(lambda: decoded(file, coding, name, found.seekable))
 
     def unpacked(self) -> "Source":
         """The folder in the cache that holds the members of this archive."""

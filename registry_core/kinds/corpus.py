@@ -9,16 +9,18 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, quote
+from registry_core.errors import ConfigError, DataError, Error, human_size, quote
 from registry_core.io.cache import offline
 from registry_core.io.compression import plain_name
+from registry_core.io.downloads import HUGE_BYTES
 from registry_core.io.files import find_sources, locate
 from registry_core.io.sources import Source
-from registry_core.kinds.corpus_table import CorpusTable, in_bytes, is_file_option, naming
+from registry_core.kinds.corpus_table import CorpusTable, counts_for, is_file_option
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.registry.components import make
@@ -32,7 +34,16 @@ log = logging.getLogger(__name__)
 _SPLITS = ("train", "valid", "test")
 _DATA_FILE = re.compile(r".*\.(parquet|jsonl?|[ct]sv|txt)", re.IGNORECASE)
 _UNREAD = "unread://file"
-_HUGE_BYTES = 10**9
+
+
+@contextlib.contextmanager
+def naming(file: Path, corpus: str) -> Iterator[None]:
+    """Put the file and the corpus before any error's message."""
+    try:
+        yield
+    except Error as error:
+        title = f"{file}: the corpus {quote(corpus)}"
+        raise error if title in str(error) else type(error)(f"{title}: {error}") from None
 
 
 def _of_generic(name: str) -> Any:
@@ -42,8 +53,11 @@ def _of_generic(name: str) -> Any:
 @attrs.frozen(slots=False, kw_only=True)
 class Corpus(Problem):
     table: ClassVar[CorpusTable]
+    declared_in: ClassVar[tuple[Path, str]]  # The file, and its name there.
 
     path: Source | None = None
+    valid_fraction: float | None = None
+    max_files: int | None = None
     _member: str = ""
     _is_raw: bool = False  # Whether it stands before the table's transforms.
     # It reads every part, and is a field so that its code and options are in the fingerprint.
@@ -58,18 +72,20 @@ class Corpus(Problem):
     def __attrs_post_init__(self) -> None:
         if self.table.pairs and self._member.count("-") != 1:
             raise ConfigError(f"{quote(self._member)} is not of the form SOURCE-TARGET.")
-        for name in self._names(*_SPLITS) if self.table.options and self.table.downloads else ():
-            if name.partition("/")[0] not in self.table.downloads:
-                raise ConfigError(
-                    f"{name} was not published. Choose another {' or '.join(self.table.options)}."
-                )
-        with naming(self.table._title):
-            if self.table.transforms and not self._is_raw:
-                steps = ConfigText.throughout(self.table._folder, list(self.table.transforms))
+        if self.valid_fraction and "valid" in self.table.known_splits:
+            raise ConfigError("The option valid_fraction is for a corpus with no valid split.")
+        if self.table.options and self.table.downloads:
+            for name in (name for names in self._files.values() for name in names):
+                if name.partition("/")[0] not in self.table.downloads:
+                    options = " or ".join(self.table.options)
+                    raise ConfigError(f"{name} was not published. Choose another {options}.")
+        with naming(*self.declared_in):
+            if self._is_transformed:
+                steps = self._from_file(list(self.table.transforms))
                 generic = attrs.evolve(self, is_raw=True).then(*steps)
             else:
-                unread = dict.fromkeys(self.table.files, _UNREAD)
-                generic = self._made(unread or ({"path": _UNREAD} if self.path else {}))
+                file_options = self._files or (["path"] if self.path else [])
+                generic = self._made(dict.fromkeys(file_options, _UNREAD))
         object.__setattr__(self, "_generic", generic)
 
     @property
@@ -107,29 +123,27 @@ class Corpus(Problem):
     def default_encoder(self) -> Encoder | str:
         if not self.table.encoder:
             return self._generic.default_encoder()
-        given = ConfigText.throughout(self.table._folder, self.table.encoder)
-        encoder: Encoder = make("encoder", given, {}, "encoder.")
+        with naming(*self.declared_in):
+            encoder: Encoder = make("encoder", self._from_file(self.table.encoder), {}, "encoder.")
         return encoder
 
     def published_counts(self, split: str) -> Mapping[str, int]:
-        is_cut = split == "train" and (self.cut_splits or getattr(self, "max_files", None))
-        counts = {"examples": self.table.examples, "words": self.table.words}
-        found = {
-            what: self.table.counts(each, self._variables).get(split)
-            for what, each in counts.items()
-        }
-        return {} if is_cut or self._is_raw else {what: n for what, n in found.items() if n}
+        if self._is_raw or (split == "train" and (self.cut_splits or self.max_files)):
+            return {}
+        every = {"examples": self.table.examples, "words": self.table.words}
+        found = {what: counts_for(each, self._variables.values()) for what, each in every.items()}
+        return {what: counts[split] for what, counts in found.items() if split in counts}
 
-    def remarks(self) -> list[str]:
+    def remarks(self) -> Sequence[str]:
         if not self.path:
-            return [*self._generic.remarks()] if self.table.is_on_hub else []
+            return self._generic.remarks()
         # Files that come with no counts are compared by their size.
         remarks = []
-        for split in () if self.table.examples else self.splits:
-            for name in self.table.downloads.keys() & self._names(split):
+        for option, names in {} if self.table.examples else self._files.items():
+            for name in self.table.downloads.keys() & names:
                 with contextlib.suppress(DataError):
                     if verdict := _compared(self._located(name), name, self.table):
-                        remarks.append(f"The split {split!r} {verdict}.")
+                        remarks.append(f"The split {option.partition('_')[0]!r} {verdict}.")
         return remarks
 
     @property
@@ -147,29 +161,26 @@ class Corpus(Problem):
     def _options(self) -> dict[str, Any]:
         """The generic problem's table, with its {variables} filled in."""
         options: dict[str, Any] = map_leaves(self.table.problem, self._filled)
-        if options["name"].startswith("hf/"):  # Or `path` could not take the Hub's place.
-            name = "parallel" if "source_field" in options else "text"
-            options |= {"name": name, "path": options["name"]}
-        own = {name: getattr(self, name, None) for name in ("valid_fraction", "max_files")}
-        return options | {name: value for name, value in own.items() if value is not None}
+        given = {"valid_fraction": self.valid_fraction, "max_files": self.max_files}
+        return options | {name: value for name, value in given.items() if value is not None}
+
+    @functools.cached_property
+    def _files(self) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = map_leaves(self.table.files, self._filled)
+        return files
 
     def _filled(self, _key: str, value: Any) -> Any:
         for name, text in self._variables.items() if isinstance(value, str) else ():
             value = value.replace(f"{{{name}}}", text)
         return value
 
-    def _names(self, *splits: str) -> list[str]:
-        """The files that the table names for `splits`."""
-        return [name for s in splits for names in self._file_options(s).values() for name in names]
-
-    def _file_options(self, split: str) -> dict[str, list[str]]:
-        named = {key: names for key, names in self.table.files.items() if key.startswith(split)}
-        options: dict[str, list[str]] = map_leaves(named, self._filled)
-        return options
+    def _from_file(self, value: Any) -> Any:
+        """`value`, in which relative paths start at the TOML file."""
+        return ConfigText.throughout(self.declared_in[0].parent, value)
 
     def _made(self, files: Mapping[str, Any]) -> Problem:
         """The generic problem, with `files` in place of those in the table."""
-        options = ConfigText.throughout(self.table._folder, self._options)
+        options = self._from_file(self._options)
         if files:
             options = {k: v for k, v in options.items() if k != "path" and not is_file_option(k)}
             if not any(key == "path" or key.startswith("train") for key in files):
@@ -184,25 +195,30 @@ class Corpus(Problem):
         if self.table.needs_path and not self.path:
             raise DataError(f"{self.table.needs_path} Name your copy in the option `path`.")
         split = "train" if split in self.cut_splits else split
-        if not (self.path or offline() or "max_files" in self._options):
-            is_unknown = self.table.is_on_hub and not self.table.size
-            sizes = (
-                [Source.of(f).size for f in self._generic.files(split)]
-                if is_unknown
-                else [self.table.size]
-            )
-            _announce(self, sum(filter(None, sizes)))
-        if options := self._file_options(split):
-            return self._made({k: list(map(self._located, names)) for k, names in options.items()})
+        most = self.max_files if split == "train" else None
+        if named := {key: names for key, names in self._files.items() if key.startswith(split)}:
+            return self._made({key: [*map(self._located, named[key][:most])] for key in named})
         if self.path and self.table.is_on_hub and self.table.known_splits:
             return self._made({split: self._in_copy(self.path, split)})
-        return self._made({"path": self.path}) if self.path else self._generic
+        if self.path:
+            return self._made({"path": self.path})
+        fetches_all = self.table.is_on_hub and split == "train" and not (most or offline())
+        return self._announced if fetches_all else self._generic
+
+    @functools.cached_property
+    def _announced(self) -> Problem:
+        """The generic problem, once the user has been told the size of a huge one."""
+        size = self.table.size or sum(Source.of(f).size or 0 for f in self._generic.files("train"))
+        if size >= HUGE_BYTES:
+            advice = "The option max_files takes only its first files."
+            log.warning("This downloads %s. %s", human_size(size), advice)
+        return self._generic
 
     def _located(self, name: str) -> Source:
         first, _, rest = name.partition("/")
-        download = self.table.download(first) if first in self.table.downloads else None
+        download = self.table.download(first)
         if not self.path and not download:
-            return Source.from_option(name, self.table._folder)
+            return Source.from_option(name, self.declared_in[0].parent)
         if is_url(name) or os.path.isabs(name):  # noqa: PTH117
             name = Source(name).name
         inner = (download and rest) or name
@@ -220,12 +236,14 @@ class Corpus(Problem):
         top = str(path.parent if path.is_file() else path).rstrip("/")
         files = {str(f).removeprefix(top).replace(os.sep, "/"): f for f in find_sources(path)}
         names = [name for name in files if _DATA_FILE.fullmatch(plain_name(name))]
-        config = f"/{self._options.get('config')}/"
-        names = [name for name in names if config in name] or names
+        config = self._options.get("config")
+        names = [name for name in names if f"/{config}/" in name] or names
         word = self._options.get(f"{split}_set", "valid(ation)?" if split == "valid" else split)
         named = [name for name in names if re.search(rf"(?<![a-z]){word}(?![a-z])", name)]
         if not (names := named or (names if len(self.table.known_splits) == 1 else [])):
             raise DataError(f"{path} does not hold a file with {split!r} in its name.")
+        if config and len({name.rpartition("/")[0] for name in names}) > 1:
+            raise DataError(f"{path} holds {split!r} in several folders. Give that of {config}.")
         return [files[name] for name in names]
 
 
@@ -235,12 +253,3 @@ def _compared(file: Source, name: str, table: CorpusTable) -> str:
     if file.size is None or file.name != name:
         return "was not compared with the published one"
     return f"differs from the published one: its file has {file.size:,} bytes, not {size:,}"
-
-
-@functools.lru_cache(maxsize=4)  # Every split and pass asks for its files, but it is said once.
-def _announce(corpus: Corpus, size: int) -> None:
-    if size >= _HUGE_BYTES:
-        advice = " The option max_files takes only its first files."
-        log.warning(
-            "This downloads %s.%s", in_bytes(size), advice if corpus.table.is_on_hub else ""
-        )

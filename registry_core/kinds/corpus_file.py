@@ -9,39 +9,35 @@ from typing import Any, Literal
 
 import attrs
 
-from registry_core.errors import ConfigError, quote
+from registry_core.errors import ConfigError, human_size, quote
 from registry_core.io.paths import expand_path
 from registry_core.io.sources import Source
-from registry_core.kinds.corpus import Corpus
-from registry_core.kinds.corpus_table import CorpusTable, in_bytes, naming
+from registry_core.kinds.corpus import Corpus, naming
+from registry_core.kinds.corpus_table import CorpusTable, counts_for
 from registry_core.kinds.problem import Problem
 from registry_core.registry.values import convert
 
-# By the table's `repr`, so that an unpickled corpus has the class of the one that was pickled.
-_classes: dict[str, type[Corpus]] = {}
+# So that an unpickled corpus has the class of the one that was pickled.
+_classes: dict[object, type[Corpus]] = {}
 
 
 def corpora(path: str | os.PathLike[str]) -> dict[str, Callable[..., Problem]]:
     """The corpora that a TOML file declares, by name, as `register_problems` returns them."""
     file = expand_path(path).absolute()
-    tables = _read(file)
     found: dict[str, Callable[..., Problem]] = {}
-    for name, table in tables.items():
-        owner = f"{file}: the corpus {quote(name)}"
-        if not isinstance(table, dict):
+    above: dict[str, Any] = {}
+    for name, keys in _read(file).items():
+        if not isinstance(keys, dict):
             raise ConfigError(f"{file}: the key {quote(name)} must be under a corpus's [NAME].")
-        if (like := table.pop("like", None)) is not None:
-            if like not in list(tables)[: list(tables).index(name)]:
-                raise ConfigError(
-                    f"{owner}: `like` must name a corpus above it, not {quote(like)}."
-                )
-            table |= {key: value for key, value in tables[like].items() if key not in table}
-        with naming(owner):
-            checked = convert(table | {"title": owner, "folder": file.parent}, CorpusTable, "It")
-        cls = _class_of(checked)
-        if not checked.pairs:
+        with naming(file, name):
+            if (like := keys.pop("like", None)) not in (None, *above):
+                raise ConfigError(f"`like` must name a corpus above it, not {quote(like)}.")
+            above[name] = above.get(like, {}) | keys
+            table = convert(above[name], CorpusTable, "It")
+        cls = _class_of(file, name, table)
+        if not table.pairs:
             found[name] = cls
-        for pair in checked.pairs:
+        for pair in table.pairs:
             for member in (pair, "-".join(pair.split("-")[::-1])):
                 presets: dict[str, Any] = {} if pair == "*" else {"member": member}
                 found[f"{name}/{member}"] = functools.partial(cls, **presets)
@@ -59,59 +55,50 @@ def _read(file: Path) -> dict[str, Any]:
     return tables
 
 
-def _class_of(table: CorpusTable) -> type[Corpus]:
+def _class_of(file: Path, name: str, table: CorpusTable) -> type[Corpus]:
     """A class of its own, since `list` and `info` describe a problem without making one."""
-    if (key := repr(table)) not in _classes:
-        fraction = None if "valid" in table.known_splits else 0.0
-        fraction = table.problem.get("valid_fraction", fraction)
-        base = _with_options(tuple(table.options.items()), fraction, table.is_on_hub)
-        rows = table.counts(table.examples, {})
-        count = rows.get("train") or sum(rows.values())
-        size = table.size or (
-            not table.pairs and sum(f.size or 0 for f in table.downloads.values())
-        )
-        sizes = [f"{count:,} rows" if count else "", in_bytes(size) if size else ""]
-        paired = sorted({code for pair in table.pairs for code in pair.split("-")} - {"*"})
-        about = {name: getattr(table, name) for name in ("task", "license", "citation", "checked")}
-        about |= {
-            "table": table,
-            "size": ", ".join(filter(None, sizes)),
-            "languages": table.languages or paired,
-            "__doc__": "\n\n".join(
-                filter(None, [table.summary or " ", table.description, _on_path(table)])
-            ),
-            "__module__": __name__,
-            "__reduce__": lambda self: (_blank, (table,), vars(self)),
-        }
-        _classes[key] = type("Corpus", (base,), about)
+    if (key := (file, name, repr(table))) in _classes:
+        return _classes[key]
+    paired = sorted({code for pair in table.pairs for code in pair.split("-")} - {"*"})
+    paragraphs = [table.summary or " ", table.description, table.needs_path, _on_path(table)]
+    body = {fact: getattr(table, fact) for fact in ("task", "license", "citation", "checked")}
+    body |= {
+        "table": table,
+        "declared_in": (file, name),
+        "size": _size(table),
+        "languages": table.languages or paired,
+        "__doc__": "\n\n".join(filter(None, paragraphs)),
+        "__module__": __name__,
+        "__reduce__": lambda self: (_blank, (file, name, table), vars(self)),
+    }
+    for option, choices in table.options.items():
+        body[option] = attrs.field(type=Literal[choices], default=choices[0])  # type: ignore[call-overload]
+    cls = type("Corpus", (Corpus,), body)
+    _classes[key] = attrs.frozen(cls, slots=False, kw_only=True) if table.options else cls
     return _classes[key]
+
+
+def _blank(file: Path, name: str, table: CorpusTable) -> Corpus:
+    return object.__new__(_class_of(file, name, table))
+
+
+def _size(table: CorpusTable) -> str:
+    """The rows of train, or of all splits if there is none, and the bytes to download."""
+    rows, pair = counts_for(table.examples), ""
+    if not rows and table.pairs:
+        rows, pair = counts_for(table.examples, table.pairs[:1]), f" in {table.pairs[0]}"
+    count = rows.get("train") or ("train" not in table.known_splits and sum(rows.values()))
+    # A member of a family needs only some of the downloads.
+    size = table.size or (not table.pairs and sum(f.size or 0 for f in table.downloads.values()))
+    sizes = [f"{count:,} rows{pair}" if count else "", human_size(size) if size else ""]
+    return ", ".join(filter(None, sizes))
 
 
 def _on_path(table: CorpusTable) -> str:
     if table.is_on_hub:
         held = "the dataset's files from the Hub, which have their split in their names"
     else:
-        names = (Source(name).name for each in table.files.values() for name in each)
-        held = ", ".join(names) or "its files"
-    return (
-        f"{table.needs_path}\n`path` is a folder, an archive or a URL that holds\n{held}.".lstrip()
-    )
-
-
-def _blank(table: CorpusTable) -> Corpus:
-    return object.__new__(_class_of(table))
-
-
-@functools.cache
-def _with_options(
-    options: tuple[tuple[str, tuple[str, ...]], ...], valid_fraction: float | None, is_on_hub: bool
-) -> type[Corpus]:
-    fields: dict[str, Any] = {name: (Literal[each], each[0]) for name, each in options}
-    if valid_fraction is not None:
-        fields["valid_fraction"] = float, valid_fraction
-    if is_on_hub:
-        fields["max_files"] = int | None, None
-    typed = {name: attrs.field(type=kind, default=usual) for name, (kind, usual) in fields.items()}
-    return (
-        attrs.make_class("Corpus", typed, (Corpus,), frozen=True, kw_only=True) if typed else Corpus
-    )
+        lists = [[name for names in table.files.values() for name in names]]
+        lists += [[name for name in table.other_names.values() if "/" not in name]]
+        held = "; or ".join(", ".join(Source(n).name for n in names) for names in lists if names)
+    return f"`path` is a folder, an archive or a URL that holds\n{held or 'its files'}."

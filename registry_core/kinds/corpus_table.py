@@ -1,15 +1,14 @@
 """The keys that declare one corpus in a TOML file. docs/corpora.md says what each means."""
 
-import contextlib
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, Error, quote
+from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io.downloads import Download
 
 Counts = dict[str, int | dict[str, int]]
@@ -27,14 +26,12 @@ class PublishedFile:
 
     def check_md5(self, path: Path) -> None:
         with path.open("rb") as file:
-            if (found := hashlib.file_digest(file, "md5").hexdigest()) != self.md5:
+            if (found := hashlib.file_digest(file, "md5").hexdigest()) != str(self.md5).lower():
                 raise DataError(f"its MD5 is {found}, not {self.md5}")
 
 
 @attrs.frozen(slots=False, eq=False, kw_only=True)
 class CorpusTable:
-    _title: str  # The file and the name, for messages.
-    _folder: Path
     problem: dict[str, Any] = attrs.field(factory=dict)
     summary: str = ""
     description: str = ""
@@ -57,8 +54,11 @@ class CorpusTable:
     needs_path: str = ""
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.problem.get("name"), str):
+        if not isinstance(name := self.problem.get("name"), str):
             raise ConfigError('the key problem.name must name a problem, such as "text".')
+        if name.startswith("hf/"):  # Or the user's `path` could not take the Hub's place.
+            reader = "parallel" if "source_field" in self.problem else "text"
+            self.problem.update(name=reader, path=name)
         for key, names in self.files.items():
             if not all(isinstance(name, str) for name in names):
                 raise ConfigError(f"the key problem.{key} takes the name of a file, or a list.")
@@ -71,7 +71,7 @@ class CorpusTable:
 
     @property
     def is_on_hub(self) -> bool:
-        return any(str(self.problem.get(key)).startswith("hf/") for key in ("name", "path"))
+        return str(self.problem.get("path")).startswith("hf/")
 
     @property
     def files(self) -> dict[str, list[str]]:
@@ -83,29 +83,19 @@ class CorpusTable:
     def known_splits(self) -> set[str]:
         """Those that it names. With none, only a look at the files can tell."""
         with_files = {key.partition("_")[0] for key in self.files}
-        return {*self.splits, *with_files, *self.counts(self.examples, {})}
+        return {*self.splits, *with_files, *counts_for(self.examples)}
 
-    def counts(self, counts: Counts, variables: Mapping[str, str]) -> dict[str, int]:
-        found = {split: count for split, count in counts.items() if isinstance(count, int)}
-        for value in variables.values():
-            found |= own if isinstance(own := counts.get(value), dict) else {}
-        return found
-
-    def download(self, name: str) -> Download:
-        file = self.downloads[name]
-        url, check = file.url or f"{self.url.rstrip('/')}/{name}", file.md5 and file.check_md5
-        return Download(url, file.sha256, file.size, filename=name, check=check or None)
+    def download(self, name: str) -> Download | None:
+        if not (file := self.downloads.get(name)):
+            return None
+        url = file.url or f"{self.url.rstrip('/')}/{name}"
+        check = file.check_md5 if file.md5 else None
+        return Download(url, file.sha256, file.size, filename=name, check=check)
 
 
-@contextlib.contextmanager
-def naming(title: str) -> Iterator[None]:
-    """Put the file and the corpus before any error's message."""
-    try:
-        yield
-    except Error as error:
-        raise error if title in str(error) else type(error)(f"{title}: {error}") from None
-
-
-def in_bytes(size: int) -> str:
-    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
-    return f"{size / scale:.{size < 10 * scale:d}f} {unit}"
+def counts_for(counts: Counts, choices: Iterable[str] = ()) -> dict[str, int]:
+    """By split, the counts that hold for this pair and these choices."""
+    found = {split: count for split, count in counts.items() if isinstance(count, int)}
+    for choice in choices:
+        found |= own if isinstance(own := counts.get(choice), dict) else {}
+    return found

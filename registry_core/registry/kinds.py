@@ -10,6 +10,7 @@ Kinds are themselves plugins, of the kind `kind`.
 """
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, cast
@@ -27,12 +28,19 @@ class Kind:
 
     name: str = attrs.field(validator=attrs.validators.matches_re(r"[a-z][a-z0-9_]*"))
     """Its name in the singular, such as "model"."""
-    base: type
-    """The base class of its plugins."""
+    _base: type | str
     contract: type | str | None = None
     """The class of checks for `registry-core check`, or its "module:name"."""
     attributes: tuple[str, ...] = ()
     """The attributes that a plugin must have besides the abstract methods."""
+
+    @functools.cached_property
+    def base(self) -> type:
+        """The base class of its plugins. Given as "module:name", it is imported when needed."""
+        if isinstance(self._base, type):
+            return self._base
+        module, _, name = self._base.partition(":")
+        return cast(type, getattr(importlib.import_module(module), name))
 
     @property
     def label(self) -> str:

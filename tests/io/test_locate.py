@@ -26,6 +26,14 @@ def test_a_corpus_file_is_found_in_a_folder_an_archive_or_by_itself(tmp_path, pl
         assert located(path, download) == ["moss"]
 
 
+def test_of_two_files_of_one_name_that_in_the_published_folder_is_taken(tmp_path):
+    for folder in ("corpus", "other"):
+        (tmp_path / "deep" / folder).mkdir(parents=True)
+        (tmp_path / "deep" / folder / "valid.txt").write_text(folder)
+
+    assert located(tmp_path) == ["corpus"]
+
+
 def test_a_corpus_file_that_is_missing_or_twice_there_is_named(tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()

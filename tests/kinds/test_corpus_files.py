@@ -147,6 +147,8 @@ def test_a_corpus_pickles_and_only_the_split_asked_for_is_downloaded(lab, monkey
         ('task = "classification"', 'like = "absent"', "like"),
         ('task = "classification"', 'downloads."a.zip" = {size = 1}', "url"),
         ('task = "classification"', 'downloads."a.zip" = {sha = "1"}', "sha"),
+        ('task = "classification"', 'encoder = "wrod"', "encoder"),
+        ('task = "classification"', 'folder = "elsewhere"', "folder"),
         ("[sayings]", "", "summary"),
         ("[sayings]", "[sayings", "line 2"),
     ],
@@ -156,7 +158,7 @@ def test_an_error_names_the_file_and_the_key(lab, old, new, key):
 
     with pytest.raises(rc.Error, match=rf"corpora\.toml.*{key}"):
         rc.register(lab)
-        rc.problem("reviews")
+        rc.problem("reviews").default_encoder()
 
 
 def test_new_writes_a_file_that_prepares(cli, tmp_path):
@@ -167,6 +169,19 @@ def test_new_writes_a_file_that_prepares(cli, tmp_path):
 
     assert len(data["train"]) == 3 and not data.caveats()
     assert [file.name for file in rc.find_files(tmp_path / "new")] == ["train.txt", "valid.txt"]
+
+
+def test_max_files_spares_downloads_and_a_huge_one_says_its_size(lab, monkeypatch, caplog):
+    monkeypatch.delenv("REGISTRY_CORE_OFFLINE")
+    with serve_folder(write_files(lab.parent, {"1.txt": "owl\n", "2.txt": "moss\n"})) as server:
+        table = f'url = "{server.url}"\ndownloads = {{"1.txt" = {{}}, "2.txt".size = 2500000000}}'
+        lab.write_text(f'[x]\n{table}\nproblem = {{name = "text", train = ["1.txt", "2.txt"]}}')
+        corpus = rc.corpora(lab)["x"]
+
+        assert corpus(max_files=1).count("train") == 1 and "GB" not in caplog.text
+        with pytest.raises(rc.DownloadError, match="wrong file"):
+            corpus().count("train")
+    assert "2.5 GB" in caplog.text
 
 
 def test_a_task_that_nothing_has_lists_the_tasks(cli):

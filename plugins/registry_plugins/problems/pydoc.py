@@ -24,6 +24,7 @@ class Pydoc(rc.Problem):
     splits = ("train", "valid", "test")
     task = "language modelling"
     languages = ("en",)
+    checked = "All of them, since they come with Python."
     citation = "Python Software Foundation. The Python Language Reference."
     license = "Python Software Foundation License Version 2"
 

@@ -3,8 +3,8 @@
 import click
 
 from registry_core.cli.options import flag
-from registry_core.cli.output import echo, echo_table, human_size
-from registry_core.errors import ConfigError, NotFoundError, quote, suggest
+from registry_core.cli.output import echo, echo_table
+from registry_core.errors import ConfigError, NotFoundError, human_size, quote, suggest
 from registry_core.io.cache import cache_folder
 from registry_core.preparing.cache_entries import cache_entries
 

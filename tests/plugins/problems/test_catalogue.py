@@ -111,18 +111,50 @@ def test_a_huge_corpus_says_its_size_and_may_be_cut_short(tmp_path, monkeypatch,
         assert not any("train-2" in path for path in hub.requests)
         assert "GB" not in caplog.text
         assert rc.problem("wikipedia").count("train") == 3
-    assert "12 GB" in caplog.text and "max_files" in caplog.text
+    assert "11.6 GB" in caplog.text and "max_files" in caplog.text
 
 
 def test_a_corpus_of_unknown_size_is_measured_on_the_hub(tmp_path, monkeypatch, caplog):
     copy = COPIES["openwebtext"]()
-    monkeypatch.setattr("registry_core.kinds.corpus._HUGE_BYTES", 100)
+    monkeypatch.setattr("registry_core.kinds.corpus.HUGE_BYTES", 100)
     with serve_hub(tmp_path, monkeypatch) as hub:
         hub.push(copy.repository, copy.files, copy.card)
 
         rc.prepare("openwebtext", "byte", workers=1)
 
-    assert sum("kB. The option max_files" in message for message in caplog.messages) == 1
+    assert sum("B. The option max_files" in message for message in caplog.messages) == 1
+
+
+def test_only_train_is_said_to_be_huge(tmp_path, monkeypatch, caplog):
+    copy = COPIES["c4"]()
+    with serve_hub(tmp_path, monkeypatch) as hub:
+        hub.push(copy.repository, copy.files, copy.card)
+
+        rc.prepare("c4", "byte", splits=["valid"], workers=1)
+
+    assert "GB" not in caplog.text
+
+
+def test_the_configs_in_a_copy_of_the_hubs_files_are_not_mixed(tmp_path):
+    row = '{"sentence1": "a", "sentence2": "b", "label": 1}\n'
+    write_files(tmp_path, {f"{task}/train.jsonl": row for task in ("rte", "stsb", "wnli")})
+
+    assert rc.problem("glue/stsb", path=tmp_path).count("train") == 1
+    with pytest.raises(rc.DataError, match="mrpc"):
+        rc.problem("glue/mrpc", path=tmp_path).count("train")
+
+
+def test_every_corpus_gives_its_languages_and_size_and_what_was_checked():
+    corpora = {each.name: each for each in listings(kind_named("problem")) if each.task}
+
+    assert [name for name, each in corpora.items() if each.checked is None] == []
+    assert [name for name, each in corpora.items() if not each.size] == ["pydoc"]
+    assert [name for name, each in corpora.items() if not each.languages] == ["flores200/*"]
+
+
+def test_a_published_valid_split_is_not_replaced_by_a_cut_one(tmp_path):
+    with pytest.raises(rc.ConfigError, match="valid_fraction"):
+        rc.problem("snli", path=tmp_path, valid_fraction=0.1)
 
 
 def test_a_corpus_with_no_valid_split_may_cut_one(tmp_path):

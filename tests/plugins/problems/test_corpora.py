@@ -11,6 +11,7 @@ import pytest
 
 import registry_core as rc
 from published_corpora import LAYOUTS, examples_in, write_corpus
+from registry_core.kinds.corpus_table import counts_for
 
 every_corpus = pytest.mark.parametrize("name", LAYOUTS)
 
@@ -195,7 +196,7 @@ def test_multi30k_lists_the_files_of_its_repository(shared):
     for name, about in listed.items():
         download, stem = table.download(name), name.partition(".")[0]
         split = {"train": "train", "val": "valid"}.get(stem, "test")
-        lines = table.counts(table.examples, {"test_set": stem.removeprefix("test_")})[split]
+        lines = counts_for(table.examples, [stem.removeprefix("test_")])[split]
         ours = {"url": download.urls[0], "sha256": download.sha256, "size": download.size}
         assert ours | {"lines": lines} == about
     assert table.downloads.keys() == listed.keys()

@@ -107,7 +107,7 @@ def test_samplers_with_the_same_options_are_equal():
         ({"counts": [1], "num_reserved": 10**30}, "limit"),
         ({"counts": [1], "num_shards": 0}, "num_shards must be"),
         ({"counts": [1], "shard": -1}, "shard must be"),
-        ({"counts": [1], "shard": 1}, "shard is 1"),
+        ({"counts": [1], "shard": 1}, "num_shards"),
     ],
 )
 def test_a_bad_option_is_named(options, message):

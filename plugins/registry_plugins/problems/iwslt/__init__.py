@@ -111,6 +111,9 @@ class Iwslt2016(Iwslt):
     """
 
     _release = releases.IWSLT2016
+    languages = ("ar", "cs", "de", "en", "fr")
+    size = "196,884 rows in de-en"
+    checked = "The rows of de-en's valid and test sets, and of an excerpt of en-de."
 
 
 @attrs.frozen
@@ -126,6 +129,9 @@ class Iwslt2017(Iwslt):
 
     release: Literal["multilingual", "bilingual"] | None = None
 
+    languages = ("ar", "de", "en", "fr", "it", "ja", "ko", "nl", "ro", "zh")
+    size = "206,112 rows in de-en"
+    checked = "The rows of nine valid and test sets, and of excerpts of train."
     citation = (
         "Cettolo, Federico, Bentivogli, Niehues, Stüker, Sudoh, Yoshino and Federmann (2017). "
         "Overview of the IWSLT 2017 Evaluation Campaign. Proceedings of IWSLT, pages 2-14. "

@@ -28,6 +28,8 @@ class _Lm1b(rc.Problem):
     splits = ("train", "valid", "test")
     task = "language modelling"
     languages = ("en",)
+    size = "30,301,028 rows, 1.8 GB"
+    checked = "The counts of valid and test, on the 50 held-out files."
     citation = (
         "Chelba, Mikolov, Schuster, Ge, Brants, Koehn and Robinson (2013). One Billion Word "
         "Benchmark for Measuring Progress in Statistical Language Modeling. arXiv:1312.3005."
@@ -35,7 +37,7 @@ class _Lm1b(rc.Problem):
     license = "The benchmark's scripts are Apache-2.0; its text is news from the WMT 2011 crawl."
 
     def parts(self, split: str) -> list[rc.io.Source]:
-        return layout.split_files(self._top, split)
+        return layout.split_files(self.path, split)
 
     def files(self, split: str) -> list[Path | rc.io.Source]:
         return [self._word_list, *(part.path or part for part in self.parts(split))]
@@ -51,10 +53,6 @@ class _Lm1b(rc.Problem):
             f"The word list differs from the published one: it has {words:,} entries, "
             f"not {layout.PUBLISHED_WORDS:,}."
         ]
-
-    @functools.cached_property
-    def _top(self) -> rc.io.Source:
-        return layout.top_folder(self.path)
 
     @functools.cached_property
     def _word_list(self) -> Path:

@@ -9,13 +9,12 @@ WORD_LIST = "vocab-2016-09-10.txt"
 MARKER = "!!!MAXTERMID"
 PUBLISHED_WORDS = 793_471
 
-_TRAINING = "training-monolingual.tokenized.shuffled"
-_HELD_OUT = "heldout-monolingual.tokenized.shuffled"
-_TEST = tuple(f"{_HELD_OUT}/news.en.heldout-{number:05d}-of-00050" for number in range(50))
-_NAMES = {
-    "train": tuple(f"{_TRAINING}/news.en-{number:05d}-of-00100" for number in range(1, 100)),
-    "valid": _TEST[:1],
-    "test": _TEST,
+_TRAINING = [f"news.en-{number:05d}-of-00100" for number in range(1, 100)]
+_HELD_OUT = [f"news.en.heldout-{number:05d}-of-00050" for number in range(50)]
+_FILES = {
+    "train": ("training-monolingual.tokenized.shuffled", _TRAINING),
+    "valid": ("heldout-monolingual.tokenized.shuffled", _HELD_OUT[:1]),
+    "test": ("heldout-monolingual.tokenized.shuffled", _HELD_OUT),
 }
 
 
@@ -46,31 +45,10 @@ WORD_LIST_DOWNLOAD = rc.Download(
 )
 
 
-def top_folder(path: rc.io.Source | None) -> rc.io.Source:
-    """The folder that holds the training and the held-out folders."""
-    path = (path or rc.io.Source(_fetch(ARCHIVE_DOWNLOAD, "path"))).resolved()
-    if path.path and not path.path.exists():
-        raise rc.DataError(f"{path} does not exist.")
-    folder = path.unpacked() if path.is_file() else path
-    for top in (folder, folder / TOP):
-        if any(_holds(top, names[0]) for names in _NAMES.values()):
-            return top
-    for suffix in (".tar.gz", ".tgz", ".tar"):
-        if not path.is_file() and (archive := folder / (TOP + suffix)).is_file():
-            return top_folder(archive)
-    raise rc.DataError(
-        f"{path} does not hold LM1B. Give the archive {TOP}.tar.gz, the folder {TOP} that it "
-        "unpacks to, or a folder that holds either."
-    )
-
-
-def _holds(top: rc.io.Source, name: str) -> bool:
-    # On disk the folder is enough, so that a missing first file is named as such.
-    return (top.path / name).parent.is_dir() if top.path else (top / name).is_file()
-
-
-def split_files(top: rc.io.Source, split: str) -> list[rc.io.Source]:
-    files = [(top / name).resolved() for name in _NAMES[split]]
+def split_files(path: rc.io.Source | None, split: str) -> list[rc.io.Source]:
+    folder, names = _FILES[split]
+    first = rc.io.locate(path, f"{TOP}/{folder}/{names[0]}", ARCHIVE_DOWNLOAD)
+    files = [(first.parent / name).resolved() for name in names]
     for file in files:
         if not file.is_file() or file.size == 0:
             raise rc.DataError(
@@ -82,20 +60,15 @@ def split_files(top: rc.io.Source, split: str) -> list[rc.io.Source]:
 def word_list(path: rc.io.Source | None) -> Path:
     """The word list that lies in or beside `path`; with no `path`, the published one."""
     if path is None:
-        return _fetch(WORD_LIST_DOWNLOAD, "vocab")
-    top, is_archive = top_folder(path), path.is_file()
-    beside = [path, top] if not is_archive and top != path else [top, path.parent]
-    for folder in [*beside, *[top.parent] * is_archive]:
+        try:
+            return WORD_LIST_DOWNLOAD.fetch()
+        except rc.DownloadError as error:
+            raise rc.DownloadError(f"{error}\nor name your copy in the option `vocab`.") from error
+    for folder in (path, path / TOP, path.parent):
         if (folder / WORD_LIST).is_file():
             return (folder / WORD_LIST).fetch()
+    split_files(path, "valid")  # A `path` that is wrong altogether is the fault to name.
     raise rc.DataError(
         f"The word list {WORD_LIST} is not beside {path}. Put it there, or name it in the option "
         f"`vocab`. It is published at {WORD_LIST_DOWNLOAD.urls[0]}"
     )
-
-
-def _fetch(download: rc.Download, option: str) -> Path:
-    try:
-        return download.fetch()
-    except rc.DownloadError as error:
-        raise rc.DownloadError(f"{error}\nor name your copy in the option `{option}`.") from error

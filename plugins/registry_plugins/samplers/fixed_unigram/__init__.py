@@ -77,7 +77,8 @@ class FixedUnigram(BaseSampler):
             raise rc.ConfigError(f"distortion must be a finite number, not {self.distortion}.")
         rc.check_integer("num_reserved", self.num_reserved, 0, MOST_IDS)
         rc.check_integer("num_shards", self.num_shards, 1, MOST_IDS)
-        rc.check_integer("shard", self.shard, 0, self.num_shards - 1)
+        if not 0 <= self.shard < self.num_shards:
+            raise rc.ConfigError(f"shard must be below num_shards and from 0, not {self.shard}.")
 
 
 def _checked(given: Any) -> Floats:
