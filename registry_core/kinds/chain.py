@@ -7,6 +7,7 @@ split loses its copies of the splits that any source cuts.
 from __future__ import annotations
 
 import functools
+import itertools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -59,11 +60,11 @@ class Circumstances:
 class PlannedPart(NamedTuple):
     inner: Any
     title: str  # Names are found once, since a worker may not know those of registered plugins.
-    replay: Path | None  # Where its blocks are kept once they have been read.
+    replay: Path | None  # For the blocks of a cut split, which are a few rows of many files.
     steps: tuple[Step, ...] = ()
 
-    def then(self, step: Step, finding: Any) -> PlannedPart:
-        return self._replace(steps=(*self.steps, step._replace(finding=finding)))
+    def then(self, step: Step, **changes: Any) -> PlannedPart:
+        return self._replace(steps=(*self.steps, step._replace(**changes)))
 
     def __repr__(self) -> str:
         return repr(self.inner)
@@ -138,7 +139,7 @@ def _without_copies(rows: Transformed, split: str, workplace: Workplace) -> list
     ]
     held_out = HeldOut(HashSet(keys.hashes for keys in sets))
     step = Step(_WithoutCopies(), "valid_fraction", COPIES, rows.stages[-1])
-    return [part.then(step, held_out) if sets else part for part in unchecked.parts(split)]
+    return [part.then(step, finding=held_out) if sets else part for part in unchecked.parts(split)]
 
 
 def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[PlannedPart]:
@@ -171,16 +172,19 @@ def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[Pl
         findings = _shared_findings(step, before, split, workplace)
     else:
         findings = _findings(step, before, split, workplace)
-    return [part.then(step, finding) for part, finding in zip(parts, findings, strict=True)]
+    found = zip(parts, findings, _own_files(workplace), strict=False)
+    return [part.then(step, finding=finding, memo=file) for part, finding, file in found]
 
 
 def _as_read(problem: Problem, split: str, workplace: Workplace) -> list[PlannedPart]:
-    # A name of this run's own, so that it unpickles nothing that another wrote.
-    title, name, is_cut = title_of(problem), secrets.token_hex(8), split in problem.cut_splits
-    return [
-        PlannedPart(part, title, workplace.stem(name, number) if is_cut else None)
-        for number, part in enumerate(problem.parts(split))
-    ]
+    title, is_cut = title_of(problem), split in problem.cut_splits
+    pairs = zip(problem.parts(split), _own_files(workplace), strict=False)
+    return [PlannedPart(part, title, file if is_cut else None) for part, file in pairs]
+
+
+def _own_files(workplace: Workplace) -> Iterator[Path]:
+    """Names of this run's own, so that it unpickles nothing that another wrote."""
+    return map(functools.partial(workplace.stem, secrets.token_hex(8)), itertools.count())
 
 
 def _findings(step: Step, rows: Problem, split: str, workplace: Workplace) -> Sequence[Any]:

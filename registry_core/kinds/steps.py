@@ -1,6 +1,7 @@
 """Put the blocks of one part through its transforms, and hold each to its contract."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ from registry_core.rows.blocks import (
 )
 from registry_core.rows.copies import remembering_fields
 from registry_core.rows.origins import LINES_PASSED, Dropped
-from registry_core.rows.replay import with_tallies
+from registry_core.rows.replay import save_records, saved_records, with_tallies
 
 COPIES = "examples dropped for repeating one of valid"
 _NUMBERS = "@numbers"  # A rider that `take_rows` carries through a transform.
+
+Rules = Mapping[str, Mask]
 
 
 class Step(NamedTuple):
@@ -40,6 +43,7 @@ class Step(NamedTuple):
     spares_rows: bool = False  # Whether the rows that it drops are put back.
     is_strict: bool = True  # Whether it is an error if that cannot be done.
     finding: Any = None
+    memo: Path | None = None  # For what `flag` gives: `quality` costs more than all the rest.
 
     def __str__(self) -> str:
         return f"The transform {self.name!r}"
@@ -50,7 +54,7 @@ class Loss(NamedTuple):
 
     name: str
     block: Block
-    rules: Mapping[str, Mask]
+    rules: Rules
 
 
 def label_of(name: str) -> str:
@@ -61,19 +65,22 @@ def run_steps(
     steps: Sequence[Step], blocks: Iterable[Block], place: str
 ) -> Iterator[tuple[Block, list[Loss]]]:
     """For each block, what is left of it, which may be nothing, and what each step dropped."""
-    first_rows = [0] * len(steps)
+    first_rows, memos = [0] * len(steps), [dict(saved_records(step.memo)) for step in steps]
     for block in blocks:
         losses = []
         for number, step in enumerate(steps):
             if size := size_of(block):
                 with blaming(str(step), place):
-                    result, rules = _run(step, block, first_rows[number])
+                    result, rules = _run(step, block, first_rows[number], memos[number])
                 losses.append(Loss(step.name, block, rules))
                 block, first_rows[number] = result, first_rows[number] + size
                 tally(step.label, size - size_of(block), even_zero=bool(step.transform.drops_rows))
                 for rule in filter(None, rules):
                     tally(f"{step.label} ({rule})", int(np.sum(rules[rule])), even_zero=True)
         yield block, losses
+    for step, memo in zip(steps, memos, strict=True):
+        if memo and step.memo and step.memo.parent.exists():
+            save_records(step.memo, memo.items())
 
 
 def dropped_rows(parts: Iterable[Iterator[tuple[Block, list[Loss]]]]) -> Iterator[Dropped]:
@@ -102,14 +109,17 @@ def _lost(loss: Loss, lines_before: int) -> Iterator[Dropped]:
         yield Dropped(dict(zip(lost, cells, strict=True)), rule, *place)
 
 
-def _flagged(block: Block, rules: Mapping[str, Mask]) -> Mask:
+def _flagged(block: Block, rules: Rules) -> Mask:
     return np.asarray(np.any([np.zeros(size_of(block), np.bool_), *rules.values()], axis=0))
 
 
-def _run(step: Step, block: Block, first_row: int) -> tuple[Block, Mapping[str, Mask]]:
+def _run(step: Step, block: Block, first_row: int, memo: dict[range, Rules]) -> tuple[Block, Rules]:
     """What is left of the block, and the rows that were dropped, by rule."""
-    if (rules := step.transform.flag(block, step.finding, first_row)) is not None:
+    rows = range(first_row, first_row + size_of(block))
+    rules = memo[rows] if rows in memo else step.transform.flag(block, step.finding, first_row)
+    if rules is not None:
         rules = {} if step.spares_rows else rules
+        memo |= {rows: rules} if step.memo else {}
         return take_rows(block, ~_flagged(block, rules)), rules
     result = _applied(step, block, first_row)
     kept = _kept_rows(step, block, first_row, result)

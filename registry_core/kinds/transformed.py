@@ -178,9 +178,7 @@ class Transformed(Problem):
         return [note.strip() for note in reversed(notes)]
 
     def _run(self, part: PlannedPart) -> Iterator[tuple[Block, list[Loss]]]:
-        blocks = blocks_of(self.problem, part.inner, part.title)
-        if part.replay and part.replay.parent.exists():  # A temporary workplace is gone by now.
-            blocks = replayed(part.replay, blocks)
+        blocks = replayed(part.replay, blocks_of(self.problem, part.inner, part.title))
         return run_steps(part.steps, blocks, f"in the part {part!r:.200}")
 
     def applies(self, transform: Transform, split: str) -> bool:

@@ -254,3 +254,22 @@ def test_copies_of_valid_are_among_the_dropped_rows(tmp_path):
 
     assert {row.rule for row in dropped} == {"valid_fraction"}
     assert sorted([row.row["text"] for row in dropped] + texts(problem, "all")) == sorted(lines)
+
+
+def test_a_filter_with_rules_judges_each_row_once_however_many_passes_follow():
+    judged = []
+
+    class Picky(rc.Transform):
+        drops_rows = True
+
+        def flag(self, block, finding, first_row):
+            judged.extend(block["text"])
+            return {"two words": [" " in text for text in block["text"]]}
+
+    data = rc.prepare(Table(TEXTS).then(Picky(), "dedup"), "word", workers=1)
+
+    assert judged == ["Owl", "moss stone", "Owl", "elm"] and texts_of(data, "train") == [
+        "Owl",
+        "elm",
+    ]
+    assert data.manifest.splits["train"].tallies["rows dropped by Picky (two words)"] == 1
