@@ -53,6 +53,7 @@ plugins:
 nav:
   - Home: index.md
   - Guides:
+      - guides/pretrain.md
       - guides/chat.md
       - guides/classify.md
       - guides/translate.md

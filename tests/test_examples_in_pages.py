@@ -44,6 +44,7 @@ WITH_FILES = {
     "encoders",
     "exports",
     "objectives",
+    "pretrain",
     "sources",
     "translate",
     "word-vectors",
@@ -208,6 +209,22 @@ def test_exports(read, tmp_path, monkeypatch):
 @pytest.fixture
 def clone(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("runs"))
+
+
+def test_the_guide_to_pretraining(read, clone, tmp_path):
+    paragraphs = [row["text"] for row in rc.problem("pydoc").examples("train")]
+    documents = [" ".join(paragraphs[n : n + 6]) for n in range(0, 900, 6)] + ["Too short."]
+    exam = [{"question": documents[9], "answer": "7"}]
+    for name, rows in {"documents/a": [{"text": d} for d in documents], "gsm8k/test": exam}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    stand_ins = {'"gsm8k"': '{name = "gsm8k", path = "gsm8k"}', "max_steps = 300": "max_steps = 4"}
+
+    printed = read("guides/pretrain", stand_ins)
+
+    for said in ("quality (", "a.jsonl:", "generated_text"):
+        assert said in printed
+    assert json.loads((tmp_path / "pretrained/results.json").read_text())["eval_mine_loss"] < 9
 
 
 def test_the_guide_to_bert_and_t5(read, clone):

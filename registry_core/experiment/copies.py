@@ -17,8 +17,8 @@ from registry_core.arrays import offsets_of
 from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import digest_of
-from registry_core.kinds.chain import Peers
 from registry_core.kinds.problem import Problem
+from registry_core.kinds.stages import Peers
 from registry_core.kinds.transform import Transform
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.encoders import Encoders

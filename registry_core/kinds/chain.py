@@ -11,13 +11,14 @@ import itertools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
 from registry_core.errors import PluginError, blaming
 from registry_core.kernels.row_hashes import HashSet, Mask
 from registry_core.kinds.problem import Problem
+from registry_core.kinds.stages import Stages
 from registry_core.kinds.steps import COPIES, Step, label_of
 from registry_core.kinds.transform import Transform
 from registry_core.registry.identity import settings_digest
@@ -26,35 +27,6 @@ from registry_core.rows.copies import HeldOut
 from registry_core.rows.stream import title_of
 from registry_core.rows.survey import Survey
 from registry_core.rows.workplace import Workplace
-
-if TYPE_CHECKING:
-    from registry_core.kinds.transformed import Transformed
-
-
-@attrs.frozen
-class Peers:
-    """The sources of a mixture that bear on the one called `name`, and that one, in order.
-
-    Each has its own transforms, and none of the shared ones, which skip those that are `stored`.
-    """
-
-    name: str
-    sources: dict[str, Any] = attrs.field(hash=False)
-    stored: tuple[str, ...]
-
-    def shared(self, rows: Transformed) -> tuple[Transform, ...]:
-        return rows.transforms[len(self.sources[self.name].transforms) :]
-
-
-@attrs.frozen
-class Circumstances:
-    """What decides a transformed problem's work, besides its options."""
-
-    keep_rows: bool = False
-    # When train loses its copies of the cut splits. Resolved configs of 0.2.0 need "first".
-    check: Literal["first", "last", "never"] = "last"
-    peers: Peers | None = None
-    workplace: Workplace | None = attrs.field(default=None, eq=False)
 
 
 class PlannedPart(NamedTuple):
@@ -103,7 +75,7 @@ class _WithoutCopies(Transform):
         return {"": finding.copies_in(block)}
 
 
-def sources_of(rows: Transformed) -> list[Transformed]:
+def sources_of(rows: Stages) -> list[Stages]:
     """Its peers and itself, each after as many of the shared transforms as it is."""
     if not (peers := rows.circumstances.peers):
         return [rows]
@@ -119,7 +91,7 @@ def sources_of(rows: Transformed) -> list[Transformed]:
     ]
 
 
-def parts_of(rows: Transformed, split: str, workplace: Workplace) -> list[PlannedPart]:
+def parts_of(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
     check = rows.circumstances.check
     is_due = split == "train" and (check == "last" or (check == "first" and not rows.transforms))
     find = functools.partial(_without_copies if is_due else _transformed, rows, split, workplace)
@@ -127,8 +99,8 @@ def parts_of(rows: Transformed, split: str, workplace: Workplace) -> list[Planne
     return workplace.once(find, label, [rows.problem, *rows.transforms])
 
 
-def _without_copies(rows: Transformed, split: str, workplace: Workplace) -> list[PlannedPart]:
-    def keys_of(source: Transformed) -> HashSet:
+def _without_copies(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
+    def keys_of(source: Stages) -> HashSet:
         return Survey(source, "cut rows", workplace).held_out(source.cut_splits, is_cut=True).keys
 
     unchecked = rows.under(check="never")
@@ -142,7 +114,7 @@ def _without_copies(rows: Transformed, split: str, workplace: Workplace) -> list
     return [part.then(step, finding=held_out) if sets else part for part in unchecked.parts(split)]
 
 
-def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[PlannedPart]:
+def _transformed(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
     if not rows.transforms:
         as_read = functools.partial(_as_read, rows.problem, split, workplace)
         return workplace.once(as_read, split, [rows.problem])
@@ -154,7 +126,7 @@ def _transformed(rows: Transformed, split: str, workplace: Workplace) -> list[Pl
         transform.drops_rows and rows.stages[-2] == rows.stages[-1],
     )
     if not rows.applies(transform, split) or (keep_rows and is_filter):
-        return parts
+        return list(parts)
     tracked = rows.problem.fields if rows.encodes_itself else ()
     is_spared = keep_rows or (transform.splits is None and split != "train")
     step = Step(
@@ -198,7 +170,7 @@ def _findings(step: Step, rows: Problem, split: str, workplace: Workplace) -> Se
     return [None] * count if findings is None else findings
 
 
-def _shared_findings(step: Step, rows: Transformed, split: str, workplace: Workplace) -> list[Any]:
+def _shared_findings(step: Step, rows: Stages, split: str, workplace: Workplace) -> list[Any]:
     """Its share of one survey of all the sources that have its columns."""
     alike = tuple(each for each in sources_of(rows) if each.stages[-1] == rows.stages[-1])
     survey = functools.partial(_findings, step, joint := Joint(alike), split, workplace)

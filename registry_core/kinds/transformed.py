@@ -1,24 +1,20 @@
 """A problem followed by transforms, which is what `problem.then(...)` makes."""
 
-import collections
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import attrs
 
-from registry_core.errors import ConfigError, blaming
-from registry_core.kinds.chain import Circumstances, Joint, PlannedPart, parts_of, sources_of
+from registry_core.kinds.chain import Joint, PlannedPart, parts_of, sources_of
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
+from registry_core.kinds.stages import Stages
 from registry_core.kinds.steps import COPIES, Loss, dropped_rows, label_of, run_steps
 from registry_core.kinds.transform import Transform
-from registry_core.registry.components import entry_of
-from registry_core.rows.blocks import Block, Columns, size_of
+from registry_core.rows.blocks import Block, size_of
 from registry_core.rows.origins import Dropped
 from registry_core.rows.replay import replayed
-from registry_core.rows.stream import blocks_of, check_declaration, named_splits
-from registry_core.rows.values import TYPES
+from registry_core.rows.stream import blocks_of, named_splits
 from registry_core.rows.workplace import Workplace, temporary_workplace
 
 
@@ -31,83 +27,25 @@ class _Heading(NamedTuple):
         return self.name
 
 
-def _forwarded(name: str) -> Any:
-    return property(lambda self: getattr(self.problem, name))
-
-
 @attrs.frozen
-class Transformed(Problem):
+class Transformed(Stages):
     """Another `problem`, whose rows go through `transforms` in order.
 
     `problem.then(...)`, `--transform` and a config's `[[transforms]]` make one.
     """
 
-    problem: Problem
-    transforms: tuple[Transform, ...] = ()
-    _circumstances: Circumstances = attrs.field(factory=Circumstances, repr=False)
-
-    splits = _forwarded("splits")
-    cut_splits = _forwarded("cut_splits")
-    allow_overlap = _forwarded("allow_overlap")
-    classes = _forwarded("classes")
-    tracks = _forwarded("tracks")
-    riders = _forwarded("riders")
-    encodes_itself = _forwarded("encodes_itself")
-    citation = _forwarded("citation")
-    license = _forwarded("license")
-    audit = _forwarded("audit")
-    default_encoder = _forwarded("default_encoder")
-    encode = _forwarded("encode")
-    chat_template = _forwarded("chat_template")
-
-    def __attrs_post_init__(self) -> None:
-        if isinstance(inner := self.problem, Transformed):
-            object.__setattr__(self, "transforms", (*inner.transforms, *self.transforms))
-            object.__setattr__(self, "problem", inner.problem)
-        check_declaration(self.problem)
-        for number, transform in enumerate(self.transforms):
-            if transform.splits is not None and not transform.splits:
-                raise ConfigError(f"The transform {self.names[number]!r} is given no splits.")
-            left_out = [split for split in self.splits if not self.applies(transform, split)]
-            if left_out and self.stages[number] != self.stages[number + 1]:
-                raise ConfigError(
-                    f"The transform {self.names[number]!r} changes the columns, so it must apply "
-                    f'to {left_out[0]} too. Set its option splits to ["all"].'
-                )
-
-    @property
-    def fields(self) -> Sequence[str]:
-        return self.stages[-1].fields
-
-    @property
-    def values(self) -> Mapping[str, type]:
-        return {name: TYPES[kind] for name, kind in self.stages[-1].values.items()}
-
-    @property
-    def example_keys(self) -> Sequence[str]:
-        hidden = {*self.stages[0].names, *self.riders}.difference(self.problem.example_keys)
-        return [name for name in (*self.stages[-1].names, *self.riders) if name not in hidden]
-
     def part_files(self, part: PlannedPart) -> Mapping[str, Any] | None:
         return self.problem.part_files(part.inner)
 
-    @property
-    def circumstances(self) -> Circumstances:
-        return self._circumstances
-
-    def under(self, **changes: Any) -> Self:
-        """The same rows, in other circumstances."""
-        return attrs.evolve(self, circumstances=attrs.evolve(self._circumstances, **changes))
-
     def as_stored(self, workplace: Workplace | None = None) -> Self:
-        return self.under(workplace=self._circumstances.workplace or workplace)
+        return self.under(workplace=self.circumstances.workplace or workplace)
 
     def unfiltered(self) -> Problem:
         alone = self.under(keep_rows=True, check="never", peers=None)
         return attrs.evolve(alone, problem=self.problem.unfiltered())
 
     def parts(self, split: str) -> list[PlannedPart]:
-        if workplace := self._circumstances.workplace:
+        if workplace := self.circumstances.workplace:
             return parts_of(self, split, workplace)
         with temporary_workplace() as workplace:
             return self.as_stored(workplace).parts(split)
@@ -181,32 +119,6 @@ class Transformed(Problem):
         blocks = replayed(part.replay, blocks_of(self.problem, part.inner, part.title))
         return run_steps(part.steps, blocks, f"in the part {part!r:.200}")
 
-    def applies(self, transform: Transform, split: str) -> bool:
-        if transform.splits is None:
-            return split == "train" or not transform.drops_rows
-        return split in named_splits(self.problem, transform.splits)
-
     def _changing(self, split: str) -> dict[str, Transform]:
         pairs = zip(self.names, self.transforms, strict=True)
         return {name: transform for name, transform in pairs if self.applies(transform, split)}
-
-    @functools.cached_property
-    def names(self) -> list[str]:
-        """Each transform's name, with a number if it comes again."""
-        seen: collections.Counter[str] = collections.Counter()
-        names = []
-        for transform in self.transforms:
-            name = entry.name if (entry := entry_of(transform)) else type(transform).__name__
-            seen[name] += 1
-            names.append(name if seen[name] == 1 else f"{name} {seen[name]}")
-        return names
-
-    @functools.cached_property
-    def stages(self) -> list[Columns]:
-        """The columns before each transform, and after the last."""
-        stages = [Columns.of(self.problem.fields, self.problem.values)]
-        for transform in self.transforms:
-            values = {name: TYPES[kind] for name, kind in stages[-1].values.items()}
-            with blaming(f"The transform {type(transform).__name__}", "to give its columns"):
-                stages.append(Columns.of(*transform.columns(stages[-1].fields, values)))
-        return stages
