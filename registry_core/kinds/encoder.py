@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ragged, Texts
+from registry_core.arrays import Ragged
 from registry_core.errors import DataError, PluginError
 from registry_core.kinds import padded_rows
 from registry_core.kinds.alignment import Aligner, Span, encode_around
@@ -261,13 +261,3 @@ class Encoder(Component, Shown, abc.ABC):
         piece of text is dropped only at the start, and such a pad only at the end.
         """
         return padded_rows.decode_batch(self, rows)
-
-
-def without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
-    """The texts less a reserved EOS that ends one, since every stored example gets its own."""
-    if encoder.specials.eos not in encoder.reserved_ids():
-        return texts
-    eos = encoder.named_tokens["eos_token"]
-    if eos.encode() not in texts.buffer:
-        return texts
-    return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)

@@ -46,7 +46,7 @@ class Exporter(Shown, abc.ABC):
         `overwrite`. `related` is a regular expression for the names that a reader would take as
         part of this export: one in `out` that is not among `names` is an error.
         """
-        name = type(self).__name__.lower()
+        name = type(self).__name__.lower().removesuffix("exporter")
         if dataset.tracks and self.writes_examples and not self.keeps_tracks:
             raise ConfigError(
                 f"The exporter {name} would lose the tracks {list(dataset.tracks)}, which say "
@@ -55,5 +55,5 @@ class Exporter(Shown, abc.ABC):
         folder = expand_path(out)
         check_export(folder, names, related)
         dataset.verify()
-        with receiving(folder, names, type(self).__name__.lower(), overwrite) as scratch:
+        with receiving(folder, names, name, overwrite) as scratch:
             yield scratch

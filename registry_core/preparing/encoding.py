@@ -10,7 +10,7 @@ import numpy as np
 from registry_core.arrays import Ragged, Texts
 from registry_core.errors import DataError, PluginError, blaming, quote
 from registry_core.kernels.spans import count_words
-from registry_core.kinds.encoder import Encoder, without_final_eos
+from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.padded_rows import required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
@@ -80,7 +80,7 @@ class BlockEncoder:
         """The block as it is encoded, and the ids and tracks of its fields."""
         # Only the last field: a prompt that is joined to its reply keeps its own end.
         last, columns = self.problem.fields[-1], dict[str, Any]()
-        trimmed = with_columns(block, {last: without_final_eos(self.encoders[last], block[last])})
+        trimmed = with_columns(block, {last: _without_final_eos(self.encoders[last], block[last])})
         marked = [self._markup[field].rows(block[field]) for field in self.encoders]
         tally(MARKUP, len(functools.reduce(np.union1d, marked)))
         for field in self.encoders:
@@ -185,6 +185,16 @@ def with_texts(block: Block) -> Block:
     """The block with its fields as `Texts`."""
     fields = {field: Texts.of(block[field]) for field in fields_of(block)}
     return with_columns(block, fields)
+
+
+def _without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
+    """The texts less a reserved EOS that ends one, since every stored example gets its own."""
+    if encoder.specials.eos not in encoder.reserved_ids():
+        return texts
+    eos = encoder.named_tokens["eos_token"]
+    if eos.encode() not in texts.buffer:
+        return texts
+    return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
 
 
 def _narrowed(rows: Ragged, encoder: Encoder, culprit: str, place: str) -> Ragged:

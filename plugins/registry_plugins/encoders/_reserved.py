@@ -3,7 +3,7 @@
 import abc
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -32,16 +32,15 @@ class Reserved:
         if not self._may_be_in(texts):
             return encode(texts)
         rows = list(map(self._pattern.split, texts))
-        between = encode(rc.Texts.of([part for row in rows for part in row[::2]]))
+        parts = encode(rc.Texts.of([part for row in rows for part in row[::2]]))
         found = [self.ids[string] for row in rows for string in row[1::2]]
         firsts = rc.offsets_of([len(row) // 2 + 1 for row in rows])
         # A reserved string stands before each part that is not the first of its row.
-        places = np.delete(between.offsets, firsts)
-        values = np.insert(between.values.astype(np.int64), places, found)
-        return rc.Ragged(values, between.offsets[firsts] + firsts - np.arange(len(firsts)))
+        places = np.delete(parts.offsets, firsts)
+        values = np.insert(parts.values.astype(np.int64), places, found)
+        return rc.Ragged(values, parts.offsets[firsts] + firsts - np.arange(len(firsts)))
 
     def removed_from(self, texts: rc.Texts) -> rc.Texts:
-        """What lies between the reserved strings, to learn a vocabulary from."""
         if not self._may_be_in(texts):
             return texts
         return rc.Texts.of([part for text in texts for part in self._pattern.split(text)[::2]])
@@ -60,20 +59,10 @@ def checked(reserved: Iterable[str] | None) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(strings))
 
 
-def ids_of(
-    reserved: Sequence[str] | None, find: Callable[[str], int | None], owner: str
-) -> dict[str, int]:
-    """The id of each reserved string, which a given vocabulary must have."""
-    ids = {}
-    for string in reserved or ():
-        if (number := find(string)) is None:
-            raise rc.ConfigError(
-                f"The option reserved names {rc.quote(string)}, which {owner} has no id for. "
-                "Only a vocabulary that is being learned can add one, as the encoders "
-                "'bpe', 'sentencepiece', 'subword' and 'word' do when they are given no file."
-            )
-        ids[string] = number
-    return ids
+def between(reserved: Iterable[str] | None, blocks: Iterable[rc.Block]) -> Iterator[rc.Texts]:
+    """What lies between the reserved strings in each column, to learn a vocabulary from."""
+    cut = Reserved(dict.fromkeys(reserved or (), 0))
+    return (cut.removed_from(rc.Texts.of(column)) for block in blocks for column in block.values())
 
 
 @attrs.frozen
@@ -110,10 +99,22 @@ class ReservingEncoder(rc.Encoder):
     def reserved_ids(self) -> list[int]:
         return list(self._reserved_ids.values())
 
+    @property
+    def _listed(self) -> Sequence[str]:
+        return self.reserved if isinstance(self.reserved, tuple) else ()
+
     @functools.cached_property
     def _reserved_ids(self) -> dict[str, int]:
-        listed = self.reserved if isinstance(self.reserved, tuple) else ()
-        return ids_of(listed, self._find, "the vocabulary")
+        ids = {}
+        for string in self._listed:
+            if (number := self._find(string)) is None:
+                raise rc.ConfigError(
+                    f"The option reserved names {rc.quote(string)}, which the vocabulary has no id "
+                    "for. Only a vocabulary that is being learned can add one, as the encoders "
+                    "'bpe', 'sentencepiece', 'subword' and 'word' do when they are given no file."
+                )
+            ids[string] = number
+        return ids
 
     @functools.cached_property
     def _cut_out(self) -> Reserved:

@@ -2,14 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self
 
 import attrs
 
 import registry_core as rc
-from registry_plugins.encoders._reserved import Reserved
-from registry_plugins.encoders._vocabulary_files import not_learned
+from registry_plugins.encoders._reserved import between
 from registry_plugins.encoders.huggingface import definition, model
 from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder
 from registry_plugins.encoders.huggingface.files import Files
@@ -61,10 +60,8 @@ class Bpe(TokenizerEncoder):
                 f"tokenizers {library.__version__} cannot learn a vocabulary. To learn one for "
                 "the encoder 'bpe': pip install 'tokenizers<1'"
             )
-        tokenizer, byte_level = (
-            library.Tokenizer(library.models.BPE()),
-            library.pre_tokenizers.ByteLevel,
-        )
+        tokenizer = library.Tokenizer(library.models.BPE())
+        byte_level = library.pre_tokenizers.ByteLevel
         tokenizer.pre_tokenizer = byte_level(add_prefix_space=False)
         tokenizer.decoder = library.decoders.ByteLevel()
         trainer = library.trainers.BpeTrainer(
@@ -74,34 +71,26 @@ class Bpe(TokenizerEncoder):
             show_progress=False,
         )
         # Read here, since the library would call a generator from threads of its own.
-        tokenizer.train_from_iterator(list(self._texts(blocks)), trainer)
+        batches = list(map(_in_parts, between(self._first_tokens, blocks)))
+        tokenizer.train_from_iterator(batches, trainer)
         if (size := tokenizer.get_vocab_size()) < self.size:
             log.warning("The text yields only %d of the %d tokens", size, self.size)
-        config = {"pad_token": _PAD, "eos_token": _EOS}
-        stored, _ = model.described(Files("bpe", definition.parse(tokenizer.to_str()), config))
+        found = Files("bpe", config={"pad_token": _PAD, "eos_token": _EOS})
+        stored, _ = model.described(found, definition.parse(tokenizer.to_str()))
         return attrs.evolve(self, stored=stored._replace(specials=rc.Specials(pad=0, eos=1)))
-
-    @property
-    def _model(self) -> model.Model:
-        if self._stored is None:
-            raise not_learned("bpe", option=None)
-        return self._stored
 
     @property
     def _first_tokens(self) -> list[str]:
         listed = self.reserved if isinstance(self.reserved, tuple) else ()
         return list(dict.fromkeys([_PAD, _EOS, *listed]))
 
-    def _texts(self, blocks: Iterable[rc.Block]) -> Iterator[list[str]]:
-        reserved = Reserved(dict.fromkeys(self._first_tokens, 0))
-        for block in blocks:
-            for column in block.values():
-                texts = reserved.removed_from(rc.Texts.of(column).refuse_surrogates())
-                yield [
-                    part
-                    for text in texts
-                    for part in (_LONG_RUN.split(text) if len(text) > _LONGEST_WORD else [text])
-                ]
+
+def _in_parts(texts: rc.Texts) -> list[str]:
+    return [
+        part
+        for text in texts.refuse_surrogates()
+        for part in (_LONG_RUN.split(text) if len(text) > _LONGEST_WORD else [text])
+    ]
 
 
 @rc.hookimpl

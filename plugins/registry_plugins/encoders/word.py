@@ -11,7 +11,7 @@ import numpy as np
 import registry_core as rc
 from registry_plugins.encoders import _vocabulary_files as files
 from registry_plugins.encoders._file_kinds import require_kind
-from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._reserved import ReservingEncoder, between, checked
 
 _WORDS_FILE, _SPECIALS_FILE, _RESERVED_FILE = "words.txt", "specials.json", "reserved.json"
 _PAD, _EOS, _UNK = "<pad>", "<EOS>", "<UNK>"
@@ -89,9 +89,7 @@ class Word(ReservingEncoder):
         if not self.needs_fit:
             return self
         reserved = self.reserved or ()
-        cut = Reserved(dict.fromkeys(reserved, 0))
-        columns = (rc.Texts.of(column) for block in blocks for column in block.values())
-        counts = _count_words(map(cut.removed_from, columns))
+        counts = _count_words(between(reserved, blocks))
         ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
         # A corpus such as WikiText marks unknown words itself, and they must count as unknown.
         unknown = [self.unk] if self.unk else [w for w in (*reserved, *ranked) if w.upper() == _UNK]

@@ -22,7 +22,7 @@ _Spelling = Callable[[rc.Ragged], list[str]]
 
 
 @attrs.frozen
-class Text(rc.Exporter):
+class TextExporter(rc.Exporter):
     """Aligned lines of text, as fairseq, OpenNMT and Marian take data.
 
     Each split and field is one file, SPLIT.FIELD, in which line i is example i, decoded. A line
@@ -108,4 +108,4 @@ def _as_lines(lines: list[str]) -> bytes:
 
 @rc.hookimpl
 def register_exporters() -> dict[str, type[rc.Exporter]]:
-    return {"text": Text}
+    return {"text": TextExporter}

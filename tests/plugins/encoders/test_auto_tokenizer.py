@@ -18,6 +18,7 @@ from pretrained import (
     GPT2,
     LETTERS,
     SMOL,
+    T5,
     edit_json,
     ours,
     theirs,
@@ -28,6 +29,7 @@ from pretrained import (
 from small_datasets import added_token, prepare_texts, write_word_tokenizer
 
 TEXTS = odd_texts(150)
+RUNS = [f"the owl {mark * count}" for mark in "-._=*0x" for count in range(1, 80)]
 CORPUS = ["the owl keeps the moss", "a hen sang: quick brown fox jumps over lazy dogs"]
 
 
@@ -58,6 +60,24 @@ def test_each_family_has_the_ids_and_the_frame_of_auto_tokenizer(name):
     tokenizer = theirs(name)
 
     check(ours(name, reserved=True, allow_loss=True), tokenizer)
+
+
+@pytest.mark.parametrize("name", [T5, "FacebookAI/xlm-roberta-base"])
+def test_ties_in_a_unigram_model_are_broken_as_auto_tokenizer_breaks_them(name):
+    check(ours(name, reserved=True, allow_loss=True), theirs(name), RUNS)
+
+
+@pytest.mark.parametrize("kind", ["T5Tokenizer", "PreTrainedTokenizerFast"])
+def test_ties_follow_the_class_of_the_tokenizer_and_are_exported(kind, tmp_path):
+    theirs(T5).save_pretrained(folder := tmp_path / "given")
+    edit_json(folder / "tokenizer_config.json", tokenizer_class=kind)
+    prepare_texts(tmp_path / "ids", ["a"], opened(folder))
+    data = rc.load(tmp_path / "ids")
+
+    rc.exporter("tokenizer").export(data, tmp_path / "exported")
+
+    check(data.encoder, theirs(folder), RUNS)
+    check(data.encoder, theirs(tmp_path / "exported"), RUNS)
 
 
 def test_a_model_with_no_tokenizer_json_works_offline_once_it_is_fetched():
@@ -182,6 +202,9 @@ STOP = {"50257": {k: v for k, v in added_token(50_257, "<stop>").items() if k !=
         (GPT2, "special_tokens_map.json", {"pad_token": "<fill>", "eos_token": {"content": "<e>"}}),
         (BERT, "special_tokens_map.json", {"eos_token": "[unused1]", "pad_token": "[unused2]"}),
         (BERT, "tokenizer_config.json", {"do_lower_case": False}),
+        (BERT, "tokenizer_config.json", {"strip_accents": False}),
+        (BERT, "tokenizer_config.json", {"tokenize_chinese_chars": False}),
+        (BERT, "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"}),
     ],
 )
 def test_what_the_configs_add_to_the_tokenizer_json_is_followed(name, file, changes, tmp_path):
@@ -219,6 +242,10 @@ def test_templates_in_files_come_before_those_in_the_config_and_are_stored(tmp_p
 def test_a_chat_model_has_the_template_and_variables_of_auto_tokenizer():
     assert ours(SMOL).chat_templates == {"default": theirs(SMOL).chat_template}
     assert ours(SMOL).named_tokens == theirs(SMOL).special_tokens_map
+
+
+def test_a_model_whose_config_names_no_tokens_has_those_of_its_class():
+    assert ours(GPT2).named_tokens == theirs(GPT2).special_tokens_map
 
 
 def test_a_chat_model_is_read_without_torch_or_transformers():

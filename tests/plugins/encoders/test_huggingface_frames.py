@@ -17,9 +17,9 @@ from batching.invented import examples_of
 from odd_texts import odd_texts
 from pretrained import FAMILIES, ours, theirs, write_llama, write_mbart
 
-# The two differ by design on a spelt special token, and by rounding where a unigram model has
-# several best ways to cut a run of one character. docs/encoders.md says so.
-TEXTS = [t for t in odd_texts(150, seed=3) if t.strip() and not re.search(r"[<\[]|(\S)\1{6}", t)]
+# Unlike the judge, we keep a spelt special token as plain text unless it is reserved.
+TEXTS = [t for t in odd_texts(150, seed=3) if t.strip() and not re.search(r"<\S+>|\[[A-Z]+\]", t)]
+TEXTS[:2] = "a ------- b", "-" * 70 + " ....... 0000000"
 FIRSTS, SECONDS = TEXTS[:30], TEXTS[30:60]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import attrs
 
 import registry_core as rc
-from registry_plugins.encoders.huggingface import auto, files, model
+from registry_plugins.encoders.huggingface import auto
 from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder, all_or_checked
 from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
@@ -34,7 +34,15 @@ class HuggingFace(TokenizerEncoder):
 
     def __attrs_post_init__(self) -> None:
         if self.tokenizer is not None:
-            self._read(self.tokenizer)
+            languages = {"src_lang": self.src_lang, "tgt_lang": self.tgt_lang}
+            stored, library = auto.read(self.tokenizer, self.revision, languages)
+            object.__setattr__(self, "_stored", stored)
+            object.__setattr__(self, "_library", library)
+        elif self._stored is None:
+            raise rc.ConfigError(
+                "The encoder 'huggingface' needs the option `tokenizer`: a tokenizer.json, or a "
+                "name on the hub such as openai-community/gpt2."
+            )
         given = {"eos": self.eos, "pad": self.pad, "bos": self.bos}
         ids = {k: _id_of(self._library, k, each) for k, each in given.items() if each is not None}
         stored = self._model._replace(specials=self.specials._replace(**ids))
@@ -42,22 +50,6 @@ class HuggingFace(TokenizerEncoder):
             stored = stored._replace(decoder_start=None)
         object.__setattr__(self, "_stored", stored)
         self.reserved_ids()
-
-    @property
-    def _model(self) -> model.Model:
-        if self._stored is None:
-            raise rc.ConfigError(
-                "The encoder 'huggingface' needs the option `tokenizer`: a tokenizer.json, or a "
-                "name on the hub such as openai-community/gpt2."
-            )
-        return self._stored
-
-    def _read(self, source: str | Path) -> None:
-        languages = {"src_lang": self.src_lang, "tgt_lang": self.tgt_lang}
-        found = auto.resolved(files.read(source, self.revision), languages)
-        stored, library = model.described(found)
-        object.__setattr__(self, "_stored", stored)
-        object.__setattr__(self, "_library", library)
 
 
 def _id_of(library: LibraryTokenizer, option: str, token: str | int) -> int:

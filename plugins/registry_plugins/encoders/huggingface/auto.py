@@ -13,32 +13,35 @@ from typing import Any
 import attrs
 
 import registry_core as rc
-from registry_plugins.encoders._reserved import Reserved
 from registry_plugins.encoders.huggingface import definition, files, model
 from registry_plugins.encoders.huggingface.definition import Definition, steps
 from registry_plugins.encoders.huggingface.files import Files
+from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 _TRANSLATORS = ("mbart", "m2m_100", "nllb-moe", "plbart")  # Their oldest have no tokenizer config.
 
 
-def resolved(found: Files, languages: Mapping[str, str | None]) -> Files:
+def read(
+    source: str | Path, revision: str | None, languages: Mapping[str, str | None]
+) -> tuple[model.Model, LibraryTokenizer]:
+    found = files.read(source, revision)
     kind = found.model_config.get("model_type")
     is_translator = any(languages.values()) or "src_lang" in found.config or kind in _TRANSLATORS
     if found.tokenizer and not is_translator and _agrees(found.tokenizer, found):
-        return attrs.evolve(found, tokenizer=found.tokenizer | _rebuilt(found.tokenizer, found))
+        return model.described(found, _rebuilt(found.tokenizer, found))
     tokenizer = _ask(found, {name: tag for name, tag in languages.items() if tag})
     frames = _frames(tokenizer, languages, found.origin)
     for setting in ("is_local", "local_files_only"):  # They would vary what is stored.
         tokenizer.init_kwargs.pop(setting, None)
     with tempfile.TemporaryDirectory() as folder:
         tokenizer.save_pretrained(folder)
-        saved = attrs.evolve(files.read(Path(folder), None), origin=found.origin, frames=frames)
-        if not tokenizer.is_fast:
-            vocabulary = definition.parse(json.dumps(_vocabulary_of(tokenizer)))
-            saved = attrs.evolve(
-                saved, tokenizer=vocabulary, python_files=files.contents(Path(folder))
-            )
-    return attrs.evolve(saved, model_config=found.model_config)
+        saved = files.read(Path(folder))
+        saved = attrs.evolve(saved, origin=found.origin, model_config=found.model_config)
+        if saved.tokenizer:
+            return model.described(saved, _rebuilt(saved.tokenizer, saved), frames)
+        return model.described(
+            saved, _vocabulary_of(tokenizer), frames, files.contents(Path(folder))
+        )
 
 
 def _agrees(tokenizer: Definition, found: Files) -> bool:
@@ -55,19 +58,28 @@ def _agrees(tokenizer: Definition, found: Files) -> bool:
             or part.get("add_prefix_space", part.get("prepend_scheme", "never") != "never")
             for part in parts
         ),
-        "do_lower_case": any(
-            part["type"] == "Lowercase" or part.get("lowercase") for part in parts
-        ),
+        "do_lower_case": any(p["type"] == "Lowercase" or p.get("lowercase") for p in parts),
     }
+    for part in parts:
+        if part["type"] == "BertNormalizer":
+            settings["strip_accents"] = part.get("strip_accents")
+            settings["tokenize_chinese_chars"] = part.get("handle_chinese_chars")
     return all(found.config.get(name) in (None, value) for name, value in settings.items())
 
 
 def _rebuilt(tokenizer: Definition, found: Files) -> Definition:
+    """A class of transformers makes the tokenizer anew, from scores that Python has read."""
+    if found.is_generic or not found.kind:
+        return tokenizer
+    return definition.with_whole_scores(tokenizer) | _other_steps(tokenizer, found)
+
+
+def _other_steps(tokenizer: Definition, found: Files) -> Definition:
     """The steps that transformers puts in place of the file's for common chat and T5 models.
 
     They differ only around white space. Asking it would add seconds to every command.
     """
-    name = str(found.config.get("tokenizer_class")).removesuffix("Fast")
+    name = found.kind
     kind = found.model_config.get("model_type", "llama")
     normalizers, splitters = (steps(tokenizer.get(k)) for k in ("normalizer", "pre_tokenizer"))
     types = [step["type"] for step in normalizers + splitters]
@@ -86,8 +98,7 @@ def _rebuilt(tokenizer: Definition, found: Files) -> Definition:
 
 def _ask(found: Files, languages: Mapping[str, str]) -> Any:
     transformers = rc.import_extra("transformers", "transformers")
-    is_named = "tokenizer_class" in found.config or "model_type" in found.model_config
-    cls = transformers.AutoTokenizer if is_named else transformers.PreTrainedTokenizerFast
+    cls = transformers.AutoTokenizer if found.kind else transformers.PreTrainedTokenizerFast
     options = {"revision": found.revision, "local_files_only": rc.offline(), **languages}
     try:
         tokenizer = cls.from_pretrained(found.place, trust_remote_code=False, **options)
@@ -139,28 +150,24 @@ def _vocabulary_of(tokenizer: Any) -> Definition:
     added = [definition.added_token(token, n, special=True) for token, n in special.items()]
     vocab = dict(sorted((tokenizer.get_vocab() | special).items()))
     words = {"type": "WordLevel", "vocab": vocab, "unk_token": str(tokenizer.unk_token)}
-    return {"added_tokens": added, "model": words}
+    return definition.parse(json.dumps({"added_tokens": added, "model": words}))
 
 
 class PythonTokenizer:
     """Runs a tokenizer that transformers has in Python alone, such as M2M100's and ByT5's."""
 
-    def __init__(self, contents: tuple[tuple[str, bytes], ...], reserved: Mapping[str, int]):
-        self._reserved = Reserved(reserved)
+    def __init__(self, contents: tuple[tuple[str, bytes], ...]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             for name, data in contents:
                 Path(folder, name).write_bytes(data)
-            self._tokenizer = _ask(files.read(Path(folder), None), {})
+            self._tokenizer = _ask(files.read(Path(folder)), {})
 
     def encode(self, text: str) -> list[int]:
-        return self._reserved.encode(text, self._encode)
+        pieces = self._tokenizer.tokenize(text, split_special_tokens=True)
+        return list(self._tokenizer.convert_tokens_to_ids(pieces))
 
     def encode_batch(self, texts: rc.Texts) -> rc.Ragged:
         return rc.Ragged.from_rows(map(self.encode, texts))
 
     def decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
-
-    def _encode(self, text: str) -> list[int]:
-        pieces = self._tokenizer.tokenize(text, split_special_tokens=True)
-        return list(self._tokenizer.convert_tokens_to_ids(pieces))

@@ -74,8 +74,29 @@ def has_list_of_pieces(definition: Definition) -> bool:
 
 
 def has_token(definition: Definition, token: str) -> bool:
-    vocabulary = decoded(definition["model"]["vocab"])
-    return token in dict(vocabulary)
+    return token in dict(decoded(definition["model"]["vocab"]))
+
+
+def with_whole_scores(definition: Definition) -> Definition:
+    """The same unigram model, with scores that the library reads exactly. Others are unchanged.
+
+    Its JSON parser may get the last bit of a fraction wrong, and so break a tie between two ways
+    to cut a word such as -------. Times a power of two, scores are whole and compare as before.
+    """
+    import msgspec
+
+    try:
+        pieces = msgspec.json.decode(definition["model"]["vocab"], type=list[tuple[str, float]])
+    except msgspec.ValidationError:
+        return definition
+    return _with_vocab(definition, [(piece, score * 2**32) for piece, score in pieces])
+
+
+def _with_vocab(definition: Definition, vocab: object, **settings: object) -> Definition:
+    import msgspec
+
+    settings["vocab"] = msgspec.Raw(msgspec.json.encode(vocab))
+    return definition | {"model": definition["model"] | settings}
 
 
 def added_token(content: str, number: int, special: bool) -> dict[str, Any]:
@@ -99,12 +120,9 @@ def may_drop_text(definition: Definition, has_token: Callable[[str], bool]) -> b
 
 def with_unknown(definition: Definition, vocabulary: dict[str, int], number: int) -> Definition:
     """The same BPE model, which gives the id `number` for each character that it would skip."""
-    import msgspec
-
     # With the added tokens, or the library would number them anew after the longer vocabulary.
-    vocab = msgspec.Raw(msgspec.json.encode(vocabulary | {UNMATCHABLE: number}))
-    changes = {"vocab": vocab, "unk_token": UNMATCHABLE, "fuse_unk": False}
-    return definition | {"model": definition["model"] | changes}
+    vocab = vocabulary | {UNMATCHABLE: number}
+    return _with_vocab(definition, vocab, unk_token=UNMATCHABLE, fuse_unk=False)
 
 
 def matching(definition: Definition, tokens: Mapping[str, int]) -> Definition:

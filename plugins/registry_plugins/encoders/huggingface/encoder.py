@@ -10,7 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders._reserved import checked, ids_of
+from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._vocabulary_files import not_learned
 from registry_plugins.encoders.huggingface import auto, definition, model, offsets, spelling
 from registry_plugins.encoders.huggingface.encoding import TextEncoder
 from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled
@@ -22,7 +23,7 @@ def all_or_checked(reserved: Iterable[str] | bool | None) -> tuple[str, ...] | b
 
 
 @attrs.frozen(kw_only=True)
-class TokenizerEncoder(rc.Encoder):
+class TokenizerEncoder(ReservingEncoder):
     reserved: tuple[str, ...] | bool | None = attrs.field(default=None, converter=all_or_checked)
     allow_loss: bool = False
     _stored: model.Model | None = attrs.field(default=None, repr=False)
@@ -65,12 +66,6 @@ class TokenizerEncoder(rc.Encoder):
         eos = None if self.specials.eos is None else self._library.id_to_token(self.specials.eos)
         return self._usage.named_tokens | ({"eos_token": eos} if eos else {})
 
-    def encode(self, text: str) -> list[int]:
-        return self._encoder.encode(text)
-
-    def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
-        return self._encoder.encode_batch(rc.Texts.of(texts).refuse_surrogates())
-
     def encode_offsets(self, texts: Sequence[str]) -> Offsets:
         if self._byte_lengths is None:
             return super().encode_offsets(texts)
@@ -104,17 +99,8 @@ class TokenizerEncoder(rc.Encoder):
     def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
         return spelling.word_marks(self._library, self._definition["model"], self.vocab_size)
 
-    def special_tokens(self) -> dict[str, int]:
-        return self._special_tokens | self._reserved
-
-    def markup(self) -> list[str]:
-        return [token for token in self._special_tokens if token not in self._reserved]
-
-    def reserved_ids(self) -> list[int]:
-        return list(self._reserved.values())
-
     def is_ordinary(self, number: int) -> bool:
-        return number not in self._special_tokens.values() and number != self.specials.unk
+        return number not in self._markers.values() and number != self.specials.unk
 
     def save(self, folder: Path) -> None:
         model.save(self._model, folder, reserved=self.reserved, allow_loss=self.allow_loss)
@@ -135,7 +121,7 @@ class TokenizerEncoder(rc.Encoder):
             "truncation_side": "left" if frame.truncates_left else "right",
             "clean_up_tokenization_spaces": False,
         }
-        lacking = {token: n for token, n in self._reserved.items() if n not in added}
+        lacking = {token: n for token, n in self._reserved_ids.items() if n not in added}
         text = definition.text_of(definition.matching(self._definition, lacking))
         contents = dict(self._model.python_files) or {"tokenizer.json": text.encode()}
         return config | self._usage.config | named, contents
@@ -145,9 +131,19 @@ class TokenizerEncoder(rc.Encoder):
         stored, options = model.load(Path(folder))
         return cls(stored=stored, **options)
 
+    def _encode(self, text: str) -> list[int]:
+        return self._encoder.encode(text)
+
+    def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
+        return self._encoder.encode_batch(texts.refuse_surrogates())
+
+    def _find(self, string: str) -> int | None:
+        return self._library.token_to_id(string)
+
     @property
     def _model(self) -> model.Model:
-        assert self._stored
+        if self._stored is None:
+            raise not_learned("bpe", option=None)  # `huggingface` always has one.
         return self._stored
 
     @functools.cached_property
@@ -163,8 +159,7 @@ class TokenizerEncoder(rc.Encoder):
         return definition.parse(self._model.definition)
 
     @functools.cached_property
-    def _special_tokens(self) -> dict[str, int]:
-        """Those that no text becomes unless they are reserved. The unknown token is not one."""
+    def _markers(self) -> dict[str, int]:
         ids = {number for number, token in self._library.added_tokens.items() if token.special}
         named = map(self._library.token_to_id, self._usage.named_tokens.values())
         ids.update(number for number in (*self.specials, *named) if number is not None)
@@ -172,26 +167,27 @@ class TokenizerEncoder(rc.Encoder):
         # One character, such as the "!" that CLIP pads with, has no other spelling.
         return {token: number for token, number in spelt.items() if len(token) > 1}
 
+    @property
+    def _listed(self) -> Sequence[str]:
+        return self._all_special if self.reserved is True else super()._listed
+
+    @property
+    def _all_special(self) -> list[str]:
+        """The markers, and the unknown token if it is special."""
+        added = self._library.added_tokens.values()
+        return [*(token.content for token in added if token.special), *self._markers]
+
     @functools.cached_property
-    def _reserved(self) -> dict[str, int]:
-        return self._all_special if self.reserved is True else self._listed
-
-    @property
-    def _all_special(self) -> dict[str, int]:
-        added = self._library.added_tokens.items()
-        return {token.content: n for n, token in added if token.special} | self._special_tokens
-
-    @property
-    def _listed(self) -> dict[str, int]:
-        listed = self.reserved if isinstance(self.reserved, tuple) else ()
-        return ids_of(listed, self._library.token_to_id, "the tokenizer")
+    def _cut_out(self) -> Reserved:
+        """The library finds reserved strings by itself."""
+        return Reserved(self._reserved_ids if self._model.python_files else {})
 
     @functools.cached_property
     def _encoder(self) -> TextEncoder | auto.PythonTokenizer:
         if self._model.python_files:
-            return auto.PythonTokenizer(self._model.python_files, self._reserved)
-        hidden = {token: self._special_tokens[token] for token in self.markup()}
-        matching = definition.matching(self._definition, self._reserved)
+            return auto.PythonTokenizer(self._model.python_files)
+        hidden = {token: self._markers[token] for token in self.markup()}
+        matching = definition.matching(self._definition, self._reserved_ids)
         return TextEncoder(matching, self._library, hidden, self.vocab_size, self.allow_loss)
 
     @functools.cached_property
@@ -200,12 +196,12 @@ class TokenizerEncoder(rc.Encoder):
 
     @functools.cached_property
     def _matching_all(self) -> "TokenizerEncoder":
-        reserved = [*self._all_special, *self._reserved]
+        reserved = [*self._all_special, *self._listed]
         return TokenizerEncoder(stored=self._model, reserved=reserved, allow_loss=self.allow_loss)
 
     @functools.cached_property
     def _matching_renamed(self) -> "TokenizerEncoder":
         renamed = definition.hiding(self._definition, set(self.markup()))
         stored = self._model._replace(definition=definition.text_of(renamed))
-        reserved = [*(definition.UNMATCHABLE + token for token in self.markup()), *self._reserved]
+        reserved = [*(definition.UNMATCHABLE + token for token in self.markup()), *self._listed]
         return TokenizerEncoder(stored=stored, reserved=reserved, allow_loss=self.allow_loss)

@@ -1,20 +1,18 @@
-"""Find a tokenizer's files, on disk or on the hub."""
+"""Read a tokenizer.json, with the configs and chat templates that lie beside it."""
 
-import contextlib
-import functools
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict
 
 import attrs
 
 import registry_core as rc
-from registry_plugins.encoders.huggingface import definition
+from registry_plugins.encoders.huggingface import definition, hub
 
-TOKENIZER, CONFIG, TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
-MORE_TEMPLATES = "additional_chat_templates"
+TOKENIZER, _CONFIG, _MODEL_CONFIG = "tokenizer.json", "tokenizer_config.json", "config.json"
+_OLD_CONFIG, _TEMPLATE = "special_tokens_map.json", "chat_template.jinja"
+_MORE_TEMPLATES = "additional_chat_templates"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 
@@ -39,15 +37,23 @@ class _TokenizerConfig(TypedDict, total=False):
 @attrs.frozen
 class Files:
     origin: str  # What the user gave.
-    tokenizer: definition.Definition | None
+    tokenizer: definition.Definition | None = None
     config: dict[str, Any] = attrs.field(factory=dict)
     model_config: dict[str, Any] = attrs.field(factory=dict)
     chat_templates: dict[str, str] = attrs.field(factory=dict)
     place: str = ""  # The folder, or the name on the hub.
     revision: str | None = None
-    # These come from transformers, if it is asked.
-    frames: tuple[rc.Frame, rc.Frame] | None = None
-    python_files: tuple[tuple[str, bytes], ...] = ()
+
+    @property
+    def kind(self) -> str | None:
+        """The tokenizer's class in transformers, or else the type of model that chooses one."""
+        name = self.config.get("tokenizer_class") or self.model_config.get("model_type")
+        return str(name).removesuffix("Fast") if name else None
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether its class takes the tokenizer.json as it is."""
+        return self.kind in ("PreTrainedTokenizer", "TokenizersBackend")
 
     @property
     def named_tokens(self) -> dict[str, str]:
@@ -59,60 +65,67 @@ class Files:
         return {name: token for name, token in spelt.items() if isinstance(token, str)}
 
 
-def read(source: str | Path, revision: str | None) -> Files:
+def read(source: str | Path, revision: str | None = None) -> Files:
     path, name = Path(source), str(source)
     is_file = path.suffix == ".json" or path.name in _VOCABULARIES
     if isinstance(source, str) and _HUB_NAME.fullmatch(source) and not is_file:
-        find = functools.partial(_cached_or_fetched, name, revision, _snapshot(name, revision))
-        # Of the named templates, only this one is ever chosen unasked.
-        return _read(name, name, revision, find, ["tool_use"], rc.DownloadError)
+        return _read_from_hub(name, revision)
     if revision is not None:
         raise rc.ConfigError(f"The option revision is for a name on the hub; {source} is a path.")
     if not path.is_dir() and not (path.name in (TOKENIZER, *_VOCABULARIES) and path.exists()):
         # The configs beside a file of another name may well describe another tokenizer.
         return Files(name, definition.parse(read_text(path), name), place=name)
-    folder = path if path.is_dir() else path.parent
-    templates = sorted(each.stem for each in (folder / MORE_TEMPLATES).glob("*.jinja"))
-    find_here = functools.partial(_on_disk, folder)
-    return _read(name, str(folder), None, find_here, templates, rc.DataError)
+    return _read_folder(path if path.is_dir() else path.parent, name, templates="*.jinja")
 
 
-def _read(
-    origin: str,
-    place: str,
-    revision: str | None,
-    find: Callable[[str], Path | None],
-    more_templates: list[str],
-    error: type[rc.Error],
-) -> Files:
+def _read_from_hub(name: str, revision: str | None) -> Files:
+    if not (folder := hub.snapshot(name, revision, [TOKENIZER, _CONFIG, _MODEL_CONFIG])):
+        raise rc.DownloadError(_no_tokenizer(name))
+    hub.complete(
+        folder, name, revision, [TOKENIZER, _CONFIG, _MODEL_CONFIG, _OLD_CONFIG, _TEMPLATE]
+    )
+    tool_use = "tool_use.jinja"  # Of the named templates, only this one is ever chosen unasked.
+    if (folder / _TEMPLATE).exists():
+        hub.complete(folder, name, revision, [f"{_MORE_TEMPLATES}/{tool_use}"])
+    return attrs.evolve(_read_folder(folder, name, tool_use), place=name, revision=revision)
+
+
+def _read_folder(folder: Path, origin: str, templates: str) -> Files:
     import msgspec
 
-    def table(name: str) -> dict[str, Any]:
-        return read_json(path) if (path := find(name)) else {}
+    there = {path.name: path for path in folder.glob("*")}
 
-    path, config, model_config = find(TOKENIZER), table(CONFIG), table("config.json")
-    if not (path or "tokenizer_class" in config or "model_type" in model_config):
-        raise error(
-            f"{place} has no {TOKENIZER}, and no {CONFIG} or config.json that says how to read "
-            "its other files. Give the model's own folder or name. A .model file, such as "
-            "spiece.model, may go to the encoder 'sentencepiece'."
-        )
+    def table(name: str) -> dict[str, Any]:
+        return read_json(there[name]) if name in there else {}
+
+    config = table(_CONFIG)
     try:
         msgspec.convert(config, _TokenizerConfig)
     except msgspec.ValidationError as cause:
-        raise rc.DataError(f"The {CONFIG} of {place} is malformed: {cause}.") from cause
+        raise rc.DataError(f"The {_CONFIG} of {origin} is malformed: {cause}.") from cause
     if "added_tokens_decoder" not in config:  # With it, transformers ignores the older file.
-        config |= table("special_tokens_map.json")
+        config |= table(_OLD_CONFIG)
     listed = config.get("chat_template") or []
     listed = [{"name": "default", "template": listed}] if isinstance(listed, str) else listed
-    paths = {"default": find(TEMPLATE)}
-    if paths["default"] or Path(place).is_dir():
-        paths |= {name: find(f"{MORE_TEMPLATES}/{name}.jinja") for name in more_templates}
+    paths = {"default": there.get(_TEMPLATE)}
+    paths |= {path.stem: path for path in sorted((folder / _MORE_TEMPLATES).glob(templates))}
     # As transformers reads them, with any kind of line end as a line feed.
     own = {name: re.sub(r"\r\n?", "\n", read_text(each)) for name, each in paths.items() if each}
-    templates = own or {each["name"]: each["template"] for each in listed}
+    chat_templates = own or {each["name"]: each["template"] for each in listed}
+    path = there.get(TOKENIZER)
     tokenizer = definition.parse(read_text(path), str(path)) if path else None
-    return Files(origin, tokenizer, config, model_config, templates, place, revision)
+    found = Files(origin, tokenizer, config, table(_MODEL_CONFIG), chat_templates, str(folder))
+    if not (tokenizer or found.kind):
+        raise rc.DataError(_no_tokenizer(origin))
+    return found
+
+
+def _no_tokenizer(origin: str) -> str:
+    return (
+        f"{origin} has no {TOKENIZER}, and no {_CONFIG} or {_MODEL_CONFIG} that says how to read "
+        "its other files. Give the model's own folder or name. A .model file, such as "
+        "spiece.model, may go to the encoder 'sentencepiece'."
+    )
 
 
 def contents(folder: Path) -> tuple[tuple[str, bytes], ...]:
@@ -138,71 +151,3 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(contents, dict):
         raise rc.DataError(f"{path} must hold a JSON object, not a {type(contents).__name__}.")
     return contents
-
-
-def _on_disk(folder: Path, filename: str) -> Path | None:
-    path = folder / filename
-    return path if path.exists() or path.is_symlink() else None
-
-
-def _snapshot(name: str, revision: str | None) -> Path | None:
-    """The folder of the model's commit in the client's cache."""
-    # Offline, a tokenizer.json that the model lacks looks like one that was never fetched.
-    with contextlib.suppress(*[rc.DownloadError] if rc.offline() else []):
-        if path := _fetch(name, revision, TOKENIZER):
-            return path.parent
-    path = _fetch(name, revision, "config.json")
-    return path.parent if path else None
-
-
-def _cached_or_fetched(
-    name: str, revision: str | None, snapshot: Path | None, filename: str
-) -> Path | None:
-    """None if the model has no such file."""
-    if snapshot is None:
-        return _fetch(name, revision, filename)
-    # The cache has REPO/snapshots/COMMIT/FILE for a file, REPO/.no_exist/COMMIT/FILE for a lack.
-    path, lack = snapshot / filename, snapshot.parents[1] / ".no_exist" / snapshot.name / filename
-    if path.exists() or lack.exists():
-        return path if path.exists() else None
-    fetched = _fetch(name, revision, filename)
-    if fetched is None:
-        # The client records only the hub's own answer, not a mirror's, and offline use needs it.
-        with contextlib.suppress(OSError):
-            lack.parent.mkdir(parents=True, exist_ok=True)
-            lack.touch()
-    return fetched
-
-
-def _fetch(name: str, revision: str | None, filename: str) -> Path | None:
-    """None only if the hub answers that the model has no such file."""
-    hub = rc.import_extra("huggingface_hub", "tokenizers")
-    errors = rc.import_extra("huggingface_hub.errors", "tokenizers")
-    try:
-        offline = rc.offline()
-        return Path(
-            hub.hf_hub_download(name, filename, revision=revision, local_files_only=offline)
-        )
-    except Exception as error:  # The client lets the errors of its HTTP library through.
-        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        if isinstance(cause, errors.GatedRepoError):
-            reason = "the model is gated. Accept its terms on the hub, and set HF_TOKEN"
-        elif isinstance(cause, errors.RevisionNotFoundError):
-            reason = f"the model has no revision {rc.quote(revision)}"
-        elif isinstance(cause, errors.RepositoryNotFoundError) or status in (401, 403):
-            reason = (
-                "there is no such model, or it is private or gated. Check the name, or set "
-                "HF_TOKEN. It is not the path of a file here either"
-            )
-        elif status == 404:
-            return None
-        elif rc.offline():
-            reason = "it is not in the cache, and REGISTRY_CORE_OFFLINE forbids downloads"
-        else:
-            # Not the client's own message, whose address may hold the password of a mirror.
-            failure = f"HTTP {status}" if status else type(cause or error).__name__
-            reason = f"the request failed ({failure}). Try again, or give the path of a copy"
-        raise rc.DownloadError(
-            f"Cannot fetch {filename} of {name!r} from the Hugging Face hub: {reason}."
-        ) from error

@@ -24,6 +24,7 @@ _USUAL = {
         "<|endoftext|>",  # GPT-2 starts a text with the token that ends the one before.
     ),
     "mask": ("[MASK]", "<mask>"),
+    "unk": ("<|endoftext|>",),  # As GPT-2 has it, though no text becomes that.
 }
 
 
@@ -55,26 +56,31 @@ class Usage:
         return json.dumps(attrs.asdict(self))
 
 
-def described(found: Files) -> tuple[Model, LibraryTokenizer]:
-    assert found.tokenizer
-    text = definition.text_of(found.tokenizer | {"truncation": None, "padding": None})
+def described(
+    found: Files,
+    tokenizer: definition.Definition,
+    frames: tuple[rc.Frame, rc.Frame] | None = None,
+    python_files: tuple[tuple[str, bytes], ...] = (),
+) -> tuple[Model, LibraryTokenizer]:
+    """`tokenizer` with what the configs of `found` say. The rest comes from transformers."""
+    text = definition.text_of(tokenizer | {"truncation": None, "padding": None})
     library = compiled(text, found.origin)
     usual = _usual_tokens(library)
     declared = {k: t for k, t in found.named_tokens.items() if library.token_to_id(t) is not None}
     ids = {name: library.token_to_id(token) for name, token in (usual | declared).items()}
     # Only the model's own counts: a config often names one that is never produced.
-    unknown = found.tokenizer["model"].get("unk_token")
-    unk = library.token_to_id(unknown) if unknown else found.tokenizer["model"].get("unk_id")
+    unknown = tokenizer["model"].get("unk_token")
+    unk = library.token_to_id(unknown) if unknown else tokenizer["model"].get("unk_id")
     specials = rc.Specials(ids.get("pad_token"), ids.get("eos_token"), ids.get("bos_token"), unk)
-    frame, target_frame = found.frames or [_frame_of_file(found)] * 2
+    frame, target_frame = frames or [_frame_of_file(found, tokenizer)] * 2
     # A config that names any token names all. Otherwise transformers takes the usual ones.
     named = declared or usual
     # Only the tokenizer's own class can add language tags, or run without a tokenizer.json.
-    has_class = found.python_files or "tgt_lang" in found.config
+    has_class = python_files or "tgt_lang" in found.config
     config = {k: v for k, v in found.config.items() if has_class or k in _KEPT_SETTINGS}
     usage = Usage(frame, target_frame, found.chat_templates, named, config)
     start = _decoder_start(library, specials, found.model_config)
-    return Model(text, specials, start, usage.to_json(), found.python_files), library
+    return Model(text, specials, start, usage.to_json(), python_files), library
 
 
 def save(model: Model, folder: Path, **options: object) -> None:
@@ -90,7 +96,7 @@ def save(model: Model, folder: Path, **options: object) -> None:
 def load(folder: Path) -> tuple[Model, dict[str, Any]]:
     """The model and the encoder's options. Older releases stored fewer files."""
     path = folder / files.TOKENIZER
-    model, _ = described(Files(str(path), definition.parse(files.read_text(path), str(path))))
+    model, _ = described(Files(str(path)), definition.parse(files.read_text(path), str(path)))
     options = read_if_there(folder, _OPTIONS) or {}
     model = Model(
         model.definition,
@@ -99,11 +105,8 @@ def load(folder: Path) -> tuple[Model, dict[str, Any]]:
         files.read_text(folder / _USAGE) if (folder / _USAGE).exists() else model.usage,
         files.contents(folder / _PYTHON),
     )
-    return model, {
-        key: options[key]
-        for key in ("reserved", "allow_loss")
-        if options.get(key, False) is not False
-    }
+    names = [name for name in ("reserved", "allow_loss") if options.get(name, False) is not False]
+    return model, {name: options[name] for name in names}
 
 
 def frame_of(
@@ -125,22 +128,23 @@ def frame_of(
     return rc.Frame(single, pair, single_types, pair_types, is_left)
 
 
-def _frame_of_file(found: Files) -> rc.Frame:
+def _frame_of_file(found: Files, tokenizer: definition.Definition) -> rc.Frame:
     """Run the file's post-processor, in a tokenizer of one word that no frame holds."""
-    assert found.tokenizer
-    processor = found.tokenizer.get("post_processor")
+    processor = tokenizer.get("post_processor")
     number = 1 + max(map(int, re.findall(r"\b\d+\b", json.dumps(processor))), default=0)
     word = {"type": "WordLevel", "vocab": {"a": number}, "unk_token": "a"}
     tiny = json.dumps({"added_tokens": [], "post_processor": processor, "model": word})
-    direction = (found.tokenizer.get("truncation") or {}).get("direction", "right").lower()
+    direction = (tokenizer.get("truncation") or {}).get("direction", "right").lower()
     is_left = found.config.get("truncation_side", direction) == "left"
     try:
         frame = frame_of(lambda texts: framed(tiny, ["a"] * texts), [number], is_left)
     except ValueError as error:
         raise rc.DataError(f"{found.origin} has a post-processor that cannot be used.") from error
-    # Every tokenizer numbers the second text 1, but a decoder such as GPT-2 must not be told so.
-    inputs = found.config.get("model_input_names")
-    has_types = "token_type_ids" in inputs if inputs else frame.after and any(frame.pair_types)
+    if inputs := found.config.get("model_input_names"):
+        has_types = "token_type_ids" in inputs
+    else:
+        # Every tokenizer numbers the second text 1, but a decoder must not be told so.
+        has_types = not found.is_generic and bool(frame.after) and any(frame.pair_types)
     return frame if has_types else attrs.evolve(frame, single_types=(), pair_types=())
 
 

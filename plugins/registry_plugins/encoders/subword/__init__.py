@@ -13,7 +13,7 @@ import attrs
 import registry_core as rc
 from registry_plugins.encoders import _vocabulary_files as files
 from registry_plugins.encoders._file_kinds import require_kind
-from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._reserved import ReservingEncoder, between, checked
 from registry_plugins.encoders.subword import definition
 from registry_plugins.encoders.subword.joining import Joiner
 from registry_plugins.encoders.subword.learning import SPECIAL, Learner
@@ -99,11 +99,8 @@ class Subword(ReservingEncoder):
         if not self.needs_fit:
             return self
         counts: collections.Counter[str] = collections.Counter()
-        reserved = Reserved(dict.fromkeys(self.reserved or (), 0))
-        for block in blocks:
-            for column in block.values():
-                texts = reserved.removed_from(rc.Texts.of(column))
-                counts.update(find_tokens(texts).strings(texts))
+        for texts in between(self.reserved, blocks):
+            counts.update(find_tokens(texts).strings(texts))
         learner = Learner(counts, self.reserved or ())
         if self.size is not None:
             entries = learner.with_size(self.size)

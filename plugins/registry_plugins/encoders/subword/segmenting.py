@@ -40,17 +40,13 @@ class Segmenter:
         if len(texts.buffer) < _FEWEST_BYTES:
             return rc.Ragged.from_rows(map(self._vocabulary.encode, texts))
         spans = find_tokens(texts)
-        tokens = spans.texts(texts)
-        is_short = tokens.lengths <= _LONGEST_TOKEN
-        rows = self._segment(self._escaped(tokens.take(np.flatnonzero(is_short))))
-        if rows is None:
-            return rc.Ragged.from_rows(map(self._vocabulary.encode, texts))
-        if not is_short.all():
-            long = rc.Ragged.from_rows(
-                map(self._vocabulary.encode, tokens.take(np.flatnonzero(~is_short)))
-            )
-            places = np.r_[np.flatnonzero(is_short), np.flatnonzero(~is_short)]
-            rows = rc.Ragged.concatenate([rows, long]).take(np.argsort(places))
+        is_long = spans.ends - spans.starts > _LONGEST_TOKEN
+        short = spans._replace(ends=np.where(is_long, spans.starts, spans.ends))
+        rows = self._segment(self._escaped(short.texts(texts)))
+        # The definition also explains a token that the vocabulary cannot spell.
+        if len(rest := np.union1d(np.flatnonzero(is_long), rows.rows_where(rows.values < 0))):
+            tokens = spans.texts(texts).take(rest)
+            rows = rows.replacing(rest, rc.Ragged.from_rows(map(self._vocabulary.encode, tokens)))
         return rc.Ragged(rows.values, rows.offsets[spans.offsets])
 
     def _escaped(self, tokens: rc.Texts) -> rc.Ragged:
@@ -67,19 +63,17 @@ class Segmenter:
         firsts = np.flatnonzero(tokens.array & 0xC0 != 0x80).searchsorted(tokens.offsets)
         return rc.Ragged(by_character.values, by_character.offsets[firsts]).ending_in(ord(END))
 
-    def _segment(self, escaped: rc.Ragged) -> rc.Ragged | None:
-        """None if the vocabulary cannot spell one of them, which the definition then explains."""
+    def _segment(self, escaped: rc.Ragged) -> rc.Ragged:
+        """The ids of each, with -1 for a byte at which no entry starts."""
         escaped = terminated(escaped)
         offsets = escaped.offsets
-        longest, id_at = np.zeros((2, offsets[-1]), np.int64)
+        longest, id_at = np.ones(offsets[-1], np.int64), np.full(offsets[-1], -1)
         for length, (starts, ids) in enumerate(self._trie.matches(escaped), 1):
             longest[starts], id_at[starts] = length, ids
         is_start = np.zeros(len(longest), np.bool_)
         places, ends = offsets[:-1], offsets[1:] - 1
         while len(places):
             is_start[places], steps = True, longest.take(places)
-            if not steps.all():
-                return None
             going = np.flatnonzero(places + steps < ends)
             places, ends = (places + steps).take(going), ends.take(going)
         starts = np.flatnonzero(is_start)
