@@ -87,14 +87,14 @@ def dropped_rows(parts: Iterable[Iterator[tuple[Block, list[Loss]]]]) -> Iterato
     """The rows that were lost, given `run_steps` for each part of a split."""
     lines_before = 0
     for outcomes in parts:
-        passed = 0
+        passed: list[int] = []
         for outcome, tallies in with_tallies(outcomes):
-            passed += tallies[LINES_PASSED]
+            passed += [tallies[LINES_PASSED]] if LINES_PASSED in tallies else []
             rows = (
                 [row for loss in outcome[1] for row in _lost(loss, lines_before)] if outcome else []
             )
             yield from sorted(rows, key=lambda row: (row.file or "", row.line or 0))
-        lines_before = lines_before + passed if passed else 0
+        lines_before = lines_before + sum(passed) if passed else 0
 
 
 def _lost(loss: Loss, lines_before: int) -> Iterator[Dropped]:

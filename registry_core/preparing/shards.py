@@ -154,7 +154,7 @@ class ShardWriter:
                     examples += len(block.origins)
         origins = File.of(path, f"{self.workspace.name}/{task.name}.origins")
         rows = digest.hexdigest() if is_surveyed(task.part) else None
-        passed, copies = tallies.pop(LINES_PASSED, 0), self.overlap.memo(task.split, task.number)
+        passed, copies = tallies.pop(LINES_PASSED, None), self.overlap.memo(task.split, task.number)
         part = PartRecord(examples, tuple(names), origins, passed, task.key, rows, copies)
         return part, dict(sorted(tallies.items()))
 

@@ -10,7 +10,7 @@ from registry_core.arrays import Ints
 
 LINES_PASSED = "@lines passed"
 """Where a file is cut into several parts, each counts its lines from its own start, and all but
-the last `tally` their number of lines under this name."""
+the last `tally` their number of lines under this name, even if it is 0."""
 
 
 class Dropped(NamedTuple):

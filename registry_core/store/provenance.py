@@ -4,7 +4,6 @@ A part's file is a series of chunks. Each has a header and then, compressed with
 each row's place among the part's files, and the step from the line of the row before.
 """
 
-import itertools
 import os
 import struct
 import zlib
@@ -37,10 +36,9 @@ class Provenance:
     def __init__(self, folder: Folder, split: SplitRecord) -> None:
         self._folder, self._parts = folder, split.parts
         self._first_rows = offsets_of([each.examples for each in split.parts or split.shards])
-        passed = (part.lines_passed for part in split.parts)
-        self._lines_before = list(
-            itertools.accumulate(passed, lambda total, n: total + n if n else 0, initial=0)
-        )
+        self._lines_before = [0]
+        for passed in (part.lines_passed for part in split.parts):
+            self._lines_before.append(0 if passed is None else self._lines_before[-1] + passed)
 
     def __call__(self, row: int) -> tuple[str, int]:
         number = int(self._first_rows.searchsorted(row, "right")) - 1

@@ -97,7 +97,7 @@ class PartRecord:
     examples: int
     files: tuple[str, ...]  # "" stands for rows whose reader named no file.
     origins: File
-    lines_passed: int = 0  # Where a file goes on in the next part: how many lines this one has.
+    lines_passed: int | None = None  # If its file goes on in the next part: its number of lines.
     key: str | None = None  # A digest of all that decides its examples, if that can be told.
     rows: str | None = None  # Where other parts decide them too: a digest of the rows that stayed.
     copies: str | None = None  # Which held-out rows it has too, so that an update need not look.

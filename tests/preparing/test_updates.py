@@ -250,6 +250,18 @@ def test_the_text_at_an_examples_file_and_line_is_that_example(tmp_path, seed):
     assert str(tmp_path) not in (data.path / "manifest.json").read_text()
 
 
+@pytest.mark.parametrize("last", ["elm", "elm " * 9000])
+def test_lines_are_counted_past_one_that_is_longer_than_a_part(folder, last):
+    (folder / "0.txt").write_text("\n".join(["ash", "yew " * 9000, "ash", last]))
+    problem = rc.problem("text", train=folder)
+
+    train = prepare(folder, "byte")["train"]
+
+    expected = [*(("0.txt", line) for line in (1, 2, 3, 4)), ("1.txt", 1)]
+    assert list(map(train.provenance, range(5))) == expected
+    assert [(row.file, row.line) for row in problem.then("dedup").dropped("train")] == expected[2:3]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_a_files_name_need_not_be_utf8(folder):
     (folder / os.fsdecode(b"z\xe9.txt")).write_text("elm")
