@@ -55,7 +55,7 @@ def check(encoder, tokenizer, texts=TEXTS):
     assert tokenizer.pad_token_id in (None, encoder.specials.pad)
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "dslim/bert-base-NER"])
+@pytest.mark.parametrize("name", [*FAMILIES, "dslim/bert-base-NER", "openai/whisper-tiny"])
 def test_each_family_has_the_ids_and_the_frame_of_auto_tokenizer(name):
     tokenizer = theirs(name)
 
@@ -147,15 +147,30 @@ def test_a_tokenizer_without_language_tags_refuses_them(tmp_path):
         opened(write_llama(tmp_path), src_lang="de", tgt_lang="en")
 
 
-def test_m2m100_which_has_no_tokenizer_json_is_run_by_transformers(tmp_path):
+def write_pieces(path, size):
     proto = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS), model_writer=proto, vocab_size=50, model_type="bpe"
+        sentence_iterator=iter(CORPUS), model_writer=proto, vocab_size=size, model_type="bpe"
     )
+    path.write_bytes(proto.getvalue())
     pieces = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue()).id_to_piece
-    tokens = ["<s>", "<pad>", "</s>", "<unk>", *pieces(list(range(49, 2, -1)))]
-    (tmp_path / "vocab.json").write_text(json.dumps({t: n for n, t in enumerate(tokens)}))
-    (tmp_path / "spm").write_bytes(proto.getvalue())
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *pieces(list(range(size - 1, 2, -1)))]
+    path.with_name("vocab.json").write_text(json.dumps({t: n for n, t in enumerate(tokens)}))
+    return str(path)
+
+
+@pytest.mark.filterwarnings("ignore:Recommended")
+def test_marian_which_cuts_targets_into_other_pieces_is_refused(tmp_path):
+    models = write_pieces(tmp_path / "source", 32), write_pieces(tmp_path / "target", 90)
+    made = transformers().MarianTokenizer(*models, str(tmp_path / "vocab.json"))
+    made.save_pretrained(tmp_path / "marian")
+
+    with pytest.raises(rc.DataError, match="different pieces"):
+        opened(tmp_path / "marian")
+
+
+def test_m2m100_which_has_no_tokenizer_json_is_run_by_transformers(tmp_path):
+    write_pieces(tmp_path / "spm", 50)
     made = transformers().M2M100Tokenizer(str(tmp_path / "vocab.json"), str(tmp_path / "spm"))
     made.save_pretrained(folder := tmp_path / "m2m")
     languages = {"src_lang": "de", "tgt_lang": "fr"}

@@ -25,9 +25,7 @@ def read(
     source: str | Path, revision: str | None, languages: Mapping[str, str | None]
 ) -> tuple[model.Model, LibraryTokenizer]:
     found = files.read(source, revision)
-    kind = found.model_config.get("model_type")
-    is_translator = any(languages.values()) or "src_lang" in found.config or kind in _TRANSLATORS
-    if found.tokenizer and not is_translator and _agrees(found.tokenizer, found):
+    if found.tokenizer and not any(languages.values()) and _is_enough(found.tokenizer, found):
         return model.described(found, _rebuilt(found.tokenizer, found))
     tokenizer = _ask(found, {name: tag for name, tag in languages.items() if tag})
     frames = _frames(tokenizer, languages, found.origin)
@@ -44,6 +42,18 @@ def read(
         )
 
 
+def _is_enough(tokenizer: Definition, found: Files) -> bool:
+    """Whether the files tell all that AutoTokenizer would."""
+    if "src_lang" in found.config or found.model_config.get("model_type") in _TRANSLATORS:
+        return False
+    # BERT's relatives take the token types of their files. Of others, only the class knows.
+    is_bert = definition.is_word_piece(tokenizer)
+    may_differ = found.kind and "model_input_names" not in found.config and not is_bert
+    if may_differ and model.frame_of_file(found, tokenizer).pair_types:
+        return False
+    return _agrees(tokenizer, found)
+
+
 def _agrees(tokenizer: Definition, found: Files) -> bool:
     """Whether the tokenizer.json has the tokens and settings that its config asks for."""
     added = {token["content"] for token in tokenizer.get("added_tokens") or ()}
@@ -52,7 +62,7 @@ def _agrees(tokenizer: Definition, found: Files) -> bool:
     if wanted - added or not all(definition.has_token(tokenizer, each) for each in named - added):
         return False
     parts = steps(tokenizer.get("normalizer")) + steps(tokenizer.get("pre_tokenizer"))
-    settings = {
+    settings: dict[str, bool | None] = {
         "add_prefix_space": any(
             part["type"] == "Prepend"
             or part.get("add_prefix_space", part.get("prepend_scheme", "never") != "never")

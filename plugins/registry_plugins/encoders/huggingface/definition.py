@@ -73,6 +73,10 @@ def has_list_of_pieces(definition: Definition) -> bool:
     return bytes(memoryview(definition["model"]["vocab"])[:1]) == b"["
 
 
+def is_word_piece(definition: Definition) -> bool:
+    return "max_input_chars_per_word" in definition["model"]  # Older files name no type.
+
+
 def has_token(definition: Definition, token: str) -> bool:
     return token in dict(decoded(definition["model"]["vocab"]))
 
@@ -85,11 +89,17 @@ def with_whole_scores(definition: Definition) -> Definition:
     """
     import msgspec
 
+    class Piece(msgspec.Struct, array_like=True, gc=False):  # There may be 250,000.
+        text: str
+        score: float
+
     try:
-        pieces = msgspec.json.decode(definition["model"]["vocab"], type=list[tuple[str, float]])
+        pieces = msgspec.json.decode(definition["model"]["vocab"], type=list[Piece])
     except msgspec.ValidationError:
         return definition
-    return _with_vocab(definition, [(piece, score * 2**32) for piece, score in pieces])
+    for piece in pieces:
+        piece.score *= 2**32
+    return _with_vocab(definition, pieces)
 
 
 def _with_vocab(definition: Definition, vocab: object, **settings: object) -> Definition:

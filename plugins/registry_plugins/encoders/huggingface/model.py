@@ -72,7 +72,7 @@ def described(
     unknown = tokenizer["model"].get("unk_token")
     unk = library.token_to_id(unknown) if unknown else tokenizer["model"].get("unk_id")
     specials = rc.Specials(ids.get("pad_token"), ids.get("eos_token"), ids.get("bos_token"), unk)
-    frame, target_frame = frames or [_frame_of_file(found, tokenizer)] * 2
+    frame, target_frame = frames or [frame_of_file(found, tokenizer)] * 2
     # A config that names any token names all. Otherwise transformers takes the usual ones.
     named = declared or usual
     # Only the tokenizer's own class can add language tags, or run without a tokenizer.json.
@@ -128,7 +128,7 @@ def frame_of(
     return rc.Frame(single, pair, single_types, pair_types, is_left)
 
 
-def _frame_of_file(found: Files, tokenizer: definition.Definition) -> rc.Frame:
+def frame_of_file(found: Files, tokenizer: definition.Definition) -> rc.Frame:
     """Run the file's post-processor, in a tokenizer of one word that no frame holds."""
     processor = tokenizer.get("post_processor")
     number = 1 + max(map(int, re.findall(r"\b\d+\b", json.dumps(processor))), default=0)

@@ -12,7 +12,12 @@ import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting
-from registry_plugins.encoders.huggingface.definition import Definition, has_list_of_pieces, steps
+from registry_plugins.encoders.huggingface.definition import (
+    Definition,
+    has_list_of_pieces,
+    is_word_piece,
+    steps,
+)
 from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 _WORDS_A_TEXT = 64
@@ -37,7 +42,7 @@ def marking_of(definition: Definition, library: LibraryTokenizer) -> Marking | N
     if cutting.matched_tokens(definition):
         return None
     model, splitters = definition["model"], steps(definition.get("pre_tokenizer"))
-    if "max_input_chars_per_word" in model and model.get("continuing_subword_prefix") == "##":
+    if is_word_piece(definition) and model.get("continuing_subword_prefix") == "##":
         return Marking(_LETTERS, lambda token: not token.startswith("##"))
     *before, last = splitters
     if (
