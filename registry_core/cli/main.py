@@ -1,6 +1,5 @@
 """The `registry-core` command, which finds its subcommands in the package `commands`."""
 
-import gc
 import importlib
 import pkgutil
 from pathlib import Path
@@ -12,14 +11,13 @@ import registry_core
 from registry_core.cli import commands
 from registry_core.cli.options import repeated
 from registry_core.cli.output import reporting
+from registry_core.experiment.startup import begin_imports
 from registry_core.version import __version__
 
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Looking for garbage among what the imports make takes a tenth of a short command.
-        gc.disable()
-        return super().__call__(*args, **kwargs)
+        return super().__call__(*args, obj=begin_imports(), **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
@@ -51,8 +49,7 @@ def main(plugins: tuple[Path, ...]) -> None:
       registry-core prepare pydoc --out pydoc-ids
       registry-core show pydoc-ids
     """
-    if not gc.isenabled():  # The subcommand is imported by now.
-        gc.freeze()
-        gc.enable()
+    if end_imports := click.get_current_context().obj:  # The subcommand is imported by now.
+        end_imports()
     for path in plugins:
         registry_core.register(path)

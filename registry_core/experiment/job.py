@@ -1,6 +1,5 @@
 """One run of a sweep, and the program of the process that does such runs."""
 
-import atexit
 import contextlib
 import gc
 import importlib
@@ -19,6 +18,7 @@ from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import with_changes
 from registry_core.experiment.resolved_file import Tables
 from registry_core.experiment.results import FINISHED, record_failure, status_of
+from registry_core.experiment.startup import begin_imports
 from registry_core.io.cache import locked
 from registry_core.io.outputs import OUTPUT
 from registry_core.preparing.pool import end_with_parent
@@ -92,15 +92,12 @@ def serve(sweep: int, codes: int) -> None:
 
 def _warm_up(job: RunJob) -> None:
     """Do once what every run would do alike."""
-    loaded: set[str] = set()
-    # Taking these apart would be most of a short run's time. The run's own modules end as usual.
-    atexit.register(lambda: [sys.modules.pop(name, None) for name in loaded])
+    end_imports = begin_imports()
     for name in ("filelock", *job.libraries):
         with contextlib.suppress(Exception):  # A run that needs it will say why it fails.
             importlib.import_module(name)
     all_kinds()  # It reads the entry points.
-    loaded.update(sys.modules.keys() - {"__main__", "builtins", "sys"})
-    gc.freeze()
+    end_imports()
 
 
 def _do(job: RunJob) -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from registry_core.cli.arguments import chosen_problem
 from registry_core.cli.examples import (
     batch_lines,
     echo_lines,
@@ -76,7 +75,7 @@ def command(
     if names_config(target):
         if paths or transforms or (dropped and step is not None):
             raise ConfigError("With a config, give --set, and either --step or --dropped.")
-        # Here, so that showing a dataset stays quick.
+        # Imports are here, so that showing a dataset stays quick.
         from registry_core.experiment.experiment import Experiment
 
         experiment = Experiment.from_file(target, settings)
@@ -98,6 +97,8 @@ def command(
             f"{target} is a file. To read it: registry-core show text --path {target}"
         )
     else:
+        from registry_core.cli.arguments import chosen_problem
+
         problem, _ = chosen_problem(target, paths, transforms, settings)
         with blaming(f"The problem {target!r}", "to give its examples", BrokenPipeError):
             (_show_dropped if dropped else _show_examples)(problem, split, count or _FEW)

@@ -1,0 +1,24 @@
+"""Make a short process of ours start and end sooner."""
+
+import atexit
+import gc
+import sys
+from collections.abc import Callable
+
+
+def begin_imports() -> Callable[[], None]:
+    """What is imported until the result is called is never searched for garbage or taken apart.
+
+    Each of the two takes up to a tenth of a short command. Later modules end as usual.
+    """
+    lasting: set[str] = set()
+
+    def end_imports() -> None:
+        lasting.update(sys.modules.keys() - {"__main__", "builtins", "sys"})
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    # Registered first, so that it runs after the handlers of what is imported.
+    atexit.register(lambda: [sys.modules.pop(name, None) for name in lasting])
+    return end_imports
