@@ -69,10 +69,9 @@ def in_step(
     left, right, paired = next(sources, None), next(targets, None), 0
     while left and right:
         rows = min(len(left), len(right))
-        (left_head, left), (right_head, right) = _parted(left, rows), _parted(right, rows)
-        yield left_head, right_head
+        yield left[:rows], right[:rows]
         paired += rows
-        left, right = left or next(sources, None), right or next(targets, None)
+        left, right = left[rows:] or next(sources, None), right[rows:] or next(targets, None)
     if not (surplus := left or right):
         return
     extra, harmless = 0, blank_tail
@@ -86,10 +85,3 @@ def in_step(
             f"{source.source} and {target.source} have {counts[0]} and {counts[1]} lines, so line "
             f"{shorter + 1} has no partner. Line n of one must belong with line n of the other."
         )
-
-
-def _parted(lines: Texts, rows: int) -> tuple[Texts, Texts]:
-    """The first `rows` lines and the rest, at less cost than two slices."""
-    end = lines.offsets[rows]
-    head = Texts(lines.buffer[:end], lines.offsets[: rows + 1])
-    return head, Texts(lines.buffer[end:], lines.offsets[rows:] - end)

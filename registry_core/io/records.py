@@ -17,10 +17,11 @@ from registry_core.io.compression import is_compressed
 from registry_core.io.files import find_sources
 from registry_core.io.formats import documents, json_files, parquet, segments, tables, tmx
 from registry_core.io.formats.cells import checked
-from registry_core.io.formats.columns import PATH_VALUES, Column, RawBlock
+from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
 from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
-from registry_core.io.formats.shapes import TableOptions, TableShape, find_shape
+from registry_core.io.formats.shapes import TableStart
+from registry_core.io.formats.tables import TableShape
 from registry_core.io.lines import (
     FileRange,
     Tally,
@@ -234,10 +235,11 @@ class Reader:
 
     def _shape(self, piece: Piece, head: bytes) -> TableShape | None:
         [file] = piece.ranges
+        format = format_of(file.source, self.format)
         if piece.format == "tsv":
-            refuse_disguised(file, head)
-        options = TableOptions(piece.format, self.delimiter, self.quoted, self.column_names)
-        return find_shape(file, head, self._wanted, options)
+            refuse_disguised(file, head, as_sentences=format == "lines" and b"\t" not in head)
+        options = self.delimiter, self.quoted, self.column_names
+        return TableStart(file, head, self._wanted, format, *options).shape()
 
     def _checked(self, raw: RawBlock, name: str, tally: Tally) -> Iterator[Any]:
         cells, lines, place = checked(raw, self._wanted, self.keep_blank, tally)
@@ -287,7 +289,7 @@ def _numbered(file: FileRange, blocks: Iterable[Sequence[Any]]) -> Iterator[RawB
 
 def _with_path_values(raw: RawBlock, source: Source, columns: Sequence[Column]) -> RawBlock:
     for column in columns[1:]:
-        if column.name not in PATH_VALUES:
+        if column.name not in ("folder", "file"):
             raise ConfigError(
                 "The options unit and separator are for plain text, whose only values are folder "
                 f"and file. {source} has no {quote(column.name)}."

@@ -18,7 +18,6 @@ from registry_core.io.lines import Tally
 _SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace()]
 _OPENS_SPACE = np.isin(np.arange(256), [space[0] for space in _SPACES])
 _ENDS_SPACE = np.isin(np.arange(256), [space[-1] for space in _SPACES])
-_FEW_ROWS = 64  # For fewer, strings are quicker than NumPy.
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _WANTED = {
@@ -31,15 +30,13 @@ _WANTED = {
 
 def checked(raw: RawBlock, columns: Sequence[Column], keep_blank: bool, tally: Tally) -> RawBlock:
     """Texts come first, so that the values of a blank row do not matter."""
-    texts = {n: _typed(raw, n, column) for n, column in enumerate(columns) if column.kind == "text"}
+    texts = {n: Texts.of(_typed(raw, n, c)) for n, c in enumerate(columns) if c.kind == "text"}
     raw = raw._replace(cells=[texts.get(n, cells) for n, cells in enumerate(raw.cells)])
     blanks = {} if keep_blank else {n: _is_blank(cells) for n, cells in texts.items()}
     if any(blank.any() for blank in blanks.values()):
         raw = _without_blanks(raw, blanks)
         tally(blank_rows(columns), len(texts[min(texts)]) - len(raw.lines))
-    return raw._replace(
-        cells=[raw.cells[n] if n in texts else _typed(raw, n, c) for n, c in enumerate(columns)]
-    )
+    return raw._replace(cells=[_typed(raw, n, column) for n, column in enumerate(columns)])
 
 
 def blank_rows(columns: Sequence[Column]) -> str:
@@ -60,12 +57,7 @@ def parsed(cells: Sequence[str], column: Column) -> Cells:
     return cells
 
 
-def _is_blank(texts: Cells) -> npt.NDArray[np.bool_]:
-    if not isinstance(texts, Texts) or len(texts) < _FEW_ROWS:
-        strings = list(texts)
-        if all(strings) and not any(map(str.isspace, strings)):
-            return np.zeros(len(strings), bool)
-        return np.array([not text or text.isspace() for text in strings])
+def _is_blank(texts: Texts) -> npt.NDArray[np.bool_]:
     blank: npt.NDArray[np.bool_] = texts.lengths == 0
     rows = np.flatnonzero(~blank)
     # The first and the last byte clear nearly every row, with no string made.
@@ -95,11 +87,12 @@ def _typed(raw: RawBlock, number: int, column: Column) -> Cells:
     if None in values:
         cell = cells[row := values.index(None)]
         found = "null" if cell is None else "empty" if isinstance(cell, str) and not cell else None
-        or_else = f", or name another in the option `{column.option}`" if column.option else ""
+        advice = f", or name another in the option `{column.option}`." if column.option else "."
+        if column.kind == "text" and isinstance(cell, list):
+            advice += problem_hint([str(column.name)]) or f" Its first item is {column.name}.0."
         raise DataError(
             f"{raw.place(int(raw.lines[row]))}: {quote(column.name)} is {found or quote(cell)}, "
-            f"not {_WANTED.get(column.kind, 'a string')}. Fix it{or_else}."
-            + (problem_hint([str(column.name)]) if column.kind == "text" else "")
+            f"not {_WANTED.get(column.kind, 'a string')}. Fix it{advice}"
         )
     return values
 
@@ -118,7 +111,7 @@ def _value(cell: Any, column: Column) -> Any:
     """None if `cell` is not of the column's kind."""
     kind = column.kind
     if kind == "list":
-        return cell if isinstance(cell, list) else None
+        return [] if cell is None else cell if isinstance(cell, list) else None
     if isinstance(cell, str) and (kind in ("text", "str") or (kind == "label" and cell)):
         return str(cell)
     if isinstance(cell, bool):

@@ -7,8 +7,7 @@ from registry_core.arrays import Ints
 from registry_core.errors import DataError, quote, suggest
 
 Cells = Sequence[Any]
-# The values that examples of several lines take from their path.
-PATH_VALUES = ("folder", "file")
+PATH_ADVICE = 'With `unit` set to "file", the values folder and file come from the path.'
 
 # Columns that show a file to be of another problem than the one that looks for a text in it.
 _PROBLEMS = {
@@ -71,7 +70,7 @@ class RawBlock(NamedTuple):
 
 
 def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool]) -> Column | None:
-    """A column that a file must have and lacks. If none is required, it needs one of the texts."""
+    """A column that a file must have and lacks. Of those of the kind json, it needs any one."""
     lacking = (column for column in columns if column.is_required and not is_there(column))
     optional = [column for column in columns if column.kind == "json"]
     has_none = optional and not any(map(is_there, optional))
@@ -81,9 +80,5 @@ def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool])
 def problem_hint(names: Iterable[str]) -> str:
     """A sentence on the problem that reads columns of these names, if there is one."""
     tops = {name.partition(".")[0] for name in names}
-    hints = (
-        f" Rows with {key!r} are for the problem {_PROBLEMS[key]}."
-        for key in _PROBLEMS
-        if key in tops
-    )
-    return next(hints, "")
+    key = next((each for each in _PROBLEMS if each in tops), None)
+    return f" Rows with {key!r} are for the problem {_PROBLEMS[key]}." if key else ""

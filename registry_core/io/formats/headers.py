@@ -23,7 +23,7 @@ _NAMES = (
     "arabic bengali chinese czech danish dutch english finnish french german greek hebrew hindi "
     "hungarian indonesian italian japanese korean persian polish portuguese romanian russian "
     "spanish swahili swedish tamil thai turkish ukrainian urdu vietnamese "
-    "src tgt trg source target input output"
+    "src tgt trg source target input output original translation question answer prompt response"
 )
 _KNOWN = frozenset(f"{_ISO_639_1} {_OTHER_CODES} {_NAMES}".split())
 # As in de-DE, zh_Hans, en_text and source_sentence. Any code counts before a script: ace_Latn.
@@ -40,7 +40,7 @@ def may_be_header(rows: Sequence[list[str]], texts: Sequence[int]) -> bool:
         return True
     if not rest:
         return False
-    if len(first) == 2 and _are_identifiers(first) and not _are_identifiers(rest[0]):
+    if first[1:] and _are_identifiers(first) and not _are_identifiers(rest[0]):
         return True
     # A name above a column of numbers.
     others = (place for place in range(len(first)) if first[place] and place not in texts)

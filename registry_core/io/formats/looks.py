@@ -44,7 +44,7 @@ _CONLLU_START = re.compile(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}$", re.MULTILINE)
 _ENDS_IN_TAG = re.compile(r"-DOCSTART-.*|\S.*\s(O|[BIESLU]-\S+)")
 _COLUMN_NAME = r'"?[A-Za-z_][\w.-]*( \w+){0,2}"?'
 _CSV_HEADER = re.compile(
-    rf'({_COLUMN_NAME}|"")?(?P<delimiter>[,;]){_COLUMN_NAME}([,;].*)?', re.ASCII
+    rf'({_COLUMN_NAME}|"")?(?P<delimiter>[,;|]){_COLUMN_NAME}([,;|].*)?', re.ASCII
 )
 _AS_IT_IS = 'To take its lines as they are, set the option `format` to "lines".'
 

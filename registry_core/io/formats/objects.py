@@ -1,10 +1,10 @@
 """Take columns out of records that are dicts, as JSON's objects are."""
 
-import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from registry_core.arrays import Ints
@@ -23,43 +23,40 @@ class Picker:
         self._first: tuple[Any, int] | None = None
 
     def block(self, records: list[Any], lines: Ints) -> RawBlock:
-        if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
-            row = next(n for n, record in enumerate(records) if not isinstance(record, Mapping))
-            found = "an array" if isinstance(records[row], list) else quote(records[row])
-            raise DataError(
-                f"{self._place(int(lines[row]))}: this is {found}, not an object with the field "
-                f"{quote(self._columns[0].name)}."
-            )
         if records and not self._first:
-            first = records[0], int(lines[0])
             missing = first_missing(self._columns, lambda c: _found(records[0], c) is not _ABSENT)
             if missing and self._at_top:
-                raise missing.missing(self._absence(missing, *first))
-            self._first = first
+                raise missing.missing(self._absence(missing, records[0], lines[0]))
+            self._first = records[0], lines[0]
         cells = [self._cells(column, records, lines) for column in self._columns]
         return RawBlock(cells, lines, self._place)
 
     def _cells(self, column: Column, records: list[Any], lines: Ints) -> Cells:
-        cells = _all_found(records, str(column.name))
-        absent = []
-        if cells is None:
+        try:  # The usual case, at no call for each record.
+            cells, absent = records, []
+            for key in _keys(records[0], column):
+                cells = [cell[key] for cell in cells]
+        except (LookupError, TypeError):
             cells = [_found(record, column) for record in records]
             absent = [row for row, cell in enumerate(cells) if cell is _ABSENT]
-        may_be_lacking = column.kind == "text" and not column.is_required
-        if may_be_lacking and self._first and _found(self._first[0], column) is _ABSENT:
-            if len(absent) < len(records):  # The file has it, so its first row should.
-                raise DataError(self._absence(column, *self._first))
-            return [None] * len(records)
-        if absent and (column.is_required or column.kind == "text"):
-            raise DataError(self._absence(column, records[absent[0]], int(lines[absent[0]])))
+        if column.is_required or column.kind == "text":
+            # A text that a file may lack, as a test set may its target, is in all rows or in none.
+            first = None if column.is_required else self._first
+            if first and _found(first[0], column) is _ABSENT:
+                if len(absent) < len(records):
+                    raise DataError(self._absence(column, *first))
+            elif absent:
+                raise DataError(self._absence(column, records[absent[0]], lines[absent[0]]))
         return [None if cell is _ABSENT else cell for cell in cells] if absent else cells
 
-    def _absence(self, column: Column, record: Mapping[Any, Any], line: int) -> str:
+    def _absence(self, column: Column, record: Any, line: int) -> str:
+        if not isinstance(record, Mapping):
+            return f"{self._place(int(line))}: {quote(record)} is not an object with fields."
+        advice = column.absence("field", _names(record, ".0" if column.kind == "text" else ""))
         lists = [key for key, value in record.items() if _is_list_of_objects(value)]
-        advice = column.absence("field", _names(record))
         if lists and "for the problem" not in advice:
             advice += f" If the rows are the items of {quote(lists[0])}, save that array by itself."
-        return f"{self._place(line)}: there is {advice}"
+        return f"{self._place(int(line))}: there is {advice}"
 
 
 def as_plain_values(cells: Cells, column: Column) -> Cells:
@@ -79,8 +76,6 @@ def _plain(value: Any) -> Any:
 
 def without_surrogates(raw: RawBlock) -> RawBlock:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    import msgspec
-
     encode = msgspec.json.Encoder(enc_hook=str).encode
     for line, *cells in zip(raw.lines.tolist(), *raw.cells, strict=True):
         try:
@@ -93,22 +88,12 @@ def without_surrogates(raw: RawBlock) -> RawBlock:
     return raw
 
 
-def _all_found(records: list[Any], name: str) -> list[Any] | None:
-    """The usual case, at no call for each record: all have the field, and not within a list."""
-    for keys in ([name], name.split(".")):
-        with contextlib.suppress(LookupError, TypeError):
-            cells = records
-            for key in keys:
-                cells = [cell[key] for cell in cells]
-            return cells
-    return None
-
-
-def _found(record: Mapping[Any, Any], column: Column) -> Any:
+def _found(record: Any, column: Column) -> Any:
     """What lies within null, or past the end of a list, is null."""
-    name = str(column.name)
+    if not isinstance(record, dict | Mapping):
+        return _ABSENT
     value: Any = record
-    for key in [name] if name in record else name.split("."):
+    for key in _keys(record, column):
         if isinstance(value, list | tuple | np.ndarray) and _ITEM.fullmatch(key):
             value = value[int(key)] if -len(value) <= int(key) < len(value) else None
         elif value is not None:
@@ -116,14 +101,20 @@ def _found(record: Mapping[Any, Any], column: Column) -> Any:
     return value
 
 
+def _keys(record: Any, column: Column) -> list[str]:
+    name = str(column.name)
+    return [name] if name in record else name.split(".")
+
+
 def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
 
 
-def _names(record: Mapping[Any, Any]) -> Iterator[str]:
+def _names(record: Mapping[Any, Any], item: str) -> Iterator[str]:
+    """Every name that reaches a value, with `item` after that of a list."""
     for key, value in record.items():
         if isinstance(value, Mapping) and value:
-            yield from (f"{key}.{inner}" for inner in _names(value))
+            yield from (f"{key}.{inner}" for inner in _names(value, item))
         else:
             is_list = isinstance(value, list) and not _is_list_of_objects(value)
-            yield f"{key}.0" if is_list else str(key)
+            yield f"{key}{item if is_list else ''}"

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -65,35 +65,22 @@ def _arrow() -> Any:
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[Any]:
     parquet = import_extra("pyarrow.parquet", "parquet")
+    # A small remote file is fetched whole, and of a large one only what is read.
+    is_small = not source.path and 0 < (source.size or 0) <= _REQUEST_BYTES
     try:
-        with _seekable(source) as file:
-            buffer = _BLOCK_BYTES if source.path else _REQUEST_BYTES
+        with contextlib.ExitStack() as stack:
+            file: Any = stack.enter_context(source.open(stop=source.size if is_small else 0))
+            refuse_lfs_pointer(source, file)
+            # A name such as x.parquet.gz is also given to files that are compressed inside.
+            if is_packed := is_compressed(source) and not file.peek(4).startswith(b"PAR1"):
+                file = stack.enter_context(compressed(file, source, "rb"))
+            # Parquet is read from its end and out of order, which a stream cannot do.
+            if is_small or is_packed or not file.seekable():
+                file = stack.enter_context(seekable_copy(source, file))
             # Without these settings a whole row group is held in memory, however large.
-            yield parquet.ParquetFile(file, buffer_size=buffer, pre_buffer=False)
+            yield parquet.ParquetFile(file, buffer_size=_REQUEST_BYTES, pre_buffer=False)
     except (_arrow().ArrowException, *STREAM_ERRORS) as error:
         raise DataError(f"Cannot read {source} as Parquet: {error}") from error
-
-
-@contextlib.contextmanager
-def _seekable(source: Source) -> Iterator[IO[bytes] | str]:
-    """Parquet is read from its end and out of order, which a stream cannot do."""
-    with contextlib.ExitStack() as stack:
-        file: Any = stack.enter_context(source.open(stop=_stop(source)))
-        refuse_lfs_pointer(source, file)
-        # A name such as x.parquet.gz is also given to files that are compressed inside.
-        is_packed = is_compressed(source) and not file.peek(4).startswith(b"PAR1")
-        if is_packed:
-            file = stack.enter_context(compressed(file, source, "rb"))
-        if is_packed or not file.seekable() or _stop(source):
-            file = stack.enter_context(seekable_copy(source, file))
-        # The library reads a file on disk faster by itself.
-        yield file if is_packed or not source.path else str(source.resolved().path)
-
-
-def _stop(source: Source) -> int:
-    """A small remote file is fetched whole, and of a large one only what is read."""
-    size = 0 if source.path else source.size or 0
-    return size if size <= _REQUEST_BYTES else 0
 
 
 def _flat(table: Any) -> Any:

@@ -111,34 +111,39 @@ def read(files: Sequence[FileRange], columns: Sequence[Column], tally: Tally) ->
     if any(column.kind != "text" for column in columns):
         raise ConfigError(f"{files[0].source} holds segments, which have no values.")
     found = [_segments(file, tally) for file in files]
-    is_wmt = bool(found[0][0].side[0])
-    if len(files) < len(columns) and not is_wmt and columns[1].is_required:
-        raise columns[1].missing(
-            f"{files[0].source} holds one side only. Give the two sides in options such as "
-            "test_source and test_target."
-        )
-    has_references = is_wmt and any(each.side[0] == "ref" for each in found[0])
-    lacking = 0 if files[1:] or has_references else sum(not c.is_required for c in columns)
-    columns = columns[: len(columns) - lacking]
-    sources = [files[min(n, len(files) - 1)].source for n in range(len(columns))]
-    sides = [
-        _side(sources[n], found[min(n, len(files) - 1)], column) for n, column in enumerate(columns)
-    ]
-    if sides[1:] and len({tuple(each.key for each in side) for side in sides}) > 1:
-        keyed = [_by_key(source, side) for source, side in zip(sources, sides, strict=True)]
-        lone = [(n, each) for n in (0, 1) for each in sides[n] if each.key not in keyed[1 - n]]
-        # WMT's files also hold test suites, which have no reference.
-        if lone and not is_wmt:
-            n, segment = lone[0]
-            raise DataError(
-                f"{sources[n]}, line {segment.line}: {_named(segment)} is not in {sources[1 - n]}. "
-                "Take both files from one copy of the corpus."
+    kinds = {each.side[0] for each in found[0]} - {""}  # Only WMT's XML has any.
+    sides = [_side(files[0].source, found[0], columns[0])]
+    if files[1:] or (columns[1:] and ("ref" in kinds or columns[1].is_required)):
+        if not files[1:] and not kinds:
+            raise columns[1].missing(
+                f"{files[0].source} holds one side only. Give the two sides in options such as "
+                "test_source and test_target."
             )
-        tally("segments that lack a side skipped", len(lone))
-        sides = [[each[key] for key in keyed[0] if key in keyed[1]] for each in keyed]
+        sides.append(_side(files[-1].source, found[-1], columns[1]))
+        # WMT's files also hold test suites, which have no reference.
+        sides = _paired([files[0].source, files[-1].source], sides, tally if kinds else None)
     texts = [[segment.text for segment in side] for side in sides]
     lines = np.array([segment.line for segment in sides[0]], np.int64)
-    return RawBlock([*texts, *[[""] * len(lines)] * lacking], lines, files[0].place)
+    lacking = [[""] * len(lines)] * (len(columns) - len(sides))
+    return RawBlock([*texts, *lacking], lines, files[0].place)
+
+
+def _paired(
+    sources: list[Source], sides: list[list[Segment]], tally: Tally | None
+) -> list[list[Segment]]:
+    """A segment with no partner is counted if there is a `tally`, and else an error."""
+    if [each.key for each in sides[0]] == [each.key for each in sides[1]]:
+        return sides
+    keyed = list(map(_by_key, sources, sides))
+    for n in (0, 1):
+        for lone in (each for each in sides[n] if each.key not in keyed[1 - n]):
+            if not tally:
+                raise DataError(
+                    f"{sources[n]}, line {lone.line}: {_named(lone)} is not in {sources[1 - n]}. "
+                    "Take both files from one copy of the corpus."
+                )
+            tally("segments that lack a side skipped", 1)
+    return [[each[key] for key in keyed[0] if key in keyed[1]] for each in keyed]
 
 
 def _side(source: Source, segments: list[Segment], column: Column) -> list[Segment]:

@@ -4,118 +4,197 @@ The header is the first row with the columns asked for, in their exact letter ca
 that. Every row above it must be shorter, or end in an empty cell, as titles do.
 """
 
-import csv
-import io
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+
+import attrs
 
 from registry_core.errors import DataError, quote
-from registry_core.io import lines
 from registry_core.io.formats.cells import NUMBER
-from registry_core.io.formats.columns import PATH_VALUES, Column, first_missing
+from registry_core.io.formats.columns import PATH_ADVICE, Column, first_missing
 from registry_core.io.formats.headers import may_be_header
-from registry_core.io.lines import FileRange
+from registry_core.io.formats.tables import SAY_IF_QUOTED, TableShape, split_rows
+from registry_core.io.lines import CR_LINE_ENDS, FileRange
 
+_Rows = dict[int, list[str]]  # The first rows that are not blank, by their lines.
 _ROWS_LOOKED_AT = 1000
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
-SAY_IF_QUOTED = (
-    "as a spreadsheet writes them. Set the option `quoted` to true to take such quotes off, or "
-    "to false to keep them as text."
-)
 
 
-class TableOptions(NamedTuple):
-    format: str
+@attrs.frozen
+class TableStart:
+    """The start of a table, with the options that say how to read it."""
+
+    file: FileRange
+    head: bytes
+    columns: Sequence[Column]
+    format: str  # "lines" for a file with the name of plain text.
     delimiter: str | None
     quoted: bool | None
     column_names: Sequence[str]
 
+    def shape(self) -> TableShape | None:
+        """None if there are no rows."""
+        delimiters = self.delimiter or (_DELIMITERS if self.format == "csv" else "\t")
+        if self.quoted is None and (self.format == "csv" or delimiters != "\t"):
+            return attrs.evolve(self, quoted=True).shape()
+        # A delimiter that is not there gives one column, as any other such would.
+        tried = [each for each in delimiters if each.encode() in self.head] or [delimiters[0]]
+        splits = {each: rows for each in tried if (rows := self._first_rows(each))}
+        if isinstance(self.columns[0].name, str) and not self.column_names:
+            for is_exact in (True, False):
+                found = {each: self._header_line(rows, is_exact) for each, rows in splits.items()}
+                if best := min(filter(found.get, found), key=found.__getitem__, default=None):
+                    return self._with_header(best, found[best], splits[best][found[best]])
+        return self._headerless(splits) if splits else None
 
-class TableShape(NamedTuple):
-    delimiter: str
-    quoted: bool | None  # None takes quotes as text, unless they may be a spreadsheet's.
-    width: int
-    places: list[int | None]  # Of each column that was asked for, if the table has it.
-    header: list[str]
-    header_line: int = 0  # From 1; 0 if the file has none.
-    is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
+    def _first_rows(self, delimiter: str) -> _Rows:
+        head = self.head.replace(b"\r", b" ")  # A lone CR is for reading to refuse.
+        rows = split_rows(self.file, [head], TableShape(delimiter, self.quoted), 0, strict=False)
+        filled = ((line, row) for line, row in rows if "".join(row).strip())
+        return dict(itertools.islice(filled, _ROWS_LOOKED_AT))
+
+    def _header_line(self, rows: _Rows, is_exact: bool) -> int:
+        """0 if no row is the header."""
+        above: list[list[str]] = []
+        for line, row in rows.items():
+            if all(_may_be_title(each, row) for each in above) and not self._missing(row, is_exact):
+                return line
+            above.append(row)
+        return 0
+
+    def _missing(self, row: Sequence[str], is_exact: bool = False) -> Column | None:
+        heads = _heads(row)
+        if is_exact:
+            return first_missing(self.columns, lambda column: column.name in heads)
+        return first_missing(self.columns, lambda column: _place(column, heads) is not None)
+
+    def _with_header(self, delimiter: str, line: int, header: list[str]) -> TableShape | None:
+        if self.quoted is None and any(cell.startswith('"') for cell in header):
+            return attrs.evolve(self, quoted=True).shape()
+        last = line + "".join(header).count("\n")
+        as_written = b"".join(self.head.split(b"\n", last)[line - 1 : last])
+        # On Windows, csv.writer often ends rows with CR CR LF, which `csv` reads.
+        if b"\r" in (as_written.removesuffix(b"\r") if self.quoted else as_written):
+            raise self.file.fault(line - 1, CR_LINE_ENDS)
+        heads = _heads(header)
+        places = [_place(column, heads) for column in self.columns]
+        for place in places:
+            if place is not None and heads.count(heads[place]) > 1:
+                raise self.file.fault(line - 1, f"the header has {quote(heads[place])} twice.")
+        is_spaced = {cell[:1] for cell in header[1:]} == {" "}
+        # With one column, a comma can only be text.
+        delimiter = delimiter if header[1:] or not self.quoted else _NO_DELIMITER
+        return TableShape(delimiter, self.quoted, len(header), places, header, line, is_spaced)
+
+    def _headerless(self, splits: dict[str, _Rows]) -> TableShape:
+        even = [each for each, rows in splits.items() if _is_even([*rows.values()])]
+        delimiter = max(even or splits, key=lambda each: _usual_width(splits[each]))
+        line, first = next(iter(splits[delimiter].items()))
+        numbers, rows = self._numbers(splits[delimiter]), [*splits[delimiter].values()]
+        if even[1:]:
+            raise DataError(
+                f"{self.file.source} splits evenly at {' and at '.join(map(quote, even))}. Name "
+                "one in the option `delimiter`."
+            )
+        places = [n if n is not None and n < len(first) else None for n in numbers]
+        found = dict(zip(self.columns, places, strict=True))
+        lacks = any(place is None and column.is_required for column, place in found.items())
+        if lacks or len(first) < len(self.column_names):
+            raise self.file.fault(
+                line - 1,
+                f"the table has {len(first)} columns here, and more are asked for. Columns are "
+                "numbered from 0. Remove any title above the rows, or set the option `delimiter`.",
+            )
+        if not (self.file.as_is or self.column_names):
+            texts = [place or 0 for column, place in found.items() if column.kind == "text"]
+            self._refuse_odd_first_row(line, rows, texts)
+        # R and pandas leave numbers bare.
+        words = [cell for row in rows for cell in row if cell and not NUMBER.fullmatch(cell)]
+        if self.quoted is None and {cell[0] + cell[-1] for cell in words} == {'""'}:
+            raise self.file.fault(line - 1, f"all the cells are in quotes, {SAY_IF_QUOTED}")
+        return TableShape(delimiter, self.quoted, len(first), places, self.column_names)
+
+    def _numbers(self, rows: _Rows) -> Sequence[int | None]:
+        """The number of each column, if the options or the layout tell it without a header."""
+        names, width = [column.name for column in self.columns], _usual_width(rows)
+        if isinstance(names[0], int):
+            return list(map(int, names))
+        if self.column_names:
+            if column := self._missing(self.column_names):
+                absence = column.absence("column", self.column_names)
+                raise column.missing(f"The option column_names has {absence}")
+            return [_place(column, self.column_names) for column in self.columns]
+        first, is_tabbed = next(iter(rows.values())), self.format != "csv" or self.delimiter
+        is_unnamed = _place(self.columns[0], _heads(first)) is None and names not in rows.values()
+        if is_unnamed and is_tabbed and width == 2 and names == ["source", "target"]:
+            return [0, 1]
+        is_plain = (
+            self.format == "lines" and not self.delimiter and max(map(len, rows.values())) == 1
+        )
+        if is_plain and not any(c.is_required or c.kind != "label" for c in self.columns[1:]):
+            return range(len(names))  # A held-out split of plain lines, which has no labels.
+        raise self._no_header(rows)
+
+    def _refuse_odd_first_row(self, line: int, rows: list[list[str]], texts: list[int]) -> None:
+        first, *rest = rows
+        if may_be_header(rows, texts):
+            fields = "`source_field` and `target_field`" if texts[1:] else "`field`"
+            kind, advice = "header", f"name the columns by it, in {fields}, and give no numbers"
+        elif rest and not any(first[1:]) and all(any(row[1:]) for row in rest):
+            kind, advice = "title", "remove it"
+        else:
+            return
+        is_tabbed = self.format != "csv" and not self.delimiter
+        other = '`format` to "lines"' if is_tabbed else "`column_names`, with a name for each"
+        cells = ", ".join(quote(cell, 30) for cell in first[:50])
+        raise self.file.fault(
+            line - 1, f"this looks like a {kind} ({cells}). If so, {advice}. If not, set {other}."
+        )
+
+    def _no_header(self, rows: _Rows) -> DataError:
+        """The error for the first column that the likeliest header lacks."""
+        # The first row of the usual width, unless that is a title, padded with empty cells.
+        width = _usual_width(rows)
+        wide = {line: row for line, row in rows.items() if len(row) >= width}
+        line = next((line for line in [*wide][:20] if wide[line][-1].strip()), min(wide))
+        column = self._missing(wide[line]) or self.columns[0]
+        heads = [quote(head, 30)[1:-1] for head in _heads(wide[line][:50])]
+        advice = [column.absence("column", heads)]
+        if width == 1:
+            advice.append("To say what separates the cells, set `delimiter`.")
+        if self.format == "lines":
+            advice.append(PATH_ADVICE)
+        if not may_be_header([row for n, row in wide.items() if n >= line], []):
+            advice.append("If that line is no header, give numbers from 0 in the option `columns`.")
+        if width == 2 and len(self.columns) == 1:
+            advice.append("Pairs are read by the problem parallel.")
+        if lower := [n for n, row in rows.items() if not self._missing(row)]:
+            advice.append(f"If line {lower[0]} is the header, remove the lines above it.")
+        return column.missing(f"{self.file.place(line)}: there is {' '.join(advice)}")
 
 
-class _FirstRows(NamedTuple):
-    """The first rows that are not blank, as one delimiter splits them."""
-
-    delimiter: str
-    rows: list[list[str]]
-    lines: list[int]  # Of each row, from 1.
-
-    @property
-    def is_even(self) -> bool:
-        """The last of many rows does not count, since the head may end within it."""
-        return {*map(len, self.rows[:-1] if self.rows[9:] else self.rows)} == {self.width} != {1}
-
-    @property
-    def width(self) -> int:
-        return sorted(map(len, self.rows))[len(self.rows) // 2]
+def _may_be_title(row: list[str], header: list[str]) -> bool:
+    """Where the header too ends in an empty cell, a title must end in more of them."""
+    ends = _empty_end(row), _empty_end(header)
+    return len(row) < len(header) or (ends[0] > 0 and (not ends[1] or ends[0] > ends[1]))
 
 
-def rows_in(
-    text_lines: Iterable[str], delimiter: str, *, is_spaced: bool = False, strict: bool = True
-) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), lines.MAX_LINE_BYTES))
-    return csv.reader(text_lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=strict)
+def _empty_end(row: list[str]) -> int:
+    return next(n for n, cell in enumerate(reversed(row)) if cell.strip())
 
 
-def find_shape(
-    file: FileRange, head: bytes, columns: Sequence[Column], options: TableOptions
-) -> TableShape | None:
-    """None if the head has no rows."""
-    delimiters = options.delimiter or ("\t" if options.format == "tsv" else _DELIMITERS)
-    is_tsv = options.format == "tsv" and delimiters == "\t"
-    quoted = options.quoted if is_tsv or options.quoted is not None else True
-    text = head.decode().replace("\r", " ")  # A lone CR is for reading to refuse.
-    # A delimiter that is not there gives one column, as any other such would.
-    tried = [each for each in delimiters if each in text] or delimiters[0]
-    if not (splits := [s for each in tried if (s := _split(text, each, quoted)).rows]):
-        return None
-    is_named = isinstance(columns[0].name, str) and not options.column_names
-    found = [each for split in splits for each in _headers(split, columns)] if is_named else []
-    if not found:
-        return _headerless(file, splits, columns, options, quoted)
-    _, line, split, header = min(found, key=lambda each: each[:2])
-    last = line + "".join(header).count("\n")
-    if b"\r" in b"".join(head.split(b"\n", last)[line - 1 : last]):
-        raise file.fault(line - 1, lines.CR_LINE_ENDS)
-    if quoted is None and any(cell.startswith('"') for cell in header):
-        return find_shape(file, head, columns, options._replace(quoted=True))
-    heads = _heads(header)
-    places = [_place(column, heads) for column in columns]
-    for place in places:
-        if place is not None and heads.count(heads[place]) > 1:
-            raise file.fault(line - 1, f"the header has {quote(heads[place])} twice.")
-    is_spaced = bool(quoted and header[1:]) and all(cell.startswith(" ") for cell in header[1:])
-    # With one column, a comma can only be text.
-    delimiter = split.delimiter if header[1:] or not quoted else _NO_DELIMITER
-    return TableShape(delimiter, quoted, len(header), places, header, line, is_spaced)
+def _usual_width(rows: _Rows) -> int:
+    return sorted(map(len, rows.values()))[len(rows) // 2]
 
 
-def _split(text: str, delimiter: str, quoted: bool | None) -> _FirstRows:
-    split, done = _FirstRows(delimiter, [], []), 0
-    source = io.StringIO(text, newline="\n")
-    reader = rows_in(source, delimiter, strict=False)
-    rows = reader if quoted else (line.removesuffix("\n").split(delimiter) for line in source)
-    for row in rows:
-        if "".join(row).strip():
-            split.rows.append(row)
-            split.lines.append(done + 1)
-        if len(split.rows) == _ROWS_LOOKED_AT:
-            break
-        done = reader.line_num if quoted else done + 1
-    return split
+def _is_even(rows: list[list[str]]) -> bool:
+    """The last of many rows does not count, since the head may end within it."""
+    return {*map(len, rows[:-1] if rows[9:] else rows)} == {len(rows[0])} != {1}
 
 
-def _heads(row: list[str]) -> list[str]:
+def _heads(row: Sequence[str]) -> list[str]:
     return [cell.strip().strip('"') for cell in row]
 
 
@@ -124,116 +203,3 @@ def _place(column: Column, heads: Sequence[str]) -> int | None:
     if name in heads:
         return heads.index(name)
     return folded.index(name.casefold()) if name.casefold() in folded else None
-
-
-def _headers(
-    split: _FirstRows, columns: Sequence[Column]
-) -> Iterator[tuple[bool, int, _FirstRows, list[str]]]:
-    """The rows that may be the header, each with whether its letter case differs, and its line."""
-    widest = widest_padded = 0
-    for row, line in zip(split.rows, split.lines, strict=True):
-        filled = max(n for n, cell in enumerate(row, 1) if cell.strip())
-        # Where this row too ends in an empty cell, that of a row above shows nothing.
-        is_below_titles = len(row) > widest and (filled == len(row) or filled > widest_padded)
-        if is_below_titles and not _missing(columns, heads := _heads(row)):
-            is_exact = not first_missing(columns, lambda column: column.name in heads)
-            yield not is_exact, line, split, row
-            if is_exact:
-                return
-        widest = max(widest, filled if filled == len(row) else 0)
-        widest_padded = max(widest_padded, filled)
-
-
-def _missing(columns: Sequence[Column], heads: Sequence[str]) -> Column | None:
-    return first_missing(columns, lambda column: _place(column, heads) is not None)
-
-
-def _headerless(
-    file: FileRange,
-    splits: list[_FirstRows],
-    columns: Sequence[Column],
-    options: TableOptions,
-    quoted: bool | None,
-) -> TableShape:
-    """For columns that are numbers or in `column_names`, and for two tab-separated sides."""
-    even = [split for split in splits if split.is_even]
-    split = max(even or splits, key=lambda each: each.width)
-    first, row = split.rows[0], split.lines[0] - 1
-    names = [column.name for column in columns]
-    is_pair = names == ["source", "target"] and split.width == 2
-    is_pair = is_pair and (options.format == "tsv" or bool(options.delimiter))
-    if isinstance(names[0], int):
-        places: list[int | None] = [int(name) for name in names]
-    elif options.column_names:
-        if column := _missing(columns, options.column_names):
-            absence = column.absence("column", options.column_names)
-            raise column.missing(f"The option column_names has {absence}")
-        places = [_place(column, options.column_names) for column in columns]
-    elif is_pair and _place(columns[0], _heads(first)) is None and names not in split.rows:
-        places = [0, 1]
-    else:
-        raise _no_header(file, split, columns)
-    if even[1:]:
-        both = " and at ".join(quote(each.delimiter) for each in even)
-        raise DataError(
-            f"{file.source} splits evenly at {both}. Name one in the option `delimiter`."
-        )
-    if len(first) < (least := max(len(options.column_names), *(1 + (p or 0) for p in places))):
-        raise file.fault(
-            row,
-            f"the table has {len(first)} columns here, and {least} are asked for. Columns are "
-            "numbered from 0. Remove any title above the rows, or set the option `delimiter`.",
-        )
-    texts = [p for p, c in zip(places, columns, strict=True) if c.kind == "text" and p is not None]
-    if not (file.as_is or options.column_names):
-        _refuse_odd_first_row(file, split, texts, options)
-    if quoted is None and _all_in_quotes(split.rows):
-        raise file.fault(row, f"all the cells are in quotes, {SAY_IF_QUOTED}")
-    return TableShape(split.delimiter, quoted, len(first), places, [*options.column_names])
-
-
-def _all_in_quotes(rows: list[list[str]]) -> bool:
-    """Numbers aside, as R and pandas leave them bare."""
-    cells = [cell for cell in itertools.chain(*rows) if cell and not NUMBER.fullmatch(cell)]
-    return bool(cells) and all(cell[0] == cell[-1] == '"' for cell in cells)
-
-
-def _refuse_odd_first_row(
-    file: FileRange, split: _FirstRows, texts: list[int], options: TableOptions
-) -> None:
-    first, *rest = split.rows
-    if may_be_header(split.rows, texts):
-        fields = "`source_field` and `target_field`" if texts[1:] else "`field`"
-        kind, advice = "header", f"name the columns by it, in {fields}, and give no numbers"
-    elif rest and not any(first[1:]) and all(any(row[1:]) for row in rest):
-        kind, advice = "title", "remove it"
-    else:
-        return
-    is_tabbed = options.format == "tsv" and not options.delimiter
-    other = '`format` to "lines"' if is_tabbed else "`column_names`, with a name for each column"
-    cells = ", ".join(quote(cell, 30) for cell in first[:50])
-    raise file.fault(
-        split.lines[0] - 1,
-        f"this looks like a {kind} ({cells}). If so, {advice}. If it is a row, set {other}.",
-    )
-
-
-def _no_header(file: FileRange, split: _FirstRows, columns: Sequence[Column]) -> DataError:
-    """The error for the first column that the likeliest header lacks."""
-    # The first row of the usual width, unless that is a title, padded with empty cells.
-    wide = [n for n, row in enumerate(split.rows) if len(row) >= split.width]
-    number = next((n for n in wide[:20] if split.rows[n][-1].strip()), wide[0])
-    heads = _heads(split.rows[number])
-    column = _missing(columns, heads) or columns[0]
-    advice = [column.absence("column", [quote(head, 30)[1:-1] for head in heads[:50]])]
-    if any(each.name in PATH_VALUES for each in columns):
-        advice.append('With `unit` set to "file", the values folder and file come from the path.')
-    if split.width == 1:
-        advice.append("To say what separates the cells, set `delimiter`.")
-    if not may_be_header(split.rows[number:], []):
-        advice.append("If that line is no header, give numbers from 0 in the option `columns`.")
-    if split.width == 2 and len(columns) == 1:
-        advice.append("Pairs are read by the problem parallel.")
-    if lower := [n for n, row in enumerate(split.rows) if not _missing(columns, _heads(row))]:
-        advice.append(f"If line {split.lines[lower[0]]} is the header, remove the lines above it.")
-    return column.missing(f"{file.place(split.lines[number])}: there is {' '.join(advice)}")

@@ -1,29 +1,66 @@
-"""Read the rows of a table: with `csv` if its cells may be in quotes, and else by splitting lines.
+"""Read the rows of a table whose shape is known.
 
 In tab-separated corpora quotes are text, while spreadsheets wrap cells in them. Where a file could
 be of either kind, the option `quoted` must say which it is.
 """
 
-import codecs
 import csv
 import functools
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints, offsets_of
 from registry_core.errors import quote
 from registry_core.io.formats.cells import blank_rows, parsed
 from registry_core.io.formats.columns import Column, RawBlock
-from registry_core.io.formats.shapes import SAY_IF_QUOTED, TableShape, rows_in
-from registry_core.io.lines import FileRange, Tally
+from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, count_lines, with_head
 
-_Rows = tuple[list[list[str]], Ints]
+_BLOCK_BYTES, _MOST_BLOCK_LINES = 2**18, 4096
 # A tab-separated cell in quotes. It may go on after the block's end.
-_IN_QUOTES = re.compile(r'"(?<![^\t\n]")((?:[^"]++|"")*+)(?:"(?![^\t\n])|\Z)')
+_IN_QUOTES = re.compile(rb'"(?<![^\t\n]")((?:[^"]++|"")*+)(?:"(?![^\t\n])|\Z)')
+SAY_IF_QUOTED = (
+    "as a spreadsheet writes them. Set the option `quoted` to true to take such quotes off, or "
+    "to false to keep them as text."
+)
+
+
+class TableShape(NamedTuple):
+    delimiter: str
+    quoted: bool | None  # None takes quotes as text, unless they may be a spreadsheet's.
+    width: int = 0
+    places: Sequence[int | None] = ()  # Of each column that was asked for, if the table has it.
+    header: Sequence[str] = ()
+    header_line: int = 0  # From 1; 0 if the file has none.
+    is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
+
+
+def split_rows(
+    file: FileRange, blocks: Iterable[bytes], shape: TableShape, titles: int, *, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line, below so many lines of titles."""
+    every = itertools.chain.from_iterable(map(io.BytesIO, blocks))
+    lines, line = map(bytes.decode, itertools.islice(every, titles, None)), titles + 1
+    if not shape.quoted:
+        yield from enumerate((each[:-1].split(shape.delimiter) for each in lines), line)
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    reader = csv.reader(
+        lines, delimiter=shape.delimiter, skipinitialspace=shape.is_spaced, strict=strict
+    )
+    try:
+        for row in reader:
+            yield line, row
+            line = titles + reader.line_num + 1
+    except csv.Error as error:
+        raise file.fault(
+            line - 1,
+            f"the row cannot be read ({str(error).partition(' - ')[0]}). A cell that starts with "
+            "a quote must end with one, and the quotes within it must be doubled.",
+        ) from error
 
 
 def read(
@@ -34,91 +71,82 @@ def read(
     keep_blank: bool,
     tally: Tally,
 ) -> Iterator[RawBlock]:
-    is_all_text = all(column.kind == "text" for column in columns)
-    header = shape.header
-    is_at_header = bool(shape.header_line) and not file.start
-    done = shape.header_line - 1 if is_at_header else 0
-    tally("rows above the header skipped", done)
-    blocks = _below_titles(blocks, done, header[0]) if header else blocks
-    for rows, lines in (_parsed if shape.quoted else _split)(file, blocks, shape, done):
-        if is_at_header and rows:
-            # Taken again, since reading drops the spaces after delimiters.
-            header, rows, lines, is_at_header = rows[0], rows[1:], lines[1:], False
-        if header and header in rows:
-            kept = [n for n, row in enumerate(rows) if row != header]
-            tally("repeated headers skipped", len(rows) - len(kept))
-            rows, lines = [rows[n] for n in kept], lines[kept]
-        if set(map(len, rows)) - {shape.width} or not (is_all_text or all(map(any, rows))):
-            count = len(rows)
-            rows, lines = _filled(file, rows, lines, shape, keep_blank and is_all_text)
-            tally(blank_rows(columns), count - len(rows))
-        cells = [
-            [None] * len(rows) if place is None else parsed([row[place] for row in rows], column)
-            for column, place in zip(columns, shape.places, strict=True)
-        ]
-        yield RawBlock(cells, lines, file.place)
-
-
-def _below_titles(blocks: Iterator[bytes], titles: int, first_head: str) -> Iterator[bytes]:
-    """The blocks from the header on. Where files were joined, a later header loses its mark."""
-    marked = re.compile(b'(?m)^%b(?="?%b)' % (codecs.BOM_UTF8, re.escape(first_head.encode())))
-    for block in blocks:
-        *skipped, data = block.split(b"\n", titles)
-        titles -= len(skipped)
-        # Searches for one byte are quick, and clear most blocks.
-        if all(byte in data for byte in codecs.BOM_UTF8) and codecs.BOM_UTF8 in data:
-            yield marked.sub(b"", data)
-        elif data:
-            yield data
-
-
-def _parsed(
-    file: FileRange, blocks: Iterator[bytes], shape: TableShape, done: int
-) -> Iterator[_Rows]:
-    """The rows that end in each block. The lines of one that goes on are held over."""
-    held: list[str] = []
-    tried = 0
-    for data in itertools.chain(blocks, [b""]):
-        held += map(bytes.decode, io.BytesIO(data))
-        if data and len(held) < 2 * tried:  # So that a long cell is not parsed again and again.
+    head, blocks = with_head(blocks)
+    block_lines = min(count_lines(head) * _BLOCK_BYTES // (len(head) + 1), _MOST_BLOCK_LINES)
+    if shape.quoted is None:
+        blocks = _refusing_quotes(file, blocks, shape.width)
+    header_line = 0 if file.start else shape.header_line
+    tally("rows above the header skipped", titles := max(0, header_line - 1))
+    rows = split_rows(file, blocks, shape, titles, strict=True)
+    repeats = _repeats(next(rows)[1] if header_line else shape.header)
+    keeps_empty = keep_blank and all(column.kind == "text" for column in columns)
+    width, block_end = shape.width, block_lines
+    cells: list[str] = []  # Row after row. To hold a list for each would keep the collector busy.
+    lines: list[int] = []
+    for line, row in rows:
+        if row in repeats:
+            tally("repeated headers skipped", 1)
             continue
-        reader, failure = rows_in(held, shape.delimiter, is_spaced=shape.is_spaced), ""
-        rows: list[list[str]] = []
-        try:
-            rows.extend(reader)
-        except csv.Error as error:
-            failure = str(error).partition(" - ")[0]
-        is_one_a_line = len(rows) == len(held)
-        sizes = np.ones(len(rows)) if is_one_a_line else ["".join(r).count("\n") + 1 for r in rows]
-        starts = offsets_of(sizes)
-        yield rows, done + 1 + starts[:-1]
-        is_at_end = reader.line_num == len(held)
-        held, done = held[starts[-1] :], done + int(starts[-1])
-        tried = len(held)
-        if failure and not (data and is_at_end):
-            raise file.fault(
-                done,
-                f"the row cannot be read ({failure}). A cell that starts with a quote must end "
-                "with one, and the quotes within it must be doubled.",
-            )
+        if len(row) != width or not any(row):
+            if "".join(row).strip():
+                raise file.fault(line - 1, _miscounted(len(row), shape))
+            if not keeps_empty:
+                tally(blank_rows(columns), 1)
+                continue
+            row = [""] * width
+        cells += row
+        lines.append(line)
+        if line >= block_end:
+            yield _block(file, cells, lines, shape, columns)
+            cells, lines, block_end = [], [], line + block_lines
+    yield _block(file, cells, lines, shape, columns)
 
 
-def _split(
-    file: FileRange, blocks: Iterator[bytes], shape: TableShape, done: int
-) -> Iterator[_Rows]:
+def _block(
+    file: FileRange,
+    cells: list[str],
+    lines: list[int],
+    shape: TableShape,
+    columns: Sequence[Column],
+) -> RawBlock:
+    found = [
+        [None] * len(lines) if place is None else parsed(cells[place :: shape.width], column)
+        for column, place in zip(columns, shape.places, strict=True)
+    ]
+    return RawBlock(found, np.array(lines, np.int64), file.place)
+
+
+def _repeats(header: Sequence[str]) -> list[list[str]]:
+    """Where files were joined, the header comes again, perhaps behind a byte-order mark."""
+    forms = ["{}", "\ufeff{}", '\ufeff"{}"'] if header else []
+    return [[form.format(header[0]), *header[1:]] for form in forms]
+
+
+def _miscounted(cells: int, shape: TableShape) -> str:
+    advice = (
+        f"A cell that holds {quote(shape.delimiter)} or a line break must be in double quotes."
+        if shape.quoted
+        else "If cells in quotes hold tabs or line breaks, set the option `quoted` to true."
+    )
+    return (
+        f"the row has {cells} cell{'' if cells == 1 else 's'}, but the "
+        f"{'header' if shape.header_line else 'first row'} has {shape.width}. {advice}"
+    )
+
+
+def _refusing_quotes(file: FileRange, blocks: Iterator[bytes], width: int) -> Iterator[bytes]:
     may_be_quoted = functools.cache(lambda: _quotes_wrap_cells(file.whole()))
+    # A spreadsheet quotes only cells that hold these, so round others quotes are speech.
     # One column does not show which delimiter it was written for.
-    needing = set('"\t\n' if shape.width > 1 else '"\t\n,;|:')
-    for text in map(bytes.decode, blocks):
-        if shape.quoted is None and '"' in text:
-            # A spreadsheet needs no quotes round other cells, so there they are speech.
-            cells = (m for m in _IN_QUOTES.finditer(text) if not m[1] or needing & {*m[1]})
-            if (cell := next(cells, None)) and may_be_quoted():
-                row = done + text.count("\n", 0, cell.start())
-                raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
-        rows = [line.split(shape.delimiter) for line in text.split("\n")[:-1]]
-        yield rows, np.arange(len(rows)) + done + 1
-        done += len(rows)
+    needing = set(b'"\t\n' if width > 1 else b'"\t\n,;|:')
+    done = 0
+    for data in blocks:
+        cells = (m for m in _IN_QUOTES.finditer(data) if not m[1] or needing.intersection(m[1]))
+        if (cell := next(cells, None)) and may_be_quoted():
+            row = done + data.count(b"\n", 0, cell.start())
+            raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
+        yield data
+        done += count_lines(data)
 
 
 def _quotes_wrap_cells(file: FileRange) -> bool:
@@ -133,27 +161,3 @@ def _quotes_wrap_cells(file: FileRange) -> bool:
             return False
         is_open = (is_open + len(quotes)) % 2
     return not is_open
-
-
-def _filled(
-    file: FileRange, rows: list[list[str]], lines: Ints, shape: TableShape, keep_blank: bool
-) -> _Rows:
-    """The rows that are not blank, all of which must have the table's width."""
-    kept = [n for n, row in enumerate(rows) if keep_blank or "".join(row).strip()]
-    for n in kept:
-        if len(rows[n]) != shape.width and "".join(rows[n]).strip():
-            raise file.fault(int(lines[n]) - 1, _miscounted(len(rows[n]), shape))
-    empty = [""] * shape.width
-    return [rows[n] if len(rows[n]) == shape.width else empty for n in kept], lines[kept]
-
-
-def _miscounted(cells: int, shape: TableShape) -> str:
-    advice = (
-        f"A cell that holds {quote(shape.delimiter)} or a line break must be in double quotes."
-        if shape.quoted
-        else "If cells in quotes hold tabs or line breaks, set the option `quoted` to true."
-    )
-    return (
-        f"the row has {cells} cell{'' if cells == 1 else 's'}, but the "
-        f"{'header' if shape.header_line else 'first row'} has {shape.width}. {advice}"
-    )

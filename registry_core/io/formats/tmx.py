@@ -1,6 +1,7 @@
 """Read a translation memory. Its columns are languages."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,17 +17,14 @@ from registry_core.io.sources import Source
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the markup of the document that was translated, not its text.
 _INLINE_CODES = {"bpt", "ept", "it", "ph", "ut"}
-_BLOCK_CHARACTERS = 2**18
+_BLOCK_UNITS = 1024
 
 
 def read(source: Source, columns: Sequence[Column], tally: Tally) -> Iterator[RawBlock]:
     if any(column.kind != "text" for column in columns):
         raise ConfigError(f"{source} is a translation memory, which has no values.")
     wanted = [str(column.name) for column in columns]
-    rows: list[list[str]] = []
-    lines: list[int] = []
     languages: dict[str, None] = {}
-    size = 0
 
     @functools.lru_cache  # Nearly all units have the same languages.
     def variants(offered: tuple[str, ...]) -> list[Any]:
@@ -34,24 +32,20 @@ def read(source: Source, columns: Sequence[Column], tally: Tally) -> Iterator[Ra
         matching = ([each for each in offered if is_language(each, one)] for one in wanted)
         return [min(each, key=len, default=None) for each in matching]
 
-    def block() -> RawBlock:
-        cells = [[row[n] for row in rows] for n in range(len(wanted))]
-        return RawBlock([*cells], np.array(lines, np.int64), FileRange(source).place)
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for line, unit in _units(source):
+            if None in (found := variants(tuple(unit))):
+                tally("units that lack a side skipped", 1)
+            else:
+                yield line, *[_text(source, unit[language]) for language in found]
 
-    for line, unit in _units(source):
-        if None in (found := variants(tuple(unit))):
-            tally("units that lack a side skipped", 1)
-            continue
-        rows.append([_text(source, unit[language]) for language in found])
-        lines.append(line)
-        size += sum(map(len, rows[-1])) + 1
-        if size > _BLOCK_CHARACTERS:
-            yield block()
-            rows, lines, size = [], [], 0
+    rest = rows()
+    while some := list(itertools.islice(rest, _BLOCK_UNITS)):
+        lines, *cells = zip(*some, strict=True)
+        yield RawBlock([*cells], np.array(lines), FileRange(source).place)
     for column, language in zip(columns, wanted, strict=True):
         if not any(is_language(each, language) for each in languages):
             raise DataError(f"{source} has {column.absence('language', languages)}")
-    yield block()
 
 
 def _units(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -70,8 +64,6 @@ def _units(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _text(source: Source, element: Any) -> str:
     texts = [element.text or ""]
-    if not len(element):
-        return str(texts[0])
     for child in element:
         if not isinstance(child.tag, str):
             raise DataError(
