@@ -5,11 +5,11 @@ import attrs
 import registry_core as rc
 from registry_plugins.problems._own_text.hub import HubDataset
 from registry_plugins.problems._own_text.splits import Sources
-from registry_plugins.problems.text import Text
+from registry_plugins.problems.text import SingleTexts
 
 
 @attrs.frozen(kw_only=True)
-class Hub(Text):
+class Hub(SingleTexts):
     """Any dataset on the Hugging Face Hub, as hf/OWNER/NAME.
 
     `config` is one of its subsets, and `revision` a branch, a tag or a commit. The datasets library
@@ -21,7 +21,9 @@ class Hub(Text):
     """
 
     _member: str
-    path: HubDataset | Sources = attrs.Factory(lambda self: HubDataset(self._member), True)
+    path: HubDataset | Sources = attrs.field(
+        default=attrs.Factory(lambda self: HubDataset(self._member), takes_self=True), repr=False
+    )
     source_field: str | None = None
     target_field: str | None = None
 

@@ -1,6 +1,5 @@
 """The problem `parallel`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -33,15 +32,12 @@ class Parallel(OwnText):
 
     fields = ("source", "target")
 
-    def reader(self, split: str, files: Sequence[rc.io.Source]) -> rc.io.Reader:
-        reader = super().reader(split, files)
+    def reader(self, split: str, **card: Any) -> rc.io.Reader:
         if split != "test" or not self.test_source or self.test_target:
-            return reader
-        format = self.format if self.format in ("lines", "xml") else None
-        column = rc.io.Column(self.source_field, option="source_field")
+            return super().reader(split, **card)
         return rc.io.Reader(
-            {"source": column},
-            format=format,
+            {"source": rc.io.Column(self.source_field, option="source_field")},
+            format=self.format if self.format in ("lines", "xml") else None,
             encoding=self.encoding,
             errors=self.errors,
             keep_blank=self.keep_blank,

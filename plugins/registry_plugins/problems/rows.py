@@ -26,7 +26,7 @@ class ListOrTable(RowsInMemory):
 
 
 @attrs.frozen(kw_only=True)
-class Rows(OwnText):
+class ListedRows(OwnText):
     """Rows that are already in memory, for use from Python.
 
     `train`, `valid` and `test` are each a list of strings or dicts, a pandas or Arrow table, or a
@@ -61,4 +61,4 @@ class Rows(OwnText):
 
 @rc.hookimpl
 def register_problems() -> dict[str, type[rc.Problem]]:
-    return {"rows": Rows}
+    return {"rows": ListedRows}

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -12,8 +12,11 @@ import registry_core as rc
 from registry_plugins.problems._own_text import OwnText
 from registry_plugins.problems._own_text.classes import fault, not_a_class, numbers_by_cell
 
-# Outside CoNLL-U, # and #hashtag are words.
-_REMARK = re.compile(r"-DOCSTART-|# ?([\w.]+( [\w.]+)? = |(newdoc|newpar)\b|id [^\t ]*\d)")
+# Comments, and a header such as "token tag". Outside CoNLL-U, # and #hashtag are words.
+_REMARK = re.compile(
+    r"-DOCSTART-|# ?([\w.]+( [\w.]+)? = |(newdoc|newpar)\b|id [^\t ]*\d)"
+    r"|(?i:(token|word)s?\s(.*[\s_])?(tag|label)s?$)"
+)
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
 # A range such as 1-2 repeats its words, and an empty node such as 8.1 is not in the text.
 _NOT_A_WORD = re.compile(r"#|\d+[-.]\d+\t")
@@ -47,14 +50,16 @@ class Tagged(OwnText):
             "@tags": rc.io.Column(self.tags_field, "list", "tags_field"),
         }
 
-    def reader(self, split: str, files: Sequence[rc.io.Source]) -> rc.io.Reader:
-        lists = super().reader(split, files)
-        if not files or lists.format_of(files[0]) != "tsv":
-            return lists
-        columns = {"@lines": rc.io.Column("text")} | {v: lists.columns[v] for v in self.values}
-        is_named_tsv = rc.io.Reader(["text"], format=self.format).format_of(files[0]) == "tsv"
-        format = "lines" if is_named_tsv else self.format
-        return attrs.evolve(lists, columns=columns, format=format, unit="paragraph")
+    def reader_of(self, file: rc.io.Source, usual: rc.io.Reader) -> rc.io.Reader:
+        """Plain or tab-separated text is CoNLL, which is read a sentence at a time."""
+        found = rc.io.Reader(["text"], format=self.format).format_of(file)
+        if found not in ("lines", "tsv"):
+            return usual
+        columns = {"@lines": rc.io.Column("text")} | {v: usual.columns[v] for v in self.values}
+        format = "lines" if found == "tsv" else self.format
+        return attrs.evolve(
+            usual, columns=columns, format=format, unit="paragraph", keep_blank=False
+        )
 
     def convert(self, block: dict[str, Any]) -> rc.Block:
         if "@lines" in block:
@@ -83,16 +88,13 @@ class Tagged(OwnText):
         return super()._labels | {"tags": self.tags_field}
 
     def _from_conll(self, block: rc.Block) -> tuple[list[list[str]], list[list[str]]]:
-        words, tags, width = [], [], 0
+        is_conllu = _is_conllu(block)
+        word, tag = self.columns or (_FORM_AND_UPOS if is_conllu else _FIRST_AND_LAST)
+        is_no_word = (_NOT_A_WORD if is_conllu else _REMARK).match
+        words, tags, least, width = [], [], max(2, word + 1, tag + 1, -word, -tag), 0
         for row, sentence in enumerate(block["@lines"]):
-            every = sentence.split("\n")
-            is_conllu = _CONLLU_ROW.fullmatch(every[-1]) is not None
-            lines = list(
-                itertools.filterfalse((_NOT_A_WORD if is_conllu else _REMARK).match, every)
-            )
+            lines = list(itertools.filterfalse(is_no_word, every := sentence.split("\n")))
             rows = list(map(str.split if _is_plainly_spaced(sentence) else _cells, lines))
-            word, tag = self.columns or (_FORM_AND_UPOS if is_conllu else _FIRST_AND_LAST)
-            least = max(2, word + 1, tag + 1, -word, -tag)
             width = width or (max(least, len(rows[0])) if rows else 0)
             if set(map(len, rows)) - {width}:
                 line, cells = next(p for p in zip(lines, rows, strict=True) if len(p[1]) != width)
@@ -104,6 +106,14 @@ class Tagged(OwnText):
             words.append([cells[word] for cells in rows])
             tags.append([cells[tag] for cells in rows])
         return words, tags
+
+
+def _is_conllu(block: rc.Block) -> bool:
+    """A sentence's last line tells, unless it is a comment that stands alone."""
+    last_lines = (sentence.rpartition("\n")[2] for sentence in block["@lines"])
+    if line := next((each for each in last_lines if not each.startswith("#")), None):
+        return _CONLLU_ROW.fullmatch(line) is not None
+    return any(".conllu" in file.lower() for file, _ in rc.origins_of(block) or ())
 
 
 def _cells(line: str) -> list[str]:

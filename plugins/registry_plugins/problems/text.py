@@ -1,7 +1,5 @@
 """The problem `text`."""
 
-from collections.abc import Sequence
-
 import attrs
 
 import registry_core as rc
@@ -9,7 +7,7 @@ from registry_plugins.problems._own_text import OwnText
 
 
 @attrs.frozen(kw_only=True)
-class Text(OwnText):
+class SingleTexts(OwnText):
     """Your own text, one example a line, record, paragraph or file.
 
     `train`, `valid` and `test` are each a file, a folder, an archive, a glob, a URL or a list of
@@ -33,14 +31,12 @@ class Text(OwnText):
     unit: str = "line"
     separator: str | None = None
 
-    def reader(self, split: str, files: Sequence[rc.io.Source]) -> rc.io.Reader:
-        reader = super().reader(split, files)
+    def _refuse_idle_options(self, reader: rc.io.Reader) -> None:
         is_by_line = self.unit == "line" and self.separator is None
-        if not files or (is_by_line and self.field == "text"):
-            return reader
-        # An option may serve the files of one split only, but it must serve some.
-        every = (file for each in self._find().values() for (file,) in each.groups)
-        formats = set(map(reader.format_of, every))
+        if is_by_line and self.field == "text":
+            return
+        files = [file for each in self._find().values() for (file,) in each.groups]
+        formats = set(map(reader.format_of, files))
         if not is_by_line and ("lines" not in formats or self.field != "text"):
             raise rc.ConfigError(
                 "The options unit and separator are for plain text, which has no fields. To read "
@@ -51,9 +47,8 @@ class Text(OwnText):
                 f"The option field is {rc.quote(self.field)}, but {files[0]} is read as plain "
                 'lines, which have no fields. Set the option `format` to "jsonl", "csv" or "tsv".'
             )
-        return reader
 
 
 @rc.hookimpl
 def register_problems() -> dict[str, type[rc.Problem]]:
-    return {"text": Text}
+    return {"text": SingleTexts}

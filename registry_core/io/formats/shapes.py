@@ -130,10 +130,9 @@ class TableStart:
         is_unnamed = _place(self.columns[0], _heads(first)) is None and names not in rows.values()
         if is_unnamed and is_tabbed and width == 2 and names == ["source", "target"]:
             return [0, 1]
-        is_plain = (
-            self.format == "lines" and not self.delimiter and max(map(len, rows.values())) == 1
-        )
-        if is_plain and not any(c.is_required or c.kind != "label" for c in self.columns[1:]):
+        is_lines = self.format == "lines" and all(len(row) == 1 for row in rows.values())
+        needs_no_more = all(c.kind == "label" and not c.is_required for c in self.columns[1:])
+        if is_lines and needs_no_more and not self.delimiter:
             return range(len(names))  # A held-out split of plain lines, which has no labels.
         raise self._no_header(rows)
 

@@ -147,7 +147,7 @@ REFUSED = [
     ("a.json", '[\n{"text": "a"},\n{"text": 1}\n]', "line 3: .*string"),
     ("a.json", '[\n{"text": "a"},\n{"text": "b', "line 3: this is not valid JSON"),
     ("a.json", '[{"text": "a"}', "cut short"),
-    ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2: .*expected the end"),
+    ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2: .*one array"),
     ("a.json", '["a"]', "line 1: .*array of objects"),
     ("a.json", b'[\n{"text": "\xe9"}]', "line 2: .*UTF-8.*`encoding`"),
     ("a.jsonl", '{"text": "a"} {"text": "b"}\n', "line 1: this is not valid JSON"),

@@ -33,6 +33,7 @@ READ = {
     "marks.csv": ("\ufeffid,text\n1,hi\n\ufeffid,text\n2,yo\n", {}, ["hi", "yo"]),
     "quoted marks.csv": ('\ufeff"text"\n"hi"\n\ufeff"text"\n"yo"\n', {}, ["hi", "yo"]),
     "joined.tsv": ("id\ttext\n1\thi\nid\ttext\n2\tyo\n", {}, ["hi", "yo"]),
+    "windows.csv": ("id,text\r\r\n1,hi\r\r\n", {}, ["hi"]),
     "pipes.csv": ("id|text\n1|a, b\n", {}, ["a, b"]),
     "colons.txt": ("id:text\n1:a, b\n", {"delimiter": ":"}, ["a, b"]),
     "bare.csv": ('id,text\n1,"a\n', {"quoted": False}, ['"a']),
@@ -97,6 +98,31 @@ ADVISED = {
         ("parallel", "a.tsv", "question\tanswer\nWhy?\tBecause\n", {}),
         [("`source_field`", {"source_field": "question", "target_field": "answer"})],
         [("Why?", "Because")],
+    ),
+    "a header in capitals": (
+        ("parallel", "a.tsv", "Question\tAnswer\nWhy?\tBecause\n", {}),
+        [("`source_field`", {"source_field": "question", "target_field": "answer"})],
+        [("Why?", "Because")],
+    ),
+    "numbers for a header of three identifiers": (
+        ("text", "a.csv", "kind,title,body\nnews,Tea,Tea is up.\n", {"columns": [2]}),
+        [("header.*`field`", {"columns": [], "field": "body"})],
+        [("Tea is up.",)],
+    ),
+    "bars with no extension": (
+        ("text", "export", "id|text\n1|a\n", {}),
+        [('`format` to "csv"', {"format": "csv"})],
+        [("a",)],
+    ),
+    "CSV with labels, named as plain text": (
+        ("text", "a.txt", "text,label\na,x\n", {"values": {"label": "label"}}),
+        [('`format` to "csv"', {"format": "csv"})],
+        [("a", "x")],
+    ),
+    "a list for a text": (
+        ("text", "a.jsonl", '{"text": ["at night"]}', {}),
+        [(r"text\.0", {"field": "text.0"})],
+        [("at night",)],
     ),
     "a pair of identifiers": (
         ("parallel", "a.tsv", "moos\tmoss\ndie Eule\tthe owl\n", {}),
@@ -267,6 +293,21 @@ def test_only_a_held_out_split_may_lack_its_labels(save, name, data):
     assert rows("text", "test", test=path, values=values) == [("Long.", -1)]
     with pytest.raises(rc.DataError, match="'label'"):
         rows("text", train=path, values=values)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.txt", {"values": {"label": "label"}}),
+        ("a.tsv", {"columns": [0], "values": {"1": "label"}}),
+    ],
+)
+def test_a_held_out_split_of_texts_alone_needs_no_header(save, name, options):
+    path = save(name, "Long, and dull.\nShort.\n")
+
+    assert rows("text", "test", test=path, **options) == [("Long, and dull.", -1), ("Short.", -1)]
+    with pytest.raises(rc.DataError, match="column"):
+        rows("text", train=path, **options)
 
 
 def test_a_folder_for_each_class_gives_labels(save, tmp_path):

@@ -170,3 +170,18 @@ def test_the_real_tags_survive_a_round_trip(shared, encoder):
         lines = filter(str.strip, path.read_text(encoding="utf-8").split("\n"))
         stored = [tag for row in stored_tags(data, split) for tag in row]
         assert stored == [line.split("\t")[1] for line in lines]
+
+
+def test_a_split_may_mix_conll_and_lists(save, tmp_path):
+    save("d/1.tsv", "Token\tNER_tag\n" + conll("{}\t{}"))
+    save("d/2.json", json.dumps([*RECORDS, {"tokens": None, "tags": None}]))
+    save("d/3.conllu", f"# a remark alone\n\n{conllu()}# another\n")
+
+    assert sentences(path=tmp_path / "d") == SENTENCES * 3
+
+
+def test_a_misnamed_list_is_offered_by_the_name_that_works(save):
+    path = save("a.jsonl", json.dumps({"tokens": ["a"], "ner": ["O"]}))
+
+    with pytest.raises(rc.DataError, match=r"`tags_field`.*tokens, ner\.$"):
+        sentences(path=path)

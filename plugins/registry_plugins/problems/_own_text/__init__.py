@@ -5,6 +5,7 @@ Hugging Face Hub or in memory.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -88,19 +89,21 @@ class OwnText(rc.Problem):
         """Set fields and riders in a block of the columns `wanted`. Return it, or rows of it."""
         return block
 
-    def reader(self, split: str, files: Sequence[rc.io.Source]) -> rc.io.Reader:
-        """How `split`, which has these files, is read. The user's options beat a Hub card's."""
+    def reader(self, split: str, **card: Any) -> rc.io.Reader:
+        """How `split` is read. The user's options beat those of a Hub dataset's `card`."""
         columns = self.wanted(split)
         for name, kind in self.values.items():
             default = _UNLABELLED if kind == "label" and split != "train" else None
             column = self.value_fields.get(name, name)
             place = int(column) if self.columns and column.isdecimal() else column
             columns[name] = rc.io.Column(place, kind, "values", default)
-        options = dict(self._snapshot.options) if files and self._snapshot else {}
-        for field in attrs.fields(rc.io.Reader)[1:]:
-            if (given := getattr(self, field.name, field.default)) != field.default:
-                options[field.name] = given
-        return rc.io.Reader(columns, **options)
+        defaults = {field.name: field.default for field in attrs.fields(rc.io.Reader)[1:]}
+        given = {n: getattr(self, n) for n, d in defaults.items() if getattr(self, n, d) != d}
+        return rc.io.Reader(columns, **card | given)
+
+    def reader_of(self, file: rc.io.Source, usual: rc.io.Reader) -> rc.io.Reader:
+        """For a problem that reads some files in another way than the split's `usual` one."""
+        return usual
 
     def __attrs_post_init__(self) -> None:
         if self.path and self._sides("train"):
@@ -129,7 +132,7 @@ class OwnText(rc.Problem):
             raise rc.ConfigError(f"The option value_fields names {strays.pop()!r}, not in values.")
         if strays := set(self.given_classes) - set(self._labels):
             raise rc.ConfigError(f"The option classes names {strays.pop()!r}, which is no label.")
-        self.reader("train", [])
+        self.reader("train")
 
     @functools.cached_property
     def splits(self) -> tuple[str, ...]:
@@ -156,7 +159,7 @@ class OwnText(rc.Problem):
     def files(self, split: str) -> list[Any]:
         origin = self._origin(split)
         if rows := self._in_memory(origin):
-            return [RowsAsFile(origin, rows, self.reader(origin, []))]
+            return [RowsAsFile(origin, rows, self.reader(origin))]
         return [file.path or file for group in self._files_of(origin).groups for file in group]
 
     def part_files(self, part: _SplitPart) -> Mapping[str, Path | rc.io.Source] | None:
@@ -173,12 +176,14 @@ class OwnText(rc.Problem):
 
     def parts(self, split: str) -> list[_SplitPart]:
         origin = self._origin(split)
+        reader = self.reader(origin, **self._snapshot.options if self._snapshot else {})
         if rows := self._in_memory(origin):
-            parts = [_SplitPart(each, self.reader(origin, [])) for each in rows.ranges(origin)]
+            parts = [_SplitPart(each, reader) for each in rows.ranges(origin)]
         else:
             groups, root, _ = self._files_of(origin)
-            reader = self.reader(origin, [first for first, *_ in groups])
-            parts = [_SplitPart(part, reader) for part in reader.parts(groups, root)]
+            self._refuse_idle_options(reader)
+            runs = itertools.groupby(groups, lambda group: self.reader_of(group[0], reader))
+            parts = [_SplitPart(part, by) for by, files in runs for part in by.parts(files, root)]
         if not self.valid_fraction or origin != "train":
             return parts
         firsts = (block[self.fields[0]] for part in parts for block in self.read(part))
@@ -208,6 +213,9 @@ class OwnText(rc.Problem):
         """Each value or track that names classes, and its column in the files."""
         labels = (name for name, kind in self.values.items() if kind == "label")
         return {name: self.value_fields.get(name, name) for name in labels}
+
+    def _refuse_idle_options(self, reader: rc.io.Reader) -> None:
+        """An option may serve the files of one split only, but it must serve some."""
 
     def _classes_in(self, block: rc.Block, label: str) -> list[Any]:
         """A card's classes are given by number, as in datasets, and the option's by name."""

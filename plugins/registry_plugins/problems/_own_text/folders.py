@@ -1,6 +1,6 @@
 """Tell from the names in a folder which split each of its files belongs to."""
 
-import collections
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
@@ -20,35 +20,34 @@ _NUMBERING = re.compile(r"\d+[-_]of[-_]\d+|\b[0-9a-f]{8,}\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 
 
-def splits_by_name(files: Sequence[list[str]], is_folder: bool) -> list[tuple[str, str | None]]:
-    """For each path, given in steps: the file or subfolder that decides its split, and that split.
+def splits_by_name(paths: Sequence[str], is_folder: bool) -> Iterator[tuple[str, str | None]]:
+    """For each relative path: the file or subfolder that decides its split, and that split.
 
     At any depth, a name decides if a sibling has train in its place. At the top of a folder it
     needs no such sibling, and a README has no split.
     """
-    top = _wrapping_depth(files) if is_folder else -1
-    # Each file's way down, as pairs of a folder and a name in it. A subfolder's ends in a slash.
-    ways = [
-        [
-            ("/".join([*steps[:n], ""]), name + "/" * (n + 1 < len(steps)))
-            for n, name in enumerate(steps)
-        ]
-        for steps in files
-    ]
-    telling = {step for way in ways for step in way if _TELLING.search(step[1])}
-    trains: dict[str, set[tuple[str, ...]]] = collections.defaultdict(set)
-    for folder, name in telling:
-        trains[folder].update(rest for split, rest in _readings(name) if split == "train")
-    homes = {
-        (folder, name): _split_of(name, trains[folder], is_at_top=folder.count("/") <= top)
-        for folder, name in telling
-    }
-    deciding = [
-        next((step for step in way if homes.get(step, "train") != "train"), None)
-        or next((step for step in way if step in homes), way[min(max(top, 0), len(way) - 1)])
-        for way in ways
-    ]
-    return [("".join(step), homes.get(step, "train")) for step in deciding]
+    top = _wrapping_depth([path.split("/") for path in paths]) if is_folder else -1
+    steps = {step for path in paths for step in _telling_steps(path)}
+    trains = {(at, rest) for at, name in steps for s, rest in _readings(name) if s == "train"}
+
+    @functools.cache
+    def split_of(folder: str, name: str) -> str | None:
+        is_at_top = folder.count("/") <= top
+        if is_at_top and _ABOUT.fullmatch(name) and not name.endswith("/"):
+            return None
+        others = (s for s, rest in _readings(name) if s != "train" and (folder, rest) in trains)
+        return (is_at_top and _SPLITS.get(_stem(name).lower())) or next(others, "train")
+
+    for path in paths:
+        homes = {folder + name: split_of(folder, name) for folder, name in _telling_steps(path)}
+        in_train = next(iter(homes), path), "train"
+        yield next((home for home in homes.items() if home[1] != "train"), in_train)
+
+
+def _telling_steps(path: str) -> list[tuple[str, str]]:
+    """Each name on `path` that may decide, after its folder. A subfolder's name ends in a slash."""
+    names = re.finditer("[^/]+/?", path)
+    return [(path[: name.start()], name[0]) for name in names if _TELLING.search(name[0])]
 
 
 def sounds_held_out(names: Iterable[str]) -> list[str]:
@@ -67,13 +66,6 @@ def _wrapping_depth(files: Sequence[list[str]]) -> int:
         if len(tops) != 1 or not (top := tops.pop()) or _stem(f"{top}/").lower() in _SPLITS:
             return depth
         depth += 1
-
-
-def _split_of(name: str, trains: set[tuple[str, ...]], is_at_top: bool) -> str | None:
-    if is_at_top and _ABOUT.fullmatch(name) and not name.endswith("/"):
-        return None
-    partnered = (split for split, rest in _readings(name) if rest in trains and split != "train")
-    return (is_at_top and _SPLITS.get(_stem(name).lower())) or next(partnered, "train")
 
 
 def _stem(name: str) -> str:

@@ -52,7 +52,7 @@ def _sorted_out(path: Sources, given: set[str], taken: set[str]) -> dict[str, Sp
     for place in path:
         files = rc.io.find_sources(place)
         free, root = set(_without(files, taken)), _root([place], files)
-        below = [_spelt(file).removeprefix(f"{root}/").split("/") for file in files]
+        below = [_spelt(file).removeprefix(f"{root}/") for file in files]
         homes = splits_by_name(below, is_folder=root == _spelt(place).rstrip("/"))
         for file, (name, split) in zip(files, homes, strict=True):
             if file in free:
