@@ -201,12 +201,12 @@ class Loader(data.DataLoader[Any]):
             yield None
             return
         state = sys.modules["accelerate.state"].GradientState()
-        state.dataloader_references += [self]
+        state._add_dataloader(self)  # It has no public way.
         try:
             yield self._accelerate.device
         finally:
-            others = getattr(state, "dataloader_references", [None])
-            state.dataloader_references = [each for each in others if each is not self]
+            if state.initialized:  # A loop that was left may be closed only after a reset.
+                state._remove_dataloader(self)
 
 
 def on_device(batch: Batch, device: Any) -> Batch:
