@@ -33,7 +33,7 @@ class Timer(transformers.TrainerCallback):
 
 
 def step_seconds(trainer, size, rows, **options):
-    """The median CPU time from the end of one step to the end of the next, for a small Llama."""
+    """The least CPU time from the end of one step to the end of the next, for a small Llama."""
     widths = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 2}
     config = transformers.LlamaConfig(vocab_size=size, num_hidden_layers=2, **widths)
     settings = {"max_steps": STEPS, "per_device_train_batch_size": ROWS, "use_cpu": True}
@@ -42,7 +42,7 @@ def step_seconds(trainer, size, rows, **options):
         args, timer = transformers.TrainingArguments(out, **settings), Timer()
         model = transformers.LlamaForCausalLM(config)
         trainer(model, args, train_dataset=rows, callbacks=[timer], **options).train()
-    return torch.tensor(timer.times, dtype=torch.float64).diff().median().item()
+    return torch.tensor(timer.times, dtype=torch.float64).diff().min().item()
 
 
 def our_steps(train):
