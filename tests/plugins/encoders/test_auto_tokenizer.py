@@ -229,6 +229,17 @@ def test_what_the_configs_add_to_the_tokenizer_json_is_followed(name, file, chan
     check(opened(tmp_path), theirs(tmp_path), [*TEXTS, "a<stop> <e><fill> [unused1]"])
 
 
+def test_a_special_token_keeps_its_spelling_where_a_normaliser_would_change_it(tmp_path):
+    path = write_word_tokenizer(tmp_path / "tokenizer.json", ["a"], ["</s>", "[UNK]"])
+    added = [
+        token | {"normalized": True} for token in json.loads(path.read_bytes())["added_tokens"]
+    ]
+    edit_json(path, added_tokens=added, normalizer={"type": "Prepend", "prepend": "▁"})
+
+    assert rc.encoder("huggingface", tokenizer=tmp_path).markup() == ["</s>"]
+    assert opened(tmp_path).named_tokens["eos_token"] == "</s>"
+
+
 def test_the_side_that_is_cut_comes_from_the_config(tmp_path):
     write_word_tokenizer(tmp_path / "tokenizer.json", ["a"])
     assert not opened(tmp_path).frame.truncates_left

@@ -37,8 +37,13 @@ class LibraryTokenizer:
         self.decode: Callable[[Any, bool], str] = inner.decode
         self.get_vocab: Callable[[], dict[str, int]] = inner.get_vocab
         self.get_vocab_size: Callable[[bool], int] = inner.get_vocab_size
-        self.id_to_token: Callable[[int], str | None] = inner.id_to_token
+        self._id_to_token: Callable[[int], str | None] = inner.id_to_token
         self.token_to_id: Callable[[str], int | None] = inner.token_to_id
+
+    def id_to_token(self, number: int) -> str | None:
+        # The library gives an added token in its normalised form, such as ▁</s>, which has no id.
+        added = self.added_tokens.get(number)
+        return added.content if added else self._id_to_token(number)
 
     def encode_batch(self, texts: rc.Texts) -> rc.Ragged:
         strings = list(texts)
