@@ -9,7 +9,6 @@ import click
 
 import registry_core
 from registry_core.cli import commands
-from registry_core.cli.options import repeated
 from registry_core.cli.output import reporting
 from registry_core.experiment.startup import begin_imports
 from registry_core.version import __version__
@@ -39,7 +38,14 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@repeated("--plugin plugins", "FILE", "Add the plugins in this file.")
+@click.option(  # Not through `options`, which would import NumPy before anything is parsed.
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Add the plugins in this file. May be repeated.",
+)
 @click.version_option(__version__, prog_name="registry-core")
 def main(plugins: tuple[Path, ...]) -> None:
     """Turn a dataset's name into verified token ids, batches and negative samples.
@@ -49,7 +55,10 @@ def main(plugins: tuple[Path, ...]) -> None:
       registry-core prepare pydoc --out pydoc-ids
       registry-core show pydoc-ids
     """
-    if end_imports := click.get_current_context().obj:  # The subcommand is imported by now.
+    context = click.get_current_context()
+    if context.obj and context.invoked_subcommand == "list":  # All it does is import plugins.
+        context.call_on_close(context.obj)
+    elif end_imports := context.obj:  # The subcommand is imported by now.
         end_imports()
     for path in plugins:
         registry_core.register(path)

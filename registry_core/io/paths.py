@@ -28,10 +28,12 @@ def expand_path(path: _Name) -> Path:
     given = Path(path)
     if (url := _URL_AS_PATH.match(given.as_posix())) and not os.path.lexists(given.parts[0]):
         raise ConfigError(f"A path on disk is needed here, not a URL ({url[0]}/...).")
+    if not str(given).startswith("~"):
+        return given
     # Path.expanduser raises for an unknown user, and on Windows any name passes for a user.
-    home = Path(os.path.expanduser(given.parts[0])) if given.parts else given  # noqa: PTH111
-    is_home = given.parts[:1] == ("~",) or (str(given).startswith("~") and os.path.isdir(home))  # noqa: PTH112
-    return home.joinpath(*given.parts[1:]) if is_home else given
+    user, *rest = given.parts
+    home = Path(os.path.expanduser(user))  # noqa: PTH111
+    return home.joinpath(*rest) if user == "~" or os.path.isdir(home) else given  # noqa: PTH112
 
 
 def absolute_path(path: Path) -> Path:

@@ -11,11 +11,11 @@ import attrs
 
 from registry_core.errors import ConfigError, human_size, quote
 from registry_core.io.paths import expand_path
-from registry_core.io.sources import Source
 from registry_core.kinds.corpus import Corpus, naming
 from registry_core.kinds.corpus_table import CorpusTable, counts_for
 from registry_core.kinds.problem import Problem
 from registry_core.registry.values import convert
+from registry_core.urls import public_url
 
 # So that an unpickled corpus has the class of the one that was pickled.
 _classes: dict[object, type[Corpus]] = {}
@@ -95,10 +95,10 @@ def _size(table: CorpusTable) -> str:
 
 
 def _on_path(table: CorpusTable) -> str:
+    files = [public_url(name) for names in table.files.values() for name in names]
+    held = ", ".join(name.rpartition("/")[2] or name for name in files) or "its files"
     if table.is_on_hub:
         held = "the dataset's files from the Hub, which have their split in their names"
-    else:
-        lists = [[name for names in table.files.values() for name in names]]
-        lists += [[name for name in table.other_names.values() if "/" not in name]]
-        held = "; or ".join(", ".join(Source(n).name for n in names) for names in lists if names)
-    return f"`path` is a folder, an archive or a URL that holds\n{held or 'its files'}."
+    if others := [name for name in table.other_names.values() if "/" not in name]:
+        held += f"; or {', '.join(others)}"
+    return f"`path` is a folder, an archive or a URL that holds\n{held}."

@@ -86,8 +86,9 @@ def _groups(plugin: Plugin) -> list[list[Entry]]:
 
 
 def _fits(search: str, entry: Entry) -> bool:
-    about = f"{_description(entry)} {_fact(entry, 'task')}"
-    return not search or matches(search, entry.name, about, _languages(entry))
+    return not search or matches(
+        search, entry.name, f"{_description(entry)} {_fact(entry, 'task')}", _languages(entry)
+    )
 
 
 def _fact(entry: Entry, name: str) -> str:

@@ -69,6 +69,8 @@ def draw_unique(
         count = min(count, max(_BLOCK, 2 * wanted))
         drawn = draws(sampler, count, rng)
         missing = wanted - len(seen)
+        if not len(seen) and k * k < size and _are_different(drawn[:k], size):
+            return drawn[:k], float(k)
         if len(seen):
             new = _first_places(np.concatenate((seen, drawn)), size)[len(seen) : wanted] - len(seen)
             seen = np.concatenate((seen, drawn[new]))
@@ -115,6 +117,14 @@ def distinct(ids: Ids) -> Ids:
     return ordered.compress(np.diff(ordered, prepend=-1) != 0)
 
 
+def _are_different(ids: Ids, size: int) -> bool:
+    if size > _MOST_IN_TABLE:
+        return False
+    places, table = _PLACES[: len(ids)], _scratch.first_places
+    table[ids] = places
+    return table[ids].tobytes() == places.tobytes()
+
+
 def _first_places(ids: Ids, size: int) -> Ids:
     """The places, in rising order, where an id occurs for the first time."""
     if size <= _MOST_IN_TABLE and len(ids) <= len(_PLACES):  # Far quicker than sorting.
@@ -122,7 +132,14 @@ def _first_places(ids: Ids, size: int) -> Ids:
         places, table = _PLACES[: len(ids)], _scratch.first_places
         table[ids[::-1]] = places[::-1]
         return np.equal(table[ids], places).nonzero()[0]
-    return np.sort(np.unique(ids, return_index=True)[1])
+    shift = len(ids).bit_length()
+    if size.bit_length() + shift > 63:
+        return np.sort(np.unique(ids, return_index=True)[1])
+    # With its place in the low bits of each id, a plain sort does the work of np.unique's argsort.
+    keys = np.sort(ids << shift | np.arange(len(ids)))
+    is_first = np.empty(len(ids), np.bool_)
+    is_first[keys & (1 << shift) - 1] = np.diff(keys >> shift, prepend=-1) != 0
+    return is_first.nonzero()[0]
 
 
 def _remaining(sampler: Distribution, excluded: Ids) -> tuple[Ids, Floats]:
