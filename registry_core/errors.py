@@ -88,7 +88,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if len(names) <= _FEW_NAMES or not nearest:
         if len(names) > _MOST_NAMES:  # One large family must not crowd out the other names.
             names = list(dict.fromkeys(re.sub("/.+", "/...", each) for each in names))
-        rest = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+        rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
         sentences.append(f"Choose from: {', '.join(names[:_MOST_NAMES])}{rest}.")
     return " ".join(sentences)
 

@@ -127,7 +127,7 @@ def _unpack(archive: "Source", folder: Path, max_bytes: int) -> None:
                 _untar(tarfile.open(fileobj=file), folder, admitted)
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise DataError(f"{archive} holds one name both as a file and as a folder.") from error
-    except RuntimeError as error:  # zipfile's, for a password or a method that it lacks.
+    except NotImplementedError as error:
         raise DataError(f"Cannot unpack {archive}: {error}. Unpack it yourself.") from error
     except (tarfile.TarError, zipfile.BadZipFile, *STREAM_ERRORS) as error:
         # The decompressors report bad data as an OSError with no number.
@@ -143,6 +143,8 @@ def _unpack(archive: "Source", folder: Path, max_bytes: int) -> None:
 def _unzip(file: IO[bytes], folder: Path, admitted: Callable[[str, int, bool], str]) -> None:
     with zipfile.ZipFile(file) as packed:
         for info in packed.infolist():
+            if info.flag_bits & 1:
+                raise NotImplementedError("it is encrypted")
             is_link = stat.S_ISLNK(info.external_attr >> 16)
             info.filename = admitted(info.filename, info.file_size, not is_link)
             packed.extract(info, folder)

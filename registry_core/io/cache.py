@@ -53,14 +53,12 @@ def locked(lock_file: Path, guarded: Path) -> Iterator[None]:
 
     lock = filelock.FileLock(lock_file)
     try:
-        lock.acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except filelock.Timeout:
         log.info("Waiting for another process that is working on %s", guarded)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextlib.contextmanager

@@ -52,7 +52,7 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
         names = set(map(_slashed, files))
         for file in files:
             # One archive in another is unpacked only if it is named, so that there is an end.
-            is_opened = unpack and archive_stem(file.name) and (not file.label or len(files) == 1)
+            is_opened = unpack and archive_stem(file.name) and (len(files) == 1 or not file.archive)
             members = _files(file.unpacked()) if is_opened else [file]
             if unpack:
                 _refuse_twice(file, members, names)
@@ -73,7 +73,7 @@ def listing_once() -> Iterator[None]:
 def _files(place: Source) -> list[Source]:
     if place.path or (known := _listings.get(None)) is None:
         return _looked_up(place)
-    key = place, place.info, place.label, repr({**place.storage_options})
+    key = place, place.info, place.archive, repr({**place.storage_options})
     if key not in known:
         known[key] = _looked_up(place)
     return known[key]
@@ -85,26 +85,18 @@ def _looked_up(place: Source) -> list[Source]:
         return [found]
     if not found.path:
         return _listed(place)
-    if not found.label:
-        return [Source(str(file)) for file in find_local_files(found.path)]
-    # Members are known by their place in the archive, not by that in the cache.
-    # The two differ only up to the archive.
-    steps = zip(found.path.parts[::-1], found.label.split("/")[::-1], strict=False)
-    depth = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], steps)))
-    top, label = str([found.path, *found.path.parents][depth]), found.label.rsplit("/", depth)[0]
     try:
-        return [
-            Source(str(f), label=str(f).replace(top, label, 1))
-            for f in find_local_files(found.path)
-        ]
+        return [found.at(file) for file in find_local_files(found.path)]
     except DataError as error:
-        raise DataError(str(error).replace(top, label)) from error
+        if not found.archive:
+            raise
+        raise DataError(str(error).replace(*found.archive)) from error
 
 
 def _listed(place: Source) -> list[Source]:
     base, query = split_query(place.location)
     glob = _GLOB.fullmatch(base)
-    folder = attrs.evolve(place, location=glob[1] + query) if glob else place
+    folder = place.at(glob[1] + query) if glob else place
     store = remote(folder.location, place.storage_options)
     listing = store.retrying(lambda: store.listing(glob[2] if glob else None))
     # A prepared dataset is known by its manifest.json beside a subfolder named by a digest.
@@ -183,7 +175,7 @@ def _named(folder: Source, name: str, download: Download | None) -> list[Source]
     steps = plain_name(name).split("/")
     tails = ["/".join(steps[first:]) for first in range(len(steps))]
     # The likely places come first, since a server may have no index, and a folder may be huge.
-    for tail, suffix in itertools.product(tails, ("", *COMPRESSED_SUFFIXES)):
+    for suffix, tail in itertools.product(("", *COMPRESSED_SUFFIXES), tails):
         if (file := (folder / f"{tail}{suffix}").resolved()).is_file():
             return [file]
     if download and archive_stem(packed := download.path.name) and (folder / packed).is_file():

@@ -69,8 +69,8 @@ def find_local_files(path: Path) -> list[Path]:
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     if not found:
-        is_dataset = (path / DATASET_MARK).is_dir()
-        raise DataError(f"{path} holds no files{' but a prepared dataset' * is_dataset}.")
+        but = " but a prepared dataset" if (path / DATASET_MARK).is_dir() else ""
+        raise DataError(f"{path} holds no files{but}.")
     # Paths themselves compare without case on Windows, which would change the order.
     return sorted(found, key=lambda file: file.parts)
 

@@ -48,8 +48,8 @@ class Source:
     """The path or URL as given, which may hold credentials."""
     storage_options: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
     """Settings for fsspec's driver, or `headers` for HTTP."""
-    label: str = attrs.field(default="", eq=False, kw_only=True)
-    """For a member that was unpacked into the cache, the name that the user knows it by."""
+    archive: tuple[str, str] | None = attrs.field(default=None, eq=False, kw_only=True)
+    """For an unpacked member: its archive's folder in the cache, and the archive's name."""
     info: Info | None = attrs.field(default=None, eq=False, kw_only=True)
     """A remote file's size and version when it was found. Reading another version is an error."""
 
@@ -83,28 +83,33 @@ class Source:
 
     def to_option(self) -> Path | str:
         """How a config records it: a path, or a URL without credentials."""
-        return Path(self.label or self.location) if not is_url(str(self)) else str(self)
+        return str(self) if is_url(str(self)) else Path(str(self))
 
     def __str__(self) -> str:
-        return self.label or (self.location if self.path else public_url(self.location))
+        if self.archive:  # The user knows a member by its place in the archive.
+            return self.location.replace(*self.archive, 1)
+        return self.location if self.path else public_url(self.location)
 
     def __repr__(self) -> str:
         return f"Source({str(self)!r})"
 
     def __truediv__(self, name: object) -> Self:
         if self.path:
-            label = self.label and f"{self.label}/{name}".removesuffix("/.")
-            return type(self)(str(self.path / str(name)), label=label)
+            return self.at(self.path / str(name))
         base, query = split_query(self.location)
-        return type(self)(f"{base.rstrip('/')}/{name}{query}", self.storage_options)
+        return self.at(f"{base.rstrip('/')}/{name}{query}")
 
     @property
     def parent(self) -> Self:
         """The folder that holds it."""
         if self.path:
-            return type(self)(str(self.path.parent), label=self.label.rpartition("/")[0])
+            return self.at(self.path.parent)
         base, query = split_query(self.location)
-        return type(self)(base.rstrip("/").rpartition("/")[0] + query, self.storage_options)
+        return self.at(base.rstrip("/").rpartition("/")[0] + query)
+
+    def at(self, location: str | Path) -> Self:
+        """Another place on the same server, or in the same archive."""
+        return type(self)(location, self.storage_options, archive=self.archive)
 
     @functools.cached_property
     def path(self) -> Path | None:
@@ -144,11 +149,7 @@ class Source:
             return self
         base, query = (self.location, "") if self.path else split_query(self.location)
         for end in ARCHIVE_SUFFIX.finditer(base):
-            outer = Source(
-                base[: end.end()] + query,
-                self.storage_options,
-                label=self.label.removesuffix(base[end.end() :]),
-            )
+            outer = self.at(base[: end.end()] + query)
             if (inner := base[end.end() + 1 :]) and outer.is_file():
                 return (outer.unpacked() / inner).resolved()
         if self.path:
@@ -196,7 +197,8 @@ class Source:
         found = self._existing()
         is_dated = found.info and found.info.modified and not found.info.version
         version = _dated_version(found, found.info) if is_dated else found.version()
-        return Source(str(unpack(found, version)), label=str(self))
+        folder = str(unpack(found, version))
+        return Source(folder, archive=(folder, str(self)))
 
     def fetch(self) -> Path:
         """A local file with its contents. A remote one is copied into the cache, once."""

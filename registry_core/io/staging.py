@@ -66,7 +66,7 @@ def receiving(out: Path, names: Sequence[str], exporter: str, overwrite: bool) -
         raise DataError(f"Cannot export to {out}: {error.strerror or error}.") from error
     same = len(names) - len(changed)
     kept = f", and kept {same:,} that were the same" if same else ""
-    log.info("Wrote %s file%s%s", f"{len(changed):,}", "s" * (len(changed) != 1), kept)
+    log.info("Wrote %s file%s%s", f"{len(changed):,}", "" if len(changed) == 1 else "s", kept)
 
 
 def _changed(staged: Path, out: Path, names: Sequence[str], overwrite: bool) -> list[str]:

@@ -46,7 +46,7 @@ def corpora(path: str | os.PathLike[str]) -> dict[str, Callable[..., Problem]]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(file.read_text("utf-8-sig"))
+        tables = tomllib.loads(file.read_bytes().decode("utf-8-sig"))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or f"it is not TOML in UTF-8: {error}"
         raise ConfigError(f"Cannot read {file}: {cause}.") from error

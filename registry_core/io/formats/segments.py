@@ -1,6 +1,5 @@
 """Read the `seg` elements of translation test sets: NIST's XML and SGML, and WMT's XML."""
 
-import html
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -88,6 +87,8 @@ def _surroundings(source: Source, root: Any, element: Any) -> tuple[str, tuple[s
 
 def _from_sgml(source: Source, text: str) -> Iterator[Segment]:
     """These files leave < and & in their text as they are, which no XML parser accepts."""
+    import html
+
     follows = {"doc": ("/doc",), "seg": ("doc", "/seg"), "/seg": ("seg",), "/doc": ("doc", "/seg")}
     last, line, place = "/doc", 1, 0
     ids: dict[str, str] = {}

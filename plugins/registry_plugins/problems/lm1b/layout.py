@@ -67,7 +67,6 @@ def word_list(path: rc.io.Source | None) -> Path:
     for folder in (path, path / TOP, path.parent):
         if (folder / WORD_LIST).is_file():
             return (folder / WORD_LIST).fetch()
-    split_files(path, "valid")  # A `path` that is wrong altogether is the fault to name.
     raise rc.DataError(
         f"The word list {WORD_LIST} is not beside {path}. Put it there, or name it in the option "
         f"`vocab`. It is published at {WORD_LIST_DOWNLOAD.urls[0]}"
