@@ -40,8 +40,8 @@ class _Lm1b(rc.Problem):
         return layout.split_files(self.path, split)
 
     def files(self, split: str) -> list[Path | rc.io.Source]:
-        text = [part.path or part for part in self.parts(split)]
-        return [self._word_list, *text]
+        # The word list first, so that its absence shows before the long download.
+        return [self._word_list, *(part.path or part for part in self.parts(split))]
 
     def published_counts(self, split: str) -> Mapping[str, int]:
         return _PUBLISHED[split]

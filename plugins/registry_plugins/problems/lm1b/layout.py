@@ -64,6 +64,8 @@ def word_list(path: rc.io.Source | None) -> Path:
             return WORD_LIST_DOWNLOAD.fetch()
         except rc.DownloadError as error:
             raise rc.DownloadError(f"{error}\nor name your copy in the option `vocab`.") from error
+    if (local := path.resolved().path) and not local.exists():
+        raise rc.DataError(f"{path} does not exist.")
     for folder in (path, path / TOP, path.parent):
         if (folder / WORD_LIST).is_file():
             return (folder / WORD_LIST).fetch()
