@@ -2,13 +2,14 @@
 
 import abc
 import functools
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from registry_core.batching.epochs import Epochs
-from registry_core.batching.iterator import Batches
 from registry_core.batching.table import Table
 
-B = TypeVar("B", bound=Batches)
+if TYPE_CHECKING:
+    from registry_core.batching.iterator import Batches
+
+B = TypeVar("B", bound="Batches")
 
 
 class MakesBatches(abc.ABC, Generic[B]):
@@ -48,12 +49,16 @@ class MakesBatches(abc.ABC, Generic[B]):
     def _batches(self, options: dict[str, Any]) -> B: ...
 
 
-class Batchable(MakesBatches[Batches]):
+class Batchable(MakesBatches["Batches"]):
     """The base of `Split`, which supplies `_table`."""
 
     @property
     @abc.abstractmethod
     def _table(self) -> Table: ...
 
-    def _batches(self, options: dict[str, Any]) -> Batches:
+    def _batches(self, options: dict[str, Any]) -> "Batches":
+        # Not before they are needed: most commands open a dataset, and few make batches.
+        from registry_core.batching.epochs import Epochs
+        from registry_core.batching.iterator import Batches
+
         return Batches([self], functools.partial(Epochs, self._table), **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
 import types
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,47 +21,21 @@ from registry_core.rows.blocks import Block
 from registry_core.rows.origins import Dropped
 from registry_core.rows.sample import even_sample
 from registry_core.rows.selection import RowSelection
+from registry_core.rows.source import RowSource
 from registry_core.rows.stream import blocks_of, title_of
-from registry_core.rows.tracks import Encoded, Track
+from registry_core.rows.tracks import Encoded
 from registry_core.rows.workplace import Workplace
 
 
-class Problem(Component, Shown, abc.ABC):
+class Problem(Component, Shown, RowSource):
     """A source of text. Write `splits` and `read`; the rest is optional."""
 
     # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
     if TYPE_CHECKING:
 
         @property
-        def splits(self) -> Sequence[str]:
-            """The names of its splits, such as `("train", "valid")`."""
-
-        @property
-        def fields(self) -> Sequence[str]:
-            """The columns that are encoded; by default `("text",)`. The last is predicted."""
-
-        @property
-        def values(self) -> Mapping[str, Any]:
-            """The other columns, each with its type: int, float, str or `rc.Label`."""
-
-        @property
         def classes(self) -> Mapping[str, Sequence[str]]:
             """The known classes of a label or track, in order. A number is then a place in them."""
-
-        @property
-        def tracks(self) -> Mapping[str, Track]:
-            """Arrays with a place for each id, such as a loss mask: an `rc.Track` by name."""
-
-        @property
-        def riders(self) -> Sequence[str]:
-            """Columns of any Python values, for `encode` and `examples`. Transforms never see them.
-
-            By default they are the tracks, whose columns hold spans.
-            """
-
-        @property
-        def example_keys(self) -> Sequence[str]:
-            """The columns that `examples` gives: by default the fields, values and riders."""
 
         @property
         def cut_splits(self) -> Sequence[str]:
@@ -84,12 +57,7 @@ class Problem(Component, Shown, abc.ABC):
             """The licence of the text. `info` shows it."""
 
     else:
-        fields = ("text",)
-        values = types.MappingProxyType({})
         classes = types.MappingProxyType({})
-        tracks = types.MappingProxyType({})
-        riders = property(lambda self: tuple(self.tracks))
-        example_keys = property(lambda self: (*self.fields, *self.values, *self.riders))
         cut_splits = property(lambda self: _nested_cuts(self))
         allow_overlap = True
         citation = ""
@@ -98,14 +66,6 @@ class Problem(Component, Shown, abc.ABC):
     def _summary(self) -> str:
         return f": {', '.join([*self.fields, *self.values])}"
 
-    @abc.abstractmethod
-    def read(self, part: Any) -> Iterator[Block]:
-        """The rows of one part, in blocks of `{field: strings}`, the same on every call."""
-
-    def parts(self, split: str) -> Sequence[Any]:
-        """The split's units of parallel work, in order. Each is picklable and read by itself."""
-        return [split]
-
     def files(self, split: str) -> Sequence[Path | Source]:
         """Every file that the split is read from; a dataset is rebuilt when one changes."""
         return [*find_files(named_files(self)), *self.nested_files(split)]
@@ -113,8 +73,8 @@ class Problem(Component, Shown, abc.ABC):
     def part_files(self, part: Any) -> Mapping[str, Path | Source] | None:
         """The files that `part` is read from, by their names in origins. It lets `update` skip it.
 
-        Give them only if the part's rows depend on nothing but these files, the part itself and
-        the options. With None, an update encodes the part again.
+        Give them only if the part's rows depend on nothing but these files, those of no part,
+        the part itself and the options. With None, an update encodes the part again.
         """
         return None
 

@@ -15,7 +15,7 @@ from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import MEMO_FILE, MEMO_FOLDER
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.preparing.workspace import lock
-from registry_core.store.manifest import MANIFEST, read_manifest
+from registry_core.store.manifest_file import MANIFEST, read_manifest
 
 _SECTIONS = {
     "downloads": "download",

@@ -5,17 +5,18 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from registry_core.errors import ConfigError, DataError
+from registry_core.errors import ConfigError, DataError, Error
 from registry_core.preparing.build import Job
+from registry_core.preparing.changes import changes_since, has_same_files
 from registry_core.preparing.comparing import MismatchError
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.ways import confirm, make_anew, revise
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import lock, tidy, unfinished
 from registry_core.store.checks import find_faults, require_sound
-from registry_core.store.manifest import (
+from registry_core.store.manifest import Manifest
+from registry_core.store.manifest_file import (
     MANIFEST,
-    Manifest,
     NewerFormatError,
     looks_like_ours,
     read_manifest,
@@ -41,27 +42,31 @@ def bring_up_to_date(
     the examples that it holds change."""
     # No lock is needed to reuse a dataset, so its folder may be read-only.
     old = None if force or unfinished(folder) else _existing(folder, force)
-    if old and not any(inputs.changes(old)) and set(inputs.splits) <= set(old.splits):
+    if old and not any(changes_since(old, inputs)) and set(inputs.splits) <= set(old.splits):
         log.info("Reusing the dataset in %s", folder)
         return old
     with lock(folder):
         job = Job(inputs, workers, folder, old := _existing(folder, force))
-        if old:
-            with contextlib.suppress(*[StaleError] if may_replace else []):
-                return _keep(job, old, force, update)
-        return make_anew(job)
+        try:
+            if old:
+                with contextlib.suppress(*[StaleError] if may_replace else []):
+                    return _keep(job, old, force, update)
+            return make_anew(job)
+        except Error:
+            inputs.require_same_sources()  # The likelier cause, if it is so.
+            raise
 
 
 def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
     """Make `old` the dataset that is asked for, or raise a `StaleError`."""
-    inputs, folder, changes = job.inputs, job.out, job.inputs.changes(old)
+    inputs, folder, changes = job.inputs, job.out, changes_since(old, job.inputs)
     if changes.settings or (changes.files and not update):
         raise _refusal(folder, changes.settings + changes.files, can_update=not changes.settings)
     if not force and not update:
         require_sound(folder, old.files(), read=False)
     job = job._replace(damaged=find_faults(folder, old.files(), read=force))
     if update and (changes.files or changes.names or job.damaged):
-        same = [s for s in job.held if not changes.code and inputs.has_same_files(old, s)]
+        same = [s for s in job.held if not changes.code and has_same_files(old, inputs, s)]
         return revise(job, old, same, updating=True)
     doubts = changes.code + changes.names
     try:

@@ -12,12 +12,13 @@ from registry_core.io.checksums import digest_of
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.encoders import Encoders
-from registry_core.preparing.labels import labels_of
-from registry_core.preparing.recipe import IDS_VERSION, Changes, compare, file_options, recipe_of
+from registry_core.preparing.labels import Classes, labels_of
+from registry_core.preparing.recipe import IDS_VERSION, recipe_of
 from registry_core.preparing.source_files import Stamps, source_files, stamps_of
 from registry_core.preparing.workers import Workers
 from registry_core.registry import identity
-from registry_core.store.manifest import Manifest, Recipe
+from registry_core.rows.values import value_types
+from registry_core.store.manifest import Manifest, Recipe, TrackRecord, Vocabulary
 
 
 @attrs.frozen
@@ -33,6 +34,7 @@ class Inputs:
     file_names: dict[str, str]
     versions: dict[Any, Any]
     stamps: Stamps
+    unlisted: list[Path]
     # Each vocabulary is learned once, however many datasets it is compared with.
     learned: dict[tuple[str, ...], Encoder] = attrs.field(factory=dict)
 
@@ -78,26 +80,30 @@ class Inputs:
     def sizes(self) -> dict[Path, int]:
         return {file: each[0] for file, each in self.stamps.items() if not isinstance(each, str)}
 
-    def changes(self, old: Manifest) -> Changes:
-        """What the dataset of `old` was made with that is not so now."""
-        changes = compare(old.recipe, self.recipe, file_options(self.problem))
-        if old.recipe.problem.name == self.recipe.problem.name:
-            for split in dict.fromkeys([*self.sources, *old.splits]):
-                if split not in self.sources:
-                    changes.files.append(f"its split {split!r} has no files now")
-                elif self.sources[split] and old.sources.get(split) not in (
-                    None,
-                    self.sources[split],
-                ):
-                    changes.files.append(f"the files of the split {split!r} have changed")
-                elif split in old.splits and not self.has_same_files(old, split):
-                    changes.names.append(f"the files of the split {split!r} have other names")
-        return changes
-
-    def has_same_files(self, old: Manifest, split: str) -> bool:
-        """Whether the split's files have the contents and names that they had, or are not here."""
-        now = self.sources[split], self.file_names.get(split)
-        return not now[0] or now == (old.sources.get(split), old.file_names.get(split, now[1]))
+    def manifest(
+        self, base: Manifest | None, classes: Classes, stored: dict[str, Vocabulary], last: Encoder
+    ) -> Manifest:
+        """One with no splits yet. `base` knows the files of any that are no longer at hand."""
+        problem, known = self.problem, base.sources if base else {}
+        names = (base.file_names if base else {}) | self.file_names
+        with blaming(self.recipe.problem.title("problem"), "to give its remarks and template"):
+            remarks, template = tuple(problem.remarks()), problem.chat_template(last)
+        return Manifest(
+            fingerprint=self.fingerprint,
+            recipe=self.recipe,
+            sources={name: now or known.get(name) for name, now in self.sources.items()},
+            file_names=dict(sorted(names.items())),
+            fields=tuple(problem.fields),
+            values=value_types(problem.values),
+            tracks={name: TrackRecord(t.field, t.word) for name, t in problem.tracks.items()},
+            whole_rows=problem.encodes_itself,
+            chat_template=template,
+            classes=classes,
+            remarks=remarks,
+            vocabulary=stored[problem.fields[-1]],
+            field_vocabularies={field: stored[field] for field in self.recipe.field_encoders},
+            splits={},
+        )
 
     def require_same_sources(self) -> None:
         """Refuse a source file that has been touched since it was hashed."""

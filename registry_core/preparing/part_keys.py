@@ -4,44 +4,50 @@ import contextlib
 import hashlib
 import io
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
 from registry_core.kinds.chain import PlannedPart
+from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.recipe import file_options
-from registry_core.preparing.source_files import path_if_local
+from registry_core.preparing.source_files import files_of, path_if_local
 
 
-class PartKeys:
+def part_keys(inputs: Inputs, context: str, split: str, parts: Sequence[Any]) -> list[str | None]:
     """`context` is a digest of the vocabularies and classes."""
+    if not inputs.identified:
+        return [None] * len(parts)
+    problem, recipe = inputs.problem, inputs.recipe
+    reader = problem.problem if isinstance(problem, Transformed) else problem
+    files = [problem.part_files(part) for part in parts]
+    claimed = {path_if_local(file) for own in files for file in (own or {}).values()}
+    # A file of no one part, such as a template, may bear on them all.
+    listed = [*files_of(reader, split), *inputs.unlisted] if claimed else []
+    # The problem's state changes with the number of its files. An update refuses other settings.
+    others = [(c.name, c.code, c.state) for c in list(recipe.components().values())[1:]]
+    common = [recipe.core_code, recipe.problem.code, others, context, split]
 
-    def __init__(self, inputs: Inputs, context: str) -> None:
-        self._inputs, recipe = inputs, inputs.recipe
-        # The problem's state and some options change with the number of its files.
-        naming = file_options(inputs.problem)
-        options = {
-            name: each for name, each in recipe.problem.options.items() if name not in naming
-        }
-        others = [(c.name, c.code, c.state) for c in list(recipe.components().values())[1:]]
-        self._common = [recipe.core_code, recipe.problem.code, options, others, context]
+    def versions(files: Iterable[Any]) -> list[Any]:
+        return [
+            inputs.versions.get(f) or (Source.of(f) if isinstance(f, Path) else f).version()
+            for f in files
+        ]
 
-    def __call__(self, split: str, number: int, part: Any) -> str | None:
-        inputs = self._inputs
-        if not inputs.identified:
-            return None
+    keys: list[str | None] = []
+    of_shared = digest_of(versions(file for file in listed if file not in claimed))
+    for number, (part, own) in enumerate(zip(parts, files, strict=True)):
         # Where it cannot be told what a part depends on, it depends on all of the split.
         known: object = [inputs.sources[split], inputs.file_names.get(split), number]
-        if (files := inputs.problem.part_files(part)) is not None:
-            names = {path_if_local(file): name for name, file in files.items()}
-            versions = [inputs.versions.get(f) or Source.of(f).version() for f in names]
+        if own is not None:
+            names = {path_if_local(file): name for name, file in own.items()}
             with contextlib.suppress(Exception):  # It cannot be pickled, or leads to another file.
-                own = part.inner if isinstance(part, PlannedPart) else part
-                known = [list(files), versions, _pickle_digest(own, names)]
-        return digest_of([self._common, split, known])[:32]
+                inner = part.inner if isinstance(part, PlannedPart) else part
+                known = [of_shared, list(own), versions(names), _pickle_digest(inner, names)]
+        keys.append(digest_of([common, known])[:32])
+    return keys
 
 
 def _pickle_digest(part: Any, names: Mapping[Any, str]) -> str:

@@ -15,6 +15,7 @@ from registry_core.io.files import listing_once
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
+from registry_core.preparing.changes import changes_since
 from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.encoders import Encoders, choose_encoders
 from registry_core.preparing.fingerprint import Inputs
@@ -26,9 +27,10 @@ from registry_core.registry.components import make
 from registry_core.registry.events import emit
 from registry_core.registry.values import convert
 from registry_core.rows.stream import check_declaration, named_splits
-from registry_core.store.checks import find_faults
+from registry_core.store.checks import require_sound
 from registry_core.store.dataset import Dataset
-from registry_core.store.manifest import MANIFEST, Manifest, parse_manifest
+from registry_core.store.manifest import Manifest
+from registry_core.store.manifest_file import MANIFEST, parse_manifest
 
 log = logging.getLogger(__name__)
 
@@ -115,11 +117,9 @@ def _cache_folders(inputs: Inputs) -> Iterator[Path]:
             data = path.read_bytes()
             if path.parent != home and all(digest in data for digest in digests):
                 old = parse_manifest(data, path)
-                found, faults = (
-                    inputs.changes(old),
-                    find_faults(path.parent, old.files(), read=False),
-                )
-                if old.sources == inputs.sources and not found.settings and not faults:
+                require_sound(path.parent, old.files(), read=False)
+                found = changes_since(old, inputs)
+                if old.sources == inputs.sources and not found.settings:
                     alike[path.parent] = len(found.code), -path.stat().st_mtime
     yield from sorted(alike, key=alike.__getitem__)[:_MOST_COMPARED]
     if not is_taken:

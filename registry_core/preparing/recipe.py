@@ -1,14 +1,14 @@
-"""Record the plugins that make a dataset, and say how two such records differ."""
+"""Record the plugins that make a dataset."""
 
 import json
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
-from registry_core.errors import DataError, Error
+from registry_core.errors import Error
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.files import find_files
 from registry_core.io.sources import Source
@@ -20,7 +20,8 @@ from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.source_files import files_of
 from registry_core.registry import identity
 from registry_core.registry.components import entry_of, plain
-from registry_core.registry.options import leaves, option_values
+from registry_core.registry.options import option_values
+from registry_core.rows.workplace import writing_in
 from registry_core.store.manifest import PluginRecord, Recipe
 from registry_core.store.stored_encoder import saves_itself, store_encoder
 from registry_core.version import __version__
@@ -103,15 +104,9 @@ def _listed_files(component: Any) -> list[Any]:
 
 
 def _stored_files(encoder: Encoder) -> dict[str, str]:
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, "encoder")
-            files = store_encoder(encoder, folder)
-            return {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}
-    except OSError as error:
-        raise DataError(
-            f"Cannot write to the temporary folder: {error.strerror or error}. Free some space."
-        ) from error
+    with writing_in(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
+        files = store_encoder(encoder, folder := Path(scratch, "encoder"))
+        return {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}
 
 
 def _shown(value: object) -> object:
@@ -122,57 +117,3 @@ def _shown(value: object) -> object:
         return f"<{type(value).__name__}>"
     too_long = len(text) > _LONGEST_SHOWN or "NaN" in text or "Infinity" in text
     return f"<sha256 {digest_of(text)[:16]}>" if too_long else json.loads(text)
-
-
-def file_options(problem: Problem) -> list[str]:
-    """The options that name the problem's files, or hold its rows."""
-    options = option_values(problem.problem if isinstance(problem, Transformed) else problem)
-    return [
-        name
-        for name, value in options.items()
-        if any(
-            isinstance(each, Path) or callable(getattr(each, "version", None))
-            for each in leaves(value)
-        )
-    ]
-
-
-class Changes(NamedTuple):
-    """In words, how a dataset differs from the one that is asked for."""
-
-    settings: list[str]  # These make it another dataset.
-    files: list[str]  # An update takes these in.
-    names: list[str]  # These change only its origins.
-    code: list[str]  # Only encoding again can show whether these matter.
-
-
-def compare(old: Recipe, new: Recipe, naming_files: Collection[str]) -> Changes:
-    was, now = old.components(), new.components()
-    settings = [f"it has {role}, {was[role].name!r}" for role in was if role not in now]
-    settings += [f"it lacks {role}, {now[role].name!r}" for role in now if role not in was]
-    changes = Changes(settings, [], [], [])
-    if old.given_classes != new.given_classes:
-        settings.append("its labels have other classes")
-    if is_older := old.core_code != new.core_code:
-        changes.code.append(f"registry-core {old.core_version} made it in another way")
-    for role, a, b in ((role, was[role], now[role]) for role in now if role in was):
-        if a.name != b.name:
-            settings.append(f"its {role} is {a.name!r}, not {b.name!r}")
-            continue
-        # New code may have new options or spell them otherwise, and then has another state.
-        is_new_code = bool(a.code and b.code and a.code != b.code)
-        options = [key for key in b.options if a.options.get(key, b.options[key]) != b.options[key]]
-        for key in options:
-            found = changes.files if role == "problem" and key in naming_files else settings
-            before, after = json.dumps(a.options[key]), json.dumps(b.options[key])
-            (changes.code if is_new_code else found).append(
-                f"its {role}.{key} is {before}, not {after}"
-            )
-        if not (b.code and b.state):
-            changes.code.append(f"the code or files of the {role} {b.name!r} may have changed")
-        elif a.code != b.code or not a.state:
-            changes.code.append(f"the code of the {role} {b.name!r} has changed")
-        elif a.state != b.state and not options and not is_older:
-            what = "vocabulary" if "encoder" in role else "setting"
-            settings.append(f"its {role} has another {what}")
-    return changes

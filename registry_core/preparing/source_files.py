@@ -25,6 +25,7 @@ class SourceFiles(NamedTuple):
     names: dict[str, str]  # A digest of their names, which only origins depend on.
     versions: dict[Any, Any]  # Of each file's contents.
     stamps: Stamps
+    unlisted: list[Path]  # Those that an option names and `files` does not.
 
 
 def source_files(
@@ -35,12 +36,12 @@ def source_files(
     named = [Source.of(file).path for each in nested for file in identity.named_files(each)]
     # A file that an option names counts even if `files` forgets it, unless it is an archive.
     listed = {file for each in files.values() for file in each}
-    forgotten = [
+    unlisted = [
         f
         for f in named
         if f and f not in listed and f.is_file() and not ARCHIVE_SUFFIX.search(f.name)
     ]
-    stamps = stamps_of(file for each in (*files.values(), forgotten) for file in each)
+    stamps = stamps_of(file for each in (*files.values(), unlisted) for file in each)
     local = [file for file in stamps if isinstance(file, Path)]
     versions: dict[Any, Any] = {**stamps, **content_digests(local, workers.hash_pieces)}
     # With the default `files`, nothing says which names the problem goes by.
@@ -48,10 +49,10 @@ def source_files(
     folders = named if type(reader).files is Problem.files else []
     sources: dict[str, str | None] = dict.fromkeys(problem.splits)
     for split, each in files.items():
-        contents = [versions[file] for file in each + forgotten]
+        contents = [versions[file] for file in each + unlisted]
         sources[split] = digest_of([_labels(each, folders), contents])[:32]
     names = {split: digest_of(_relative_names(each))[:16] for split, each in files.items()}
-    return SourceFiles(sources, names, versions, stamps)
+    return SourceFiles(sources, names, versions, stamps, unlisted)
 
 
 def _relative_names(files: Sequence[Any]) -> list[str]:

@@ -13,10 +13,12 @@ from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.remote import Store, remote
 from registry_core.io.sources import Source
+from registry_core.preparing.changes import changes_since
 from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.workers import Workers
-from registry_core.store.manifest import MANIFEST, Manifest
+from registry_core.store.manifest import Manifest
+from registry_core.store.manifest_file import MANIFEST
 from registry_core.store.remote import RemoteFolder
 from registry_core.store.shard_records import File
 
@@ -31,7 +33,7 @@ def prepare_at(
     """As `bring_up_to_date`. Until the manifest is up, readers find the old dataset or none."""
     _store(target)
     old = RemoteFolder(target) if (target / MANIFEST).is_file() else None
-    changes = old and inputs.changes(old.manifest)
+    changes = old and changes_since(old.manifest, inputs)
     if old and not (force or any(changes or ())) and {*inputs.splits} <= {*old.manifest.splits}:
         log.info("Reusing the dataset at %s", target)
         return old

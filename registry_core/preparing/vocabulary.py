@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import secrets
 from collections.abc import Callable
 
 import attrs
@@ -16,7 +15,6 @@ from registry_core.preparing.workspace import Workspace
 from registry_core.rows.stream import title_of
 from registry_core.store.checks import require_sound
 from registry_core.store.manifest import Vocabulary
-from registry_core.store.shard_records import File
 from registry_core.store.stored_encoder import restore_encoder, saves_itself, store_encoder
 
 log = logging.getLogger(__name__)
@@ -70,27 +68,26 @@ def stored(
     if not all(0 <= each < encoder.vocab_size for each in encoder.specials if each is not None):
         raise PluginError(f"{culprit} has special ids outside its vocabulary.")
 
-    folder = workspace.scratch / f"{secrets.token_hex(8)}.partial"
-    paths, prefix = store_encoder(encoder, folder), f"{workspace.name}/{name}/"
-    files = [File.of(path, prefix + path.relative_to(folder).as_posix()) for path in paths]
-    vocabulary = Vocabulary.of(encoder, files, name)
-    is_small = sum(file.size for file in files) <= _MOST_BYTES_RELOADED
-    if is_small or encoder is not given or not saves_itself(type(encoder)):
-        restored = restore_encoder(type(encoder), folder)
-        # What it has just learned shows in the text of ids from all over its vocabulary.
-        spread = range(0, vocabulary.size if given.needs_fit else 0, 1 + vocabulary.size // 50)
-        if (
-            restored.needs_fit
-            or Vocabulary.of(restored, files, name) != vocabulary
-            or _behaviour(restored, spread) != _behaviour(encoder, spread)
-        ):
-            raise PluginError(
-                f"{culprit} is not the same after it is stored and loaded. Keep all its state in "
-                "fields that __init__ takes, or give it a save and a load that carry it."
-            )
-    if held and held.contents() == vocabulary.contents():
-        vocabulary = attrs.evolve(vocabulary, files=held.files)
-    workspace.deliver(name, vocabulary, dict(zip(vocabulary.files, paths, strict=True)))
+    with workspace.draft() as draft:
+        paths = store_encoder(encoder, draft / name)
+        vocabulary = Vocabulary.of(encoder, list(map(workspace.file, paths)), name)
+        is_small = sum(file.size for file in vocabulary.files) <= _MOST_BYTES_RELOADED
+        if is_small or encoder is not given or not saves_itself(type(encoder)):
+            restored = restore_encoder(type(encoder), draft / name)
+            # What it has just learned shows in the text of ids from all over its vocabulary.
+            spread = range(0, vocabulary.size if given.needs_fit else 0, 1 + vocabulary.size // 50)
+            if (
+                restored.needs_fit
+                or Vocabulary.of(restored, vocabulary.files, name) != vocabulary
+                or _behaviour(restored, spread) != _behaviour(encoder, spread)
+            ):
+                raise PluginError(
+                    f"{culprit} is not the same after it is stored and loaded. Keep all its state "
+                    "in fields that __init__ takes, or give it a save and a load that carry it."
+                )
+        if held and held.contents() == vocabulary.contents():
+            vocabulary = attrs.evolve(vocabulary, files=held.files)
+        workspace.deliver(name, vocabulary, vocabulary.files, paths)
     return vocabulary, encoder
 
 

@@ -3,10 +3,9 @@
 import collections
 import contextlib
 import functools
-import multiprocessing
 import secrets
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -31,7 +30,9 @@ class Workers(contextlib.ExitStack):
         if count is not None:
             check_integer("workers", count, 1, 4096)
         # A daemon, such as a worker of a data loader, may not start processes.
-        self._count = 1 if multiprocessing.current_process().daemon else count or available_cores()
+        processes = sys.modules.get("multiprocessing")
+        is_daemon = processes and processes.current_process().daemon
+        self._count = 1 if is_daemon else count or available_cores()
         self._given, self._pool, self._pool_size = executor, executor, 0
 
     def share(self, folder: Path, components: Sequence[object], sizes: dict[Path, int]) -> Self:
@@ -54,7 +55,9 @@ class Workers(contextlib.ExitStack):
     def map(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> list[T]:
         return list(self.each(function, items, doing))
 
-    def each(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> Iterator[T]:
+    def each(
+        self, function: Callable[[Any], T], items: Sequence[Any], doing: str
+    ) -> Generator[T, None, None]:
         """The result for each item, in order, as it becomes ready."""
         size = min(self._count, len(items))
         with contextlib.ExitStack() as stack:
@@ -68,6 +71,18 @@ class Workers(contextlib.ExitStack):
 
                 results = tqdm(results, doing, len(items), unit="part", leave=False)
             yield from results
+
+    def each_sharing_largest(
+        self, function: Callable[..., T], items: Sequence[Any], sizes: Sequence[float], doing: str
+    ) -> Generator[T, None, None]:
+        """The same, but an item that is most of the work is done here, by `function(item, map)`
+        with a `map` in which the workers help."""
+        if max(sizes, default=0) > max(LEAST_BYTES_SHARED, 0.6 * sum(sizes)):
+            largest = sizes.index(max(sizes))
+            yield from self.each(function, items[:largest], doing)
+            yield function(items[largest], self.stream)
+            items = items[largest + 1 :]
+        yield from self.each(function, items, doing)
 
     def stream(self, function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T]:
         """The same for items that this process makes. It counts as one of the workers, and takes
@@ -115,7 +130,7 @@ def _in_order(
     finally:
         # Our own pool is ended as a whole. Dask logs a traceback for a cancelled future that
         # then finishes, so its tasks are left to find the job file gone.
-        if type(executor) in (futures.ThreadPoolExecutor, futures.ProcessPoolExecutor):
+        if type(executor).__module__.startswith("concurrent.futures"):
             for future in pending:
                 future.cancel()
 

@@ -7,8 +7,9 @@ the only licence to delete: a file goes if a receipt lists it and the manifest d
 
 import contextlib
 import json
+import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,14 +17,16 @@ from typing import Any, TypeVar
 import attrs
 import msgspec
 
-from registry_core.errors import DataError, Error
+from registry_core.errors import Error
 from registry_core.io.atomic import atomic_write, flush
 from registry_core.io.cache import locked
-from registry_core.io.checksums import digest_of
+from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.paths import leads_outside
+from registry_core.rows.workplace import writing_in
 from registry_core.store.checks import find_faults
-from registry_core.store.manifest import MANIFEST, Manifest, to_json
+from registry_core.store.manifest import Manifest
+from registry_core.store.manifest_file import MANIFEST, to_json
 from registry_core.store.shard_records import File
 
 T = TypeVar("T")
@@ -54,17 +57,37 @@ class Workspace:
     def surveys(self) -> Path:
         return self.scratch / "surveys"
 
-    def begin(self) -> None:
+    def begin(self, held: Manifest | None = None) -> None:
+        """Discard all other unfinished work, but no file of the dataset that is `held`."""
+        tidy(self.out, keep=held, spare=self.scratch)
         self.surveys.mkdir(parents=True, exist_ok=True)
         for partial in self.scratch.glob("*.partial"):
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
 
-    def deliver(self, name: str, record: object, files: dict[File, Path]) -> None:
-        """Move finished files to their places, and note `record` under `name`."""
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A temporary folder that stands for the dataset's subfolder until files are delivered."""
+        with writing_in(self.out):
+            (folder := self.scratch / f"{secrets.token_hex(8)}.partial").mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def file(self, path: Path) -> File:
+        """The record of a file in a draft."""
+        place = "/".join([self.name, *path.relative_to(self.scratch).parts[1:]])
+        return File(place, path.stat().st_size, sha256_of(path))
+
+    def deliver(
+        self, name: str, record: object, files: Sequence[File] = (), drafts: Sequence[Path] = ()
+    ) -> None:
+        """Move `drafts` to those places of `files` that lack them, and note `record` as `name`."""
         receipt = self._note(name, _Receipt(list(files), record))
-        for file, finished in files.items():
+        for file in find_faults(self.out, files, read=True):
             (target := self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
-            if target.exists():  # The manifest may list it already.
+            finished = drafts[files.index(file)]
+            if file.subfolder != self.name:  # It is a repair: the manifest lists it already.
                 flush(finished)
             finished.replace(target)
         receipt.replace(receipt.with_suffix(".done"))
@@ -109,19 +132,10 @@ class Workspace:
 @contextlib.contextmanager
 def lock(out: Path) -> Iterator[None]:
     """Be the only process that changes `out`, and explain a failure to write there."""
-    try:
+    with writing_in(out):
         (out / DATASET_MARK).mkdir(parents=True, exist_ok=True)
         with locked(out / DATASET_MARK / "lock", out):
             yield
-    except OSError as error:
-        raise cannot_write(out, error) from error
-
-
-def cannot_write(out: Path, error: OSError) -> DataError:
-    return DataError(
-        f"Cannot write to {out}: {error.strerror or error}. Fix that and run again, which keeps "
-        "the finished shards, or choose another folder."
-    )
 
 
 def unfinished(out: Path) -> list[Path]:

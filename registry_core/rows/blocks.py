@@ -9,7 +9,7 @@ import contextlib
 import contextvars
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -156,7 +156,7 @@ def take_rows(block: Block, rows: npt.ArrayLike) -> Block:
     return _RiddenBlock(_taken(block, numbers), fields_of(block), _taken(riders_of(block), numbers))
 
 
-def copy_of(block: Block) -> Block:
+def _copy_of(block: Block) -> Block:
     """The block, with a copy of each column that could be changed."""
     columns, riders = (
         {name: c.copy() if isinstance(c, list | np.ndarray) else c for name, c in each.items()}
@@ -174,15 +174,32 @@ def _taken(columns: Block, rows: Ints) -> Block:
     }
 
 
-def join_blocks(blocks: Sequence[Block]) -> Block:
-    """The rows of checked blocks, in order."""
+def joined(blocks: Iterable[Block], size_of: Callable[[Block], int], most: int) -> Iterator[Block]:
+    """The same rows, with neighbours joined while their sizes add up to no more than `most`."""
+    run: list[Block] = []
+    held, kinds = 0, list[type]()
+    for block in blocks:
+        size, before, kinds = size_of(block), kinds, list(map(type, block.values()))
+        # One file may give a label as numbers, and the next as names.
+        if run and (held + size > most or kinds != before):
+            yield _concatenated(run)
+            run, held = [], 0
+        run.append(_copy_of(block))  # A reader may fill the same lists again.
+        if (held := held + size) >= most:
+            yield _concatenated(run)
+            run, held = [], 0
+    if run:
+        yield _concatenated(run)
+
+
+def _concatenated(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
-    riders = _joined([riders_of(block) for block in blocks])
-    return _RiddenBlock(_joined(blocks), fields_of(blocks[0]), riders)
+    riders = _end_to_end([riders_of(block) for block in blocks])
+    return _RiddenBlock(_end_to_end(blocks), fields_of(blocks[0]), riders)
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def _end_to_end(blocks: Sequence[Block]) -> Block:
     joined: dict[str, Any] = {}
     for name in (name for name in blocks[0] if all(name in block for block in blocks)):
         columns = [block[name] for block in blocks]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,17 +10,15 @@ import numpy as np
 from registry_core.errors import ConfigError, check_integer
 from registry_core.rows.blocks import Block, rows_of, size_of, take_rows
 from registry_core.rows.shuffling import shuffled
+from registry_core.rows.source import RowSource
 from registry_core.rows.stream import blocks_of, empty_split, named_splits
-
-if TYPE_CHECKING:
-    from registry_core.kinds.problem import Problem
 
 
 @attrs.frozen
 class RowSelection:
     """Which rows of a split are wanted."""
 
-    problem: "Problem"
+    problem: RowSource
     split: str
     num_samples: int | None
     num_shards: int

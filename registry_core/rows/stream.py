@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +12,20 @@ from registry_core.registry.components import entry_of
 from registry_core.rows.blocks import (
     Block,
     Columns,
-    copy_of,
     fields_of,
     is_plain_name,
-    join_blocks,
+    joined,
     origins_of,
     size_of,
     with_origins,
 )
+from registry_core.rows.source import RowSource
 from registry_core.rows.tracks import Track
-
-if TYPE_CHECKING:
-    from registry_core.kinds.problem import Problem
 
 _FEW_ROWS, _TINY, _GATHERED, _ROW_COST = 32, 2**14, 2**18, 50
 
 
-def blocks_of(problem: "Problem", part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
+def blocks_of(problem: RowSource, part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
     """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`.
 
     Rows whose reader gives no origins get their numbers in the part, and "" for a file.
@@ -37,35 +34,20 @@ def blocks_of(problem: "Problem", part: Any, culprit: str = "", place: str = "")
     place = place or f"the part {quote(part, 200)}"
     done, in_words = 0, functools.partial("{}, row {:,}".format, place)
     with blaming(culprit, f"in {place}"):
-        for block in _gathered(problem, part, f"{culprit}, in {place},"):
+        # NumPy's cost for each call would swamp blocks of a line or two.
+        for block in joined(_checked(problem, part, f"{culprit}, in {place},"), _size, _GATHERED):
             first, done = done + 1, done + size_of(block)
-            has_origins = origins_of(block) is not None
-            yield (
-                block
-                if has_origins
-                else with_origins(block, "", np.arange(first, done + 1), in_words)
-            )
-
-
-def _gathered(problem: "Problem", part: Any, origin: str) -> Iterator[Block]:
-    """Checked blocks. NumPy's cost for each call would swamp those of a line or two."""
-    columns = Columns.of(problem.fields, problem.values, problem.riders)
-    held: list[Block] = []
-    first_row = size = 0
-    for given in problem.read(part):
-        block = columns.checked(given, origin, first_row)
-        first_row += (rows := size_of(block))
-        added = _size(block) if rows < _FEW_ROWS else _TINY
-        if (is_tiny := added < _TINY) and rows:
-            size += added
-            held.append(copy_of(block))  # A reader may fill the same lists again.
-        if size and (not is_tiny or size > _GATHERED):
-            yield columns.checked(join_blocks(held), origin, 0)
-            held, size = [], 0
-        if not is_tiny:
+            if origins_of(block) is None:
+                block = with_origins(block, "", np.arange(first, done + 1), in_words)
             yield block
-    if size:
-        yield columns.checked(join_blocks(held), origin, 0)
+
+
+def _checked(problem: RowSource, part: Any, origin: str) -> Iterator[Block]:
+    columns, first_row = Columns.of(problem.fields, problem.values, problem.riders), 0
+    for given in problem.read(part):
+        if rows := size_of(block := columns.checked(given, origin, first_row)):
+            first_row += rows
+            yield block
 
 
 def title_of(component: object, kind: str = "problem") -> str:
@@ -73,7 +55,7 @@ def title_of(component: object, kind: str = "problem") -> str:
     return entry.title if entry else f"The {kind} {type(component).__name__}"
 
 
-def check_declaration(problem: "Problem") -> None:
+def check_declaration(problem: RowSource) -> None:
     Columns.of(problem.fields, problem.values, list({*problem.riders, *problem.tracks}))
     for name, track in problem.tracks.items():
         if not isinstance(track, Track) or track.field not in problem.fields:
@@ -92,7 +74,7 @@ def check_declaration(problem: "Problem") -> None:
         )
 
 
-def named_splits(problem: "Problem", names: Sequence[str]) -> list[str]:
+def named_splits(problem: RowSource, names: Sequence[str]) -> list[str]:
     """The splits that `names` stand for, in the problem's order; "all" is every one."""
     for name in names:
         if name != "all" and name not in problem.splits:
@@ -110,6 +92,10 @@ def empty_split(split: str) -> DataError:
 
 
 def _size(block: Block) -> int:
+    """A block that is not tiny counts as full."""
+    if size_of(block) >= _FEW_ROWS:
+        return _GATHERED
     texts = [block[field] for field in fields_of(block)]
     sizes = (len(c.buffer) if isinstance(c, Texts) else sum(map(len, c)) for c in texts)
-    return sum(sizes) + _ROW_COST * sum(map(len, block.values()))
+    size = sum(sizes) + _ROW_COST * sum(map(len, block.values()))
+    return size if size < _TINY else _GATHERED

@@ -11,7 +11,8 @@ from registry_core.kinds.encoder import Encoder
 from registry_core.registry.values import convert
 from registry_core.store.checks import require_sound
 from registry_core.store.contents import Contents
-from registry_core.store.manifest import Manifest, read_manifest
+from registry_core.store.manifest import Manifest
+from registry_core.store.manifest_file import read_manifest
 from registry_core.store.remote import RemoteFolder
 from registry_core.store.split import Schema, Split
 

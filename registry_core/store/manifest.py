@@ -1,38 +1,25 @@
-"""The record of a prepared dataset, `manifest.json`. docs/dataset-format.md describes it.
+"""The record of a prepared dataset. docs/dataset-format.md describes it.
 
-A manifest may come from a stranger, so reading one checks its every type and path. Each format
-only adds keys, so older ones are read by the same classes, through their defaults.
+Each format only adds keys, so older ones are read by the same classes, through their defaults.
 """
 
-import contextlib
-import functools
-import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import attrs
-import msgspec
 import numpy as np
 
 from registry_core.errors import DataError
 from registry_core.io.checksums import digest_of
-from registry_core.io.outputs import DATASET_MARK
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.kinds.frame import Frame
 from registry_core.rows.blocks import is_column_name
 from registry_core.rows.tracks import TrackType
 from registry_core.rows.values import ValueType
 from registry_core.store.shard_records import File, SplitRecord
-from registry_core.version import __version__
 
-MANIFEST = "manifest.json"
 FORMAT = "registry-core dataset"
 FORMAT_VERSION = 3
-
-
-class NewerFormatError(DataError):
-    """A manifest that this version cannot judge, let alone replace."""
 
 
 @attrs.frozen
@@ -176,48 +163,3 @@ class Manifest:
             yield from vocabulary.files
         for split in self.splits.values():
             yield from split.files()
-
-
-def to_json(record: Any) -> bytes:
-    text = json.dumps(record, default=functools.partial(attrs.asdict, recurse=False)).encode()
-    with contextlib.suppress(msgspec.DecodeError):  # A file's name may not be UTF-8.
-        text = msgspec.json.format(text, indent=1)  # json's own indenting is far slower.
-    return text + b"\n"
-
-
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    try:
-        data = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        raise DataError(
-            f"{folder} holds no finished dataset: it has no {MANIFEST}. "
-            "Run `registry-core prepare`, which also resumes a run that was cut short."
-        ) from None
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    return parse_manifest(data, path)
-
-
-def parse_manifest(data: bytes, path: object) -> Manifest:
-    try:
-        top = json.loads(data)
-        if not isinstance(top, dict) or top.get("format") != FORMAT:
-            raise DataError("registry-core did not write it.")
-        if top.get("format_version") in range(1, FORMAT_VERSION + 1):
-            return msgspec.convert(top, Manifest)
-    except (msgspec.ValidationError, DataError, ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not a valid manifest: {error}") from error
-    raise NewerFormatError(
-        f"{path} has format version {top.get('format_version')!r}, and registry-core "
-        f"{__version__} reads only up to version {FORMAT_VERSION}. Upgrade registry-core to open "
-        "it."
-    )
-
-
-def looks_like_ours(folder: Path) -> bool:
-    """Whether a manifest that cannot be read is a damaged one of ours, and so may be replaced."""
-    with (folder / MANIFEST).open("rb") as file:
-        head = file.read(256)
-    cut_short = f'{{\n "format": "{FORMAT}'.encode().startswith(head)
-    return FORMAT.encode() in head or (cut_short and (folder / DATASET_MARK).is_dir())

@@ -27,7 +27,7 @@ def _header(dtype: np.dtype[Any], length: int) -> bytes:
 
 class ArrayWriter:
     def __init__(self, path: Path, dtype: npt.DTypeLike) -> None:
-        self.length = 0
+        self.path, self.length = path, 0
         self._dtype = np.dtype(dtype).newbyteorder("<")
         self._file = path.open("wb")
         self._file.write(bytes(HEADER_BYTES))

@@ -9,7 +9,7 @@ from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import dataset_folder, working_on
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.sources import Source
-from registry_core.store.manifest import MANIFEST, parse_manifest
+from registry_core.store.manifest_file import MANIFEST, parse_manifest
 from registry_core.store.shard_records import File
 
 

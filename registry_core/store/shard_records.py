@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any, Self
 
 import attrs
 
 from registry_core.errors import DataError
-from registry_core.io.checksums import sha256_of
 
 
 @attrs.frozen
@@ -22,10 +21,6 @@ class File:
         is_inside = re.fullmatch("[0-9a-f]{32}/[^\0]+", self.path)
         if not is_inside or (".." in self.path and ".." in PureWindowsPath(self.path).parts):
             raise DataError(f"the path {self.path!r} points outside the dataset.")
-
-    @classmethod
-    def of(cls, file: Path, path: str) -> Self:
-        return cls(path, file.stat().st_size, sha256_of(file))
 
     @property
     def subfolder(self) -> str:

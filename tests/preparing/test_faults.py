@@ -223,6 +223,26 @@ def test_an_interrupted_force_leaves_the_old_dataset_whole(scene):
         old["valid"][0]
 
 
+def test_a_killed_update_leaves_the_old_dataset_and_a_rerun_finishes_it(scene):
+    old = rc.prepare(scene.corpus.problem(), out=scene.out, workers=1)
+    lines = scene.corpus.lines("train")
+    (scene.corpus.folder / "train-0000.txt").write_text("changed\n")
+    scene.corpus.reads()
+
+    kill(scene.start_and_hold("--update", part="train-0005"))
+
+    rc.load(scene.out).verify()
+    assert texts_of(old, "train") == lines
+    finished = scene.shards()
+    scene.release()
+    scene.corpus.reads()
+    new = rc.prepare(scene.corpus.problem(), out=scene.out, workers=1, update=True)
+    assert not finished & {part.replace("-", "-0") for part, _ in scene.corpus.reads()}
+    assert new["train"].digest == rc.prepare(scene.corpus.problem(), workers=1)["train"].digest
+    listed = {file.path for file in new.manifest.files()}
+    assert set(snapshot(scene.out)) - listed == {"manifest.json", ".registry-core/lock"}
+
+
 @pytest.mark.parametrize("step", ["atomic_write", "remove"])
 def test_force_cut_off_around_the_swap_leaves_one_whole_dataset(scene, monkeypatch, step):
     def interrupt(*arguments, **options):

@@ -6,13 +6,14 @@ import os
 import random
 import shutil
 import sys
+from pathlib import Path
 
 import attrs
 import numpy as np
 import pytest
 
 import registry_core as rc
-from registry_core.preparing import build, workspace
+from registry_core.preparing import workers, workspace
 from support import snapshot, texts_of
 from toys import WORDS, Letters, Table
 
@@ -155,6 +156,20 @@ def test_the_report_of_copies_stays_true_though_old_files_are_not_read(folder, m
     assert notes("owl 1", "moss 0", "heron").startswith("3 of 7")
 
 
+def test_an_update_counts_a_row_for_the_transform_that_now_drops_it(folder):
+    def dropped(**options):
+        (valid := folder.parent / "valid.txt").write_text("owl 7")
+        problem = rc.problem("text", train=folder, valid=valid).then("dedup", "decontaminate")
+        data = rc.prepare(problem, "byte", out=folder.parent / "out", workers=1, **options)
+        return [
+            data.manifest.splits["train"].tallies[f"rows dropped by {n}"] for n in problem.names
+        ]
+
+    assert dropped() == [0, 1]
+    (folder / "0.txt").write_text("owl 7\nelm\n")
+    assert dropped(update=True) == [1, 1]
+
+
 def test_a_file_may_be_added_to_a_list_of_them(folder):
     files = sorted(folder.iterdir())
     options = {"out": folder.parent / "out", "workers": 1, "update": True}
@@ -164,6 +179,61 @@ def test_a_file_may_be_added_to_a_list_of_them(folder):
     data = rc.prepare(rc.problem("text", train=files), Watched(), **options)
 
     assert len(data["train"]) == 16 and "owl 0" not in ENCODED
+
+
+def test_an_update_drops_a_split_that_is_no_longer_given(folder):
+    options = {"out": folder.parent / "out", "workers": 1, "update": True}
+    old = rc.prepare(rc.problem("text", train=folder / "0.txt", test=folder / "1.txt"), **options)
+
+    new = rc.prepare(rc.problem("text", train=folder / "0.txt"), **options)
+
+    assert list(new) == ["train"] and new["train"].digest == old["train"].digest
+
+
+def test_an_update_encodes_everything_again_for_an_edited_template(folder):
+    turns = [{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Owl"}]
+    (talks := folder / "talks.jsonl").write_text(json.dumps({"messages": turns}))
+    template = folder / "template.jinja"
+    problem = rc.problem("chat", train=talks, template=template)
+    for mark in "!#":
+        template.write_text(
+            "{% for m in messages %}{{ m.role }}" + mark + "{{ m.content }}{{ eos_token }}"
+            "{% endfor %}{% if add_generation_prompt %}assistant" + mark + "{% endif %}"
+        )
+
+        data = rc.prepare(problem, "byte", out=folder.parent / "out", update=True, workers=1)
+
+        assert texts_of(data, "train")[0].startswith(f"user{mark}Who?")
+
+
+@attrs.frozen
+class Suffixed(rc.Problem):
+    """Its option mixes a file with a setting, and `files` leaves out another file."""
+
+    given: tuple
+    ending: Path
+    splits = ("train",)
+
+    def files(self, split):
+        return [self.given[0]]
+
+    def part_files(self, part):
+        return {"text": self.given[0]}
+
+    def read(self, part):
+        yield {"text": [self.given[0].read_text()[:3] + self.given[1] + self.ending.read_text()]}
+
+
+def test_an_update_keeps_no_shard_that_other_options_or_files_would_change(folder):
+    def updated(mark, ending):
+        (folder / "ending").write_text(ending)
+        problem = Suffixed((folder / "0.txt", mark), folder / "ending")
+        data = rc.prepare(problem, "byte", out=folder.parent / "out", update=True, workers=1)
+        return texts_of(data, "train")
+
+    assert updated("!", "a") + updated("!", "b") == ["owl!a", "owl!b"]
+    with pytest.raises(rc.ConfigError, match="given"):
+        updated("?", "b")
 
 
 def test_an_open_reader_gets_the_old_data_or_an_error(folder):
@@ -291,10 +361,10 @@ def test_lengths_are_those_of_numpy():
 
 
 def test_workers_share_one_compressed_file_and_give_the_same_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "LEAST_BYTES_SHARED", 1000)
-    streamed, stream = [], build.Workers.stream
+    monkeypatch.setattr(workers, "LEAST_BYTES_SHARED", 1000)
+    streamed, stream = [], workers.Workers.stream
     monkeypatch.setattr(
-        build.Workers, "stream", lambda *given: streamed.append(1) or stream(*given)
+        workers.Workers, "stream", lambda *given: streamed.append(1) or stream(*given)
     )
     rows = (json.dumps({"text": f"owl {n} " * 200 * (n % 9 > 0), "n": n}) for n in range(3000))
     (file := tmp_path / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(rows).encode(), 1))

@@ -72,6 +72,17 @@ def test_integers_keep_their_numbers(spelt):
     )
 
 
+@pytest.mark.parametrize("rows", [2, 40])
+def test_one_file_may_give_a_label_as_numbers_and_the_next_as_text(tmp_path, rows):
+    (folder := tmp_path / "text").mkdir()
+    (folder / "a.csv").write_text("text,label\n" + "owl,1\n" * rows)
+    (folder / "b.jsonl").write_text('{"text": "elm", "label": 0}\n' * rows)
+
+    data = rc.prepare(rc.problem("text", train=folder, values={"label": "label"}), "byte")
+
+    assert labels(data, "train") == [1] * rows + [0] * rows
+
+
 def test_a_name_that_train_lacks_is_an_error():
     with pytest.raises(
         rc.DataError, match=r"'label' is 'owls' in part 0 of 'valid'.*Did you mean 'owl'"

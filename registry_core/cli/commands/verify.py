@@ -9,7 +9,7 @@ from registry_core.cli.options import file_names
 from registry_core.cli.output import echo
 from registry_core.errors import human_size
 from registry_core.store.checks import require_sound
-from registry_core.store.manifest import read_manifest
+from registry_core.store.manifest_file import read_manifest
 from registry_core.urls import is_url
 
 
