@@ -20,6 +20,8 @@ from registry_core.registry.lookup import kind_of
 from registry_core.registry.options import leaves, options_of
 from registry_core.registry.values import convert
 
+NO_COMPONENT = ("", {"name": ""})  # An empty name removes one that was inherited.
+
 
 def without_nulls(kind: str, description: Any) -> Any:
     """A description less its options that are None and cannot be: null is how Hydra unsets one."""

@@ -8,7 +8,7 @@ import attrs
 
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.experiment.components import ComponentTable, SamplerTable
+from registry_core.experiment.components import NO_COMPONENT, ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.mix import MixTable
 from registry_core.experiment.resolved_file import (
@@ -78,7 +78,7 @@ class Config:
         recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
         for plugin in run.plugins:
             once(register, plugin)
-        batches = BatchSettings.of(tables["batches"], "batches.") if "batches" in tables else None
+        batches = _batches(tables["batches"]) if "batches" in tables else None
         components = {
             kind: once(SamplerTable if kind == "sampler" else ComponentTable, kind, tables[kind])
             for kind in _other_kinds(tables)
@@ -102,12 +102,17 @@ class Config:
         return cls(tables, data, mix, components, batches, run, recorded, target, once)
 
 
+def _batches(table: Tables) -> BatchSettings:
+    is_removed = table.get("objective") in NO_COMPONENT
+    return BatchSettings.of(table | {"objective": None} if is_removed else table, "batches.")
+
+
 def _other_kinds(tables: Tables) -> list[str]:
-    """The kinds that have a table and do not make the data. An empty name stands for none."""
+    """The kinds that have a table and do not make the data."""
     ours = [*DATA_TABLES, *SETTINGS]
     others = [name for name in tables if name not in ours]
-    known = [*ours, *(k.name for k in all_kinds() if k.name != "transform")] if others else ours
+    known = [*ours, *(kind.name for kind in all_kinds())] if others else ours
     for name in others:
         if name not in known:
             raise ConfigError(f"A config has no table {quote(name)}. {suggest(name, known)}")
-    return [name for name in others if tables[name] not in ({}, {"name": ""})]
+    return [name for name in others if tables[name] and tables[name] not in NO_COMPONENT]

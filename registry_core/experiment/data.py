@@ -63,7 +63,7 @@ class Data:
 
     def prepare(self, executor: Executor | None = None) -> dict[str, Dataset]:
         if not self._datasets:
-            found = self.loaded | (self._released_datasets() or self._prepared(executor))
+            found = self.loaded | (self.released_datasets() or self._prepared(executor))
             self._datasets = {name: found[name] for name in self._tables}
         return self._datasets
 
@@ -122,7 +122,7 @@ class Data:
                 report_overlap(problems, self.loaded | datasets, workplace)
         return datasets
 
-    def _released_datasets(self) -> dict[str, Dataset]:
+    def released_datasets(self) -> dict[str, Dataset]:
         """Those that `released` names, if all are there. Preparing may now keep other rows."""
         found = {}
         for name, fingerprint in zip(self.problems, self._released or (), strict=False):

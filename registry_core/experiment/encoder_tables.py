@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from registry_core.errors import ConfigError, Error
-from registry_core.experiment.components import without_nulls
+from registry_core.experiment.components import NO_COMPONENT, without_nulls
 from registry_core.experiment.files import Fallback
 from registry_core.experiment.resolved_file import Tables
 from registry_core.io.sources import Source
@@ -18,16 +18,14 @@ from registry_core.registry.options import option_values
 from registry_core.registry.values import convert
 from registry_core.store.dataset import Dataset
 
-_REMOVED = ("", {"name": ""})
-
 
 class EncoderTables:
     """The encoders that `problems` share. Beside a prepared dataset, they are that dataset's."""
 
     def __init__(self, tables: Tables, problems: Sequence[Problem], beside: Dataset | None) -> None:
         fields, shared = problems[0].fields, tables.get("encoder", {})
-        own = {k: each for k, each in tables.get("encoders", {}).items() if each not in _REMOVED}
-        if shared in _REMOVED or (isinstance(shared, Fallback) and own.keys() >= set(fields)):
+        own = {k: t for k, t in tables.get("encoders", {}).items() if t not in NO_COMPONENT}
+        if shared in NO_COMPONENT or (isinstance(shared, Fallback) and own.keys() >= set(fields)):
             shared = {}
         shared = without_nulls("encoder", shared)
         self._own = {field: without_nulls("encoder", each) for field, each in own.items()}

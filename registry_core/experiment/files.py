@@ -28,6 +28,12 @@ from registry_core.registry.values import convert
 
 # Every other table describes one component.
 _NOT_COMPONENTS = (*SETTINGS, "dataset", "mix", "transforms", "encoders")
+# As tables of their own, these kinds would be checked and never applied.
+_ELSEWHERE = {
+    "transform": "[[transforms]]",
+    "layout": "batches.layout",
+    "objective": "batches.objective",
+}
 # Each way to name the data, with the inherited keys that it leaves without a use.
 _REPLACES = {
     "problem.name": ("mix", "dataset"),
@@ -109,8 +115,8 @@ def _is_name(key: str, value: object) -> bool:
 def _checked(content: Mapping[str, Any], origin: object) -> Tables:
     """`content` as tables. A component's name stands for its table."""
     tables = {name: {"name": t} if _is_name(name, t) else t for name, t in content.items()}
-    if "transform" in tables:  # As a table of its kind, it would be checked and never applied.
-        raise ConfigError("A config has no table 'transform'. Write [[transforms]].")
+    for kind in tables.keys() & _ELSEWHERE.keys():
+        raise ConfigError(f"A config has no table {kind!r}. Write {_ELSEWHERE[kind]}.")
     for name, table in tables.items():
         if not isinstance(table, dict) and name not in ("transforms", "dataset"):
             raise ConfigError(f"In {origin}: {name} must be a table, not {quote(table)}.")

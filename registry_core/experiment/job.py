@@ -22,7 +22,7 @@ from registry_core.experiment.startup import begin_imports
 from registry_core.io.cache import locked
 from registry_core.io.outputs import OUTPUT
 from registry_core.preparing.pool import end_with_parent
-from registry_core.registry.code import is_shipped
+from registry_core.registry.code import is_installed, is_shipped
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.registration import register
 
@@ -48,20 +48,20 @@ class RunJob(NamedTuple):
 
 
 def imported_libraries(before: Collection[str], own_files: Collection[Path]) -> list[str]:
-    """What has been imported since `before`, and may be imported ahead of a fork.
+    """The installed modules imported since `before`. The user's own are run afresh for each job.
 
     A fork cannot use a GPU that its parent has touched. If this process has imported them without
-    opening one, so can another. The user's own modules are run afresh for each job.
+    opening one, so can another.
     """
     links = Path("/proc/self/fd").glob("*")
     has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
-    own = set(map(str, own_files))
-    return [
-        name
-        for name, module in list(sys.modules.items())
-        if name not in before and (is_shipped(name) or not has_gpu)
-        if getattr(module, "__dict__", {}).get("__file__") not in own
-    ]
+
+    def is_library(module: object) -> bool:
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        return is_installed(file) and file not in own_files and not has_gpu
+
+    new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
+    return [name for name, module in new if is_shipped(name) or is_library(module)]
 
 
 def serve(sweep: int, codes: int) -> None:

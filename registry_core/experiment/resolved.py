@@ -1,6 +1,6 @@
 """The resolved config: every setting spelt out, and a record of the data and plugins used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,8 @@ from registry_core.errors import DataError
 from registry_core.experiment.config import Config
 from registry_core.experiment.params import recordable
 from registry_core.experiment.resolved_file import CORE, Tables, without_none
-from registry_core.io.checksums import digest_of
-from registry_core.registry.code import code_files, files_digest, is_shipped
+from registry_core.io.checksums import digest_of, sha256_of
+from registry_core.registry.code import code_files, is_shipped
 from registry_core.registry.components import plain
 from registry_core.store.dataset import Dataset
 from registry_core.version import __version__
@@ -32,34 +32,43 @@ def resolve(config: Config, datasets: Mapping[str, Dataset]) -> Tables:
         # Release 0.1.0 recorded no code, and named the run after its tables as they are written.
         run = config.tables.get("run", {}) | {"runs": str(config.run.runs)}
         return config.tables | {"run": run, "params": recordable(config.tables.get("params", {}))}
-    tables = [each for _, each in sorted(config.components.items())]
-    manifests = {name: each.manifest for name, each in datasets.items()}
-    records = [c for each in manifests.values() for c in each.recipe.components().values()]
-    origins: list[Any] = [*records, *(each.entry.plugin for each in tables)]
-    # The ids speak for the code that made them, but not for all that a file holds.
-    files = [
-        [manifests[name].sources.get(s) for name, own in config.data.splits.items() for s in own],
-        [each.recipe.encoder_of(f).state for each in manifests.values() for f in each.fields],
-        [file.version() for each in tables for file in each.files()],
-    ]
-    code = [config.target and config.target.code, files_digest(plugin_files(config))]
+    recipes = [each.manifest.recipe for each in datasets.values()]
+    records = [record for recipe in recipes for record in recipe.components().values()]
+    origins: list[Any] = [*records, *(each.entry.plugin for each in config.components.values())]
     # A config that keeps a release's datasets must go on saying so.
     is_kept = config.recorded.released_datasets() is not None
     recorded = {
         "fingerprint": " ".join(each.fingerprint for each in datasets.values()),
         "ids": _ids(config, datasets),
-        "code": digest_of(code)[:16],
-        "files": digest_of(files)[:16],
+        "code": digest_of_code(config, {}),
+        "files": digest_of_files(config, datasets),
         "versions": {each.distribution: each.version for each in origins if each.version}
         | {CORE: str(config.recorded.versions[CORE]) if is_kept else __version__},
     }
     return settings_of(config) | {"resolved": recorded}
 
 
-def plugin_files(config: Config) -> list[Path]:
-    """The code of the user's plugins in tables such as `[model]`."""
-    classes = [cls for _, each in sorted(config.components.items()) for cls in each.classes()]
-    return [f for cls in classes if not is_shipped(cls) for f in code_files(cls) if f.is_file()]
+def digest_of_code(config: Config, shipped: Mapping[str, Sequence[str]]) -> str:
+    """The runner, and the user's plugins in tables such as `[model]`.
+
+    `shipped` has checksums to count for our own plugins, by name, as release 0.2.0 did.
+    """
+    sums: list[str] = []
+    for _, table in sorted(config.components.items()):
+        files = (f for cls in table.classes() if not is_shipped(cls) for f in code_files(cls))
+        sums += [*shipped.get(table.entry.name, ()), *map(sha256_of, filter(Path.is_file, files))]
+    return digest_of([config.target and config.target.code, digest_of(sums)[:16]])[:16]
+
+
+def digest_of_files(config: Config, datasets: Mapping[str, Dataset]) -> str:
+    """The ids speak for the code that made them, but not for all that a file holds."""
+    manifests = {name: each.manifest for name, each in datasets.items()}
+    files = [
+        [manifests[name].sources.get(s) for name, own in config.data.splits.items() for s in own],
+        [each.recipe.encoder_of(f).state for each in manifests.values() for f in each.fields],
+        [file.version() for _, each in sorted(config.components.items()) for file in each.files()],
+    ]
+    return digest_of(files)[:16]
 
 
 def require_recorded_ids(config: Config, datasets: Mapping[str, Dataset]) -> None:

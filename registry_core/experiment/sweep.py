@@ -23,7 +23,6 @@ from registry_core.experiment.results import FAILED, FINISHED, STATUS, record_fa
 from registry_core.experiment.run_folder import claim
 from registry_core.io.cache import cache_folder
 from registry_core.io.outputs import RESOLVED
-from registry_core.registry.code import source_files
 from registry_core.registry.discovery import registered_modules
 from registry_core.store.dataset import Dataset
 from registry_core.urls import without_credentials
@@ -44,7 +43,8 @@ class Sweep:
                 f"{MOST_COMBINATIONS:,}. Sweep fewer keys or values."
             )
         fixed, once = {name: table for name, table in tables.items() if name != "sweep"}, Once()
-        self._base, self._modules = base, set(sys.modules)
+        self._base = base
+        self._modules, self._path = set(sys.modules), list(sys.path)  # Before any runner's import.
         self._configs: list[tuple[str, Config]] = []
         for values in itertools.product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
@@ -105,11 +105,13 @@ class Sweep:
     def _unfinished_jobs(self, is_logged: bool) -> list[RunJob]:
         plugins = [file for m in registered_modules() if (file := getattr(m, "__file__", None))]
         own = {file for each in self._ready.values() if each.target for file in each.target.files}
-        libraries = imported_libraries(self._modules, {*own, *source_files(map(Path, plugins))})
+        # A runner that puts a folder first on the path may mean its own copy of a library.
+        is_reordered = sys.path[: len(self._path)] != self._path
+        libraries = [] if is_reordered else imported_libraries(self._modules, own)
         passed_on = os.environ.keys() & {"REGISTRY_CORE_OFFLINE", "REGISTRY_CORE_DISABLE"}
         environment = {name: os.environ[name] for name in passed_on}
         environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
-        shared = plugins, Path.cwd(), sys.path, libraries, environment, is_logged
+        shared = plugins, Path.cwd(), self._path, libraries, environment, is_logged
         return [
             RunJob(config.tables, self._base, out, _folders(config), *shared)
             for out, config in self._ready.items()

@@ -1,6 +1,7 @@
 """Compare runs: the settings in which they differ, their status and their results."""
 
 import collections
+import contextlib
 import json
 import math
 import re
@@ -76,13 +77,18 @@ def find_runs(folder: Path) -> list[Path]:
 def tabulate(folders: Iterable[Path], over: Sequence[str] = ()) -> RunTable:
     """A row for each run, or one for all that differ only in the settings `over`."""
     read = [_read(folder) for folder in folders]
+    recorded = [row.settings for row, _ in read if row.settings]
+    for key in dict.fromkeys(key for run in recorded for key in run):
+        for run in (run for run in recorded if key not in run):
+            with contextlib.suppress(KeyError, Error):
+                run[key] = _default(run, key)
     # A default of the runner is known only once it has started, so its absence says nothing.
     rows = [attrs.evolve(row, settings=defaults | row.settings) for row, defaults in read]
     known = list(dict.fromkeys(key for row in rows for key in row.settings))
     ignored = [column(key, known) for key in over]
     if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
         ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
-    differing = _differing([row.settings for row, _ in read if row.settings])
+    differing = _differing(recorded)
     differing += [key for key in known if key not in differing and _varies(key, rows)]
     differing = [key for key in differing if key not in ignored]
     settings = [key for key in differing if not key.startswith("resolved.")]
@@ -174,20 +180,21 @@ def _differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
     for key in dict.fromkeys(key for run in runs for key in run):
         lacking = [run for run in runs if key not in run]
         having = {plugins(run, key) for run in runs if key in run} if lacking else set()
-        is_unset = any(plugins(run, key) in having or _takes(run, key) for run in lacking)
+        is_unset = any(plugins(run, key) in having for run in lacking)
         if is_unset or len({_spelt(run[key]) for run in runs if key in run}) > 1:
             keys.append(key)
     return keys
 
 
-def _takes(run: Mapping[str, Any], key: str) -> bool:
-    """Whether the run's plugin has the option `key`, which it then left unset."""
+def _default(run: Mapping[str, Any], key: str) -> Any:
+    """For a setting that the run does not record: it was unset, or an upgrade has added it."""
+    if key == "batches.layout":
+        return "windows" if "batches.length" in run else "padded"
     table, _, option = key.rpartition(".")
     kind = re.sub(r"^mix\.sources\.[^.]+\.", "", table).partition(".")[0]
-    try:
-        return option in options_of(find(kind, str(run[f"{table}.name"])).factory)
-    except (KeyError, Error):
-        return False
+    factory = find(kind, str(run[f"{table}.name"])).factory
+    default = options_of(factory)[option].default
+    return None if default is attrs.NOTHING else as_json(default)
 
 
 def _varies(key: str, rows: Iterable[RunRow]) -> bool:

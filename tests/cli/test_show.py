@@ -170,3 +170,9 @@ def test_update_encodes_a_new_file_with_the_old_vocabulary(cli, tmp_path):
 
     assert rc.load(tmp_path / "ids").encoder.tokens() == tokens
     assert "b.txt:1" in cli("show", tmp_path / "ids").stdout
+
+
+def test_a_config_that_names_a_dataset_says_that_it_holds_no_dropped_rows(cli, answers, tmp_path):
+    (tmp_path / "a.toml").write_text(f"dataset = '{answers}'")
+
+    assert "its problem" in cli("show", tmp_path / "a.toml", "--dropped").stderr

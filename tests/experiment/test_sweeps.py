@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -428,3 +429,41 @@ def test_over_does_not_average_runs_of_different_code(runs, cli, tmp_path):
         (1, 2),
         (9, 1),
     ]
+
+
+def test_a_sweep_over_layouts_and_objectives_names_each(config, cli):
+    settings = ["batches.length=512", "batches.batch_size=2", "batches.objective=masked_lm"]
+    settings += ["encoder.reserved=['<mask>']", "batches.objective=", "batches.too_long=skip"]
+    packed = ["batches.layout=packed", *settings]
+    for each in (packed, settings[:4]):
+        rc.Experiment.from_file(config, each).out  # noqa: B018
+
+    shown = [row["settings"] for row in table(cli, config.parent / "runs")]
+
+    assert {(each["batches.layout"], each["batches.objective.name"]) for each in shown} == {
+        ("packed", None),
+        ("windows", "masked_lm"),
+    }
+
+
+@pytest.mark.parametrize("kind, name", [("layout", "packed"), ("objective", "masked_lm")])
+def test_a_layout_or_objective_outside_batches_is_refused(config, kind, name):
+    with pytest.raises(rc.ConfigError, match=f"batches.{kind}"):
+        rc.Experiment.from_file(config, [f"{kind}={name}"])
+
+
+def test_runs_import_what_a_single_run_would(config, tmp_path):
+    for folder in ("site-packages", "vendor"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "lantern.py").write_text(f"WHERE = {folder!r}")
+    (tmp_path / "job.py").write_text(
+        f"import sys\nsys.path.insert(0, {str(tmp_path / 'vendor')!r})\nimport lantern\n"
+        "def main(run):\n    return {'where': lantern.WHERE}"
+    )
+    path = os.pathsep.join([str(tmp_path / "site-packages"), *sys.path])
+
+    sweep = command("run", config, "--sweep", "params.n=1,2")
+    subprocess.run(sweep, env=os.environ | {"PYTHONPATH": path}, check=True, capture_output=True)
+
+    rows = tabulate(find_runs(tmp_path / "runs")).rows
+    assert [row.results["where"] for row in rows] == ["vendor", "vendor"]

@@ -70,12 +70,23 @@ def test_shipped_code_does_not_name_a_run(project):
 def test_a_released_run_with_a_shipped_sampler_is_found_until_its_files_change(project, edited):
     (project / "counts.txt").write_text("".join(f"w{number},3\n" for number in range(99)))
     sampler = ["sampler=fixed_unigram", f"sampler.vocab={project / 'counts.txt'}"]
-    folder = as_of_0_2(load(project / "single.toml", *sampler).out, code="0" * 16, files="0" * 16)
+    # What 0.2.0 itself records for this runner and sampler.
+    folder = as_of_0_2(load(project / "single.toml", *sampler).out, code="8467702669d28df3")
     if edited:
-        later = (folder / "resolved.toml").stat().st_mtime + 1
-        os.utime(project / edited, (later, later))
+        with (project / edited).open("a") as file:
+            file.write("w,3\n" if edited == "counts.txt" else "# An edit.\n")
+        os.utime(project / edited, (0, 0))  # As `cp -p` or a backup may leave it.
 
     assert (load(project / "single.toml", *sampler).out == folder) == (edited is None)
+
+
+def test_an_option_that_an_upgrade_added_does_not_part_a_group_of_runs(project, cli):
+    shutil.rmtree(project / "runs" / RUNS["mixed"]["folder"])
+    load(project / "single.toml", "batches.seed=1").out  # noqa: B018
+
+    rows = json.loads(cli("runs", project / "runs", "--over", "batches.seed", "--json").stdout)
+
+    assert [len(row["runs"]) for row in rows] == [2]
 
 
 def test_a_released_config_keeps_the_datasets_that_it_names(project):

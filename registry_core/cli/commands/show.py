@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from registry_core.experiment.experiment import Experiment
 
 _FEW = 5
+_NONE_DROPPED = "A dataset holds no dropped rows. Give --dropped its problem."
 _NAMES = plugin_names("problem", or_paths=True)
 
 
@@ -81,13 +82,15 @@ def command(
         experiment = Experiment.from_file(target, settings)
         if not dropped:
             _show_step(experiment, split or "train", step or 0, world_size or 1, state, count)
+        elif not experiment.problems:
+            raise ConfigError(_NONE_DROPPED)
         for name, problem in experiment.problems.items() if dropped else ():
             _show_dropped(problem, split, count or _FEW, f"{name}: ")
     elif step is not None or world_size or state:
         raise ConfigError("--step, --world-size and --state go with a config, which ends in .toml.")
     elif names_dataset(target) and not (paths or settings or transforms):
         if dropped:
-            raise ConfigError("A dataset holds no dropped rows. Give --dropped its problem.")
+            raise ConfigError(_NONE_DROPPED)
         rows = (dataset := load(target))[split or dataset.splits[0]]
         for number in range(min(count or _FEW, len(rows))):
             origin = origin_line(*rows.provenance(number))
@@ -123,7 +126,9 @@ def _show_dropped(problem: Problem, split: str | None, count: int, prefix: str =
 def _show_step(
     run: "Experiment", split: str, step: int, ranks: int, state: Path | None, count: int | None
 ) -> None:
-    dataset = next(iter(run.datasets.values()))
+    dataset, *others = run.datasets.values()
+    if others and split != "train":
+        raise ConfigError(f"Only train is mixed. For {split}, show the folder of one dataset.")
     batches = run.batches(split, rank=0, world_size=ranks)
     if state:
         batches.load_state_dict(_saved_state(state))
