@@ -49,9 +49,7 @@ def read(
 def _by_line(
     file: FileRange, blocks: Iterator[bytes], columns: Sequence[Column], tally: Tally
 ) -> Iterator[RawBlock]:
-    # With this type, msgspec passes over the fields that are not wanted.
-    keys = {key: Any for c in columns for key in (str(c.name), str(c.name).partition(".")[0])}
-    decoder = msgspec.json.Decoder(typing.cast(Any, typing.TypedDict)("Wanted", keys, total=False))
+    decoder = _decoder(*(str(column.name) for column in columns))
     picker, done = Picker(columns, file.place, at_top=not file.start), 0
     for data in blocks:
         count, raw = lines.count_lines(data), None
@@ -62,6 +60,13 @@ def _by_line(
         tally(blank_rows(columns), count - len(raw.lines))
         yield raw
         done += count
+
+
+@functools.lru_cache
+def _decoder(*names: str) -> msgspec.json.Decoder[Any]:
+    """One that passes over the fields that are not wanted."""
+    keys = {key: Any for name in names for key in (name, name.partition(".")[0])}
+    return msgspec.json.Decoder(typing.cast(Any, typing.TypedDict)("Wanted", keys, total=False))
 
 
 def _one_by_one(file: FileRange, data: bytes, done: int) -> tuple[list[Any], Ints]:

@@ -43,18 +43,25 @@ def split_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row with its first line, below so many lines of titles."""
     every = itertools.chain.from_iterable(map(io.BytesIO, blocks))
-    lines, line = map(bytes.decode, itertools.islice(every, titles, None)), titles + 1
-    if not shape.quoted:
-        yield from enumerate((each[:-1].split(shape.delimiter) for each in lines), line)
-        return
+    lines = map(bytes.decode, itertools.islice(every, titles, None))
+    if shape.quoted:
+        return _parsed(file, lines, shape, titles, strict)
+    bare = map(str.removesuffix, lines, itertools.repeat("\n"))
+    return enumerate(map(str.split, bare, itertools.repeat(shape.delimiter)), titles + 1)
+
+
+def _parsed(
+    file: FileRange, lines: Iterator[str], shape: TableShape, titles: int, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(
         lines, delimiter=shape.delimiter, skipinitialspace=shape.is_spaced, strict=strict
     )
+    line = top = titles + 1
     try:
         for row in reader:
             yield line, row
-            line = titles + reader.line_num + 1
+            line = top + reader.line_num
     except csv.Error as error:
         raise file.fault(
             line - 1,
@@ -81,19 +88,23 @@ def read(
     repeats = _repeats(next(rows)[1] if header_line else shape.header)
     keeps_empty = keep_blank and all(column.kind == "text" for column in columns)
     width, block_end = shape.width, block_lines
-    cells: list[str] = []  # Row after row. To hold a list for each would keep the collector busy.
+    # Its last cell clears nearly every row of being blank or a header.
+    telling = ("", *{row[-1] for row in repeats})
+    cells: list[str] = []  # Row after row.
     lines: list[int] = []
     for line, row in rows:
-        if row in repeats:
-            tally("repeated headers skipped", 1)
-            continue
-        if len(row) != width or not any(row):
-            if "".join(row).strip():
-                raise file.fault(line - 1, _miscounted(len(row), shape))
-            if not keeps_empty:
+        if len(row) != width or row[-1] in telling:
+            if row in repeats:
+                tally("repeated headers skipped", 1)
+                continue
+            is_blank = not "".join(row).strip()
+            if is_blank and not keeps_empty:
                 tally(blank_rows(columns), 1)
                 continue
-            row = [""] * width
+            if len(row) != width:
+                if not is_blank:
+                    raise file.fault(line - 1, _miscounted(len(row), shape))
+                row = [""] * width
         cells += row
         lines.append(line)
         if line >= block_end:

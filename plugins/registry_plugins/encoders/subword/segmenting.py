@@ -40,11 +40,12 @@ class Segmenter:
         if len(texts.buffer) < _FEWEST_BYTES:
             return rc.Ragged.from_rows(map(self._vocabulary.encode, texts))
         spans = find_tokens(texts)
-        is_long = spans.ends - spans.starts > _LONGEST_TOKEN
-        short = spans._replace(ends=np.where(is_long, spans.starts, spans.ends))
+        is_left = spans.ends - spans.starts > _LONGEST_TOKEN
+        short = spans._replace(ends=np.where(is_left, spans.starts, spans.ends))
         rows = self._segment(self._escaped(short.texts(texts)))
         # The definition also explains a token that the vocabulary cannot spell.
-        if len(rest := np.union1d(np.flatnonzero(is_long), rows.rows_where(rows.values < 0))):
+        is_left[rows.rows_where(rows.values < 0)] = True
+        if len(rest := np.flatnonzero(is_left)):
             tokens = spans.texts(texts).take(rest)
             rows = rows.replacing(rest, rc.Ragged.from_rows(map(self._vocabulary.encode, tokens)))
         return rc.Ragged(rows.values, rows.offsets[spans.offsets])
