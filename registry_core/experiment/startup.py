@@ -16,6 +16,7 @@ def begin_imports() -> Callable[[], None]:
     def end_imports() -> None:
         lasting.update(sys.modules.keys() - {"__main__", "builtins", "sys"})
         gc.freeze()
+        gc.set_threshold(10_000)  # More than the records of a block, which go with the block.
         gc.enable()
 
     gc.disable()

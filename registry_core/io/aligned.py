@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from registry_core.arrays import Texts
 from registry_core.errors import DataError
-from registry_core.io.lines import FileRange, line_ranges
+from registry_core.io.lines import FileRange, can_be_cut
 from registry_core.io.opening import open_file
 
 _SCAN_BYTES = 2**18
@@ -22,7 +22,8 @@ def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
 
     Remote files stay whole, since to count their lines would fetch them twice.
     """
-    if not (_can_be_cut(source) and _can_be_cut(target)):
+    sides = [(side.source.resolved(), side.encoding or "utf-8") for side in (source, target)]
+    if not all(file.path and can_be_cut(file, encoding) for file, encoding in sides):
         return Cuts([(source, target)], uneven=False)
     starts = [(0, 0)]
     with (
@@ -46,12 +47,6 @@ def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
         for start, stop in zip(starts, [*starts[1:], (None, None)], strict=True)
     ]
     return Cuts(pairs, uneven)
-
-
-def _can_be_cut(file: FileRange) -> bool:
-    half = max(1, (file.source.size or 0) // 2)
-    is_local = file.source.resolved().path is not None
-    return is_local and len(line_ranges(file.source, half, encoding=file.encoding or "utf-8")) > 1
 
 
 def in_step(

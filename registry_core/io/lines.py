@@ -182,10 +182,14 @@ def line_ranges(path: File, size: int, *, encoding: str = "utf-8") -> list[tuple
     """
     check_integer("size", size, 1)
     source = Source.of(path).resolved()
-    if codec_name(encoding) != "utf-8" or is_compressed(source) or not source.seekable:
+    if not can_be_cut(source, encoding):
         return [(0, None)]
     starts = range(0, source.size or 1, size)
     return list(zip(starts, [*starts[1:], None], strict=True))
+
+
+def can_be_cut(source: Source, encoding: str) -> bool:
+    return codec_name(encoding) == "utf-8" and not is_compressed(source) and source.seekable
 
 
 def line_number(path: File, start: int) -> int:

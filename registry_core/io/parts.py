@@ -12,7 +12,7 @@ import numpy as np
 
 from registry_core.arrays import offsets_of
 from registry_core.io.compression import is_compressed
-from registry_core.io.formats.shapes import TableShape
+from registry_core.io.formats.tables import TableShape
 from registry_core.io.lines import FileRange
 from registry_core.io.sources import Source
 

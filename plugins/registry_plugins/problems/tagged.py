@@ -113,7 +113,8 @@ def _is_conllu(block: rc.Block) -> bool:
     last_lines = (sentence.rpartition("\n")[2] for sentence in block["@lines"])
     if line := next((each for each in last_lines if not each.startswith("#")), None):
         return _CONLLU_ROW.fullmatch(line) is not None
-    return any(".conllu" in file.lower() for file, _ in rc.origins_of(block) or ())
+    origins = rc.origins_of(block)
+    return origins is not None and ".conllu" in origins[0][0].lower()
 
 
 def _cells(line: str) -> list[str]:
