@@ -17,7 +17,7 @@ from registry_core.io.compression import is_compressed
 from registry_core.io.files import find_sources
 from registry_core.io.formats import documents, json_files, parquet, segments, tables, tmx
 from registry_core.io.formats.cells import checked
-from registry_core.io.formats.columns import Column, RawBlock
+from registry_core.io.formats.columns import PATH_ADVICE, Column, RawBlock
 from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
 from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
 from registry_core.io.formats.shapes import TableStart
@@ -291,8 +291,7 @@ def _with_path_values(raw: RawBlock, source: Source, columns: Sequence[Column]) 
     for column in columns[1:]:
         if column.name not in ("folder", "file"):
             raise ConfigError(
-                "The options unit and separator are for plain text, whose only values are folder "
-                f"and file. {source} has no {quote(column.name)}."
+                f"{source} is read as plain text, with no {quote(column.name)}. {PATH_ADVICE}"
             )
         folder = Source(str(source)).parent.name  # In an archive, as the user knows it.
         raw.cells.append([folder if column.name == "folder" else source.name] * len(raw.lines))

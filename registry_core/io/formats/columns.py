@@ -7,7 +7,10 @@ from registry_core.arrays import Ints
 from registry_core.errors import DataError, quote, suggest
 
 Cells = Sequence[Any]
-PATH_ADVICE = 'With `unit` set to "file", the values folder and file come from the path.'
+PATH_ADVICE = (
+    'With `unit` set to "file", the values folder and file come from the path, as in '
+    '`values = {folder = "label"}`.'
+)
 
 # Columns that show a file to be of another problem than the one that looks for a text in it.
 _PROBLEMS = {

@@ -131,10 +131,15 @@ class TableStart:
         if is_unnamed and is_tabbed and width == 2 and names == ["source", "target"]:
             return [0, 1]
         is_lines = self.format == "lines" and all(len(row) == 1 for row in rows.values())
-        needs_no_more = all(c.kind == "label" and not c.is_required for c in self.columns[1:])
-        if is_lines and needs_no_more and not self.delimiter:
-            return range(len(names))  # A held-out split of plain lines, which has no labels.
-        raise self._no_header(rows)
+        wants_one_text = not any(column.kind in ("text", "json") for column in self.columns[1:])
+        if self.delimiter or not (is_lines and wants_one_text):
+            raise self._no_header(rows)
+        if column := first_missing(self.columns[1:], lambda _: False):
+            raise column.missing(
+                f"{self.file.source} is plain lines, with no column {quote(column.name)}. "
+                f"{PATH_ADVICE} If it is a table, set `delimiter`."
+            )
+        return range(len(names))  # Held-out texts that have no labels.
 
     def _refuse_odd_first_row(self, line: int, rows: list[list[str]], texts: list[int]) -> None:
         first, *rest = rows
@@ -163,13 +168,13 @@ class TableStart:
         advice = [column.absence("column", heads)]
         if width == 1:
             advice.append("To say what separates the cells, set `delimiter`.")
-        if self.format == "lines":
-            advice.append(PATH_ADVICE)
         if not may_be_header([row for n, row in wide.items() if n >= line], []):
             advice.append("If that line is no header, give numbers from 0 in the option `columns`.")
         if width == 2 and len(self.columns) == 1:
             advice.append("Pairs are read by the problem parallel.")
-        if lower := [n for n, row in rows.items() if not self._missing(row)]:
+        lower = [n for n, row in rows.items() if not self._missing(row)]
+        # Below a row of names, a cell that spells the column is only data.
+        if lower and (width == 1 or not all(map(str.isidentifier, heads))):
             advice.append(f"If line {lower[0]} is the header, remove the lines above it.")
         return column.missing(f"{self.file.place(line)}: there is {' '.join(advice)}")
 

@@ -71,7 +71,7 @@ TALK = {"messages": [{"role": "user", "content": "Hi"}]}
 ADVISED = {
     "a cell that says text": (
         ("text", "a.csv", "id,type,message\n1,text,Hello\n2,image,Look\n", {}),
-        [("no column 'text'.*`field`.*message", {"field": "message"})],
+        [(r"no column 'text'.*`field`.*message\.$", {"field": "message"})],
         [("Hello",), ("Look",)],
     ),
     "the same with a comma after each row": (
@@ -190,8 +190,8 @@ ADVISED = {
         [("at night",)],
     ),
     "a folder for a label": (
-        ("text", "sport/1.txt", "We won.\n", {"values": {"folder": "label"}}),
-        [('`unit` set to "file"', {"unit": "file"})],
+        ("text", "sport/1.txt", "We won.\n", {"values": {"label": "label"}}),
+        [('`unit` set to "file".*folder =', {"unit": "file", "values": {"folder": "label"}})],
         [("We won.", "sport")],
     ),
     "a bad byte": (
