@@ -1,30 +1,24 @@
 """The calls that make batches. docs/batches.md describes their arguments and a batch's keys."""
 
+from __future__ import annotations
+
 import abc
 import functools
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from registry_core.batching.table import Table
 
 if TYPE_CHECKING:
     from registry_core.batching.iterator import Batches
 
-B = TypeVar("B", bound="Batches")
 
-
-class MakesBatches(abc.ABC, Generic[B]):
+class MakesBatches(abc.ABC):
     """What a split and a mixture share."""
 
-    def batches(self, **options: Any) -> B:
-        """Batches in any `layout`, with its options and those that all layouts share.
+    @abc.abstractmethod
+    def batches(self, **options: Any) -> Batches: ...
 
-        By default they are padded: `batch_size` examples, or as many as fit in `max_tokens`. Each
-        example comes once an epoch across all ranks; `epochs=None` never ends, and a mixture ends
-        after `tokens`. `state` resumes from a `state_dict()`, on any number of ranks.
-        """
-        return self._batches(options)
-
-    def windows(self, length: int, batch_size: int, **options: Any) -> B:
+    def windows(self, length: int, batch_size: int, **options: Any) -> Batches:
         """Like `batches`, but the examples are laid end to end and cut into rows of `length`.
 
         Only the last row of the stream is padded. A row does not continue in the next batch. With
@@ -32,7 +26,7 @@ class MakesBatches(abc.ABC, Generic[B]):
         """
         return self.batches(layout="windows", length=length, batch_size=batch_size, **options)
 
-    def packed(self, length: int, batch_size: int, **options: Any) -> B:
+    def packed(self, length: int, batch_size: int, **options: Any) -> Batches:
         """Like `batches`, but several whole examples are fitted into each row of `length`.
 
         `index` has a column for each example in a row. `text_segments` and `text_positions` say
@@ -40,23 +34,26 @@ class MakesBatches(abc.ABC, Generic[B]):
         """
         return self.batches(layout="packed", length=length, batch_size=batch_size, **options)
 
-    def streams(self, length: int, global_batch_size: int, **options: Any) -> B:
+    def streams(self, length: int, global_batch_size: int, **options: Any) -> Batches:
         """Like `windows`, but each row continues in the next batch. The ranks divide the rows."""
         sizes = {"length": length, "global_batch_size": global_batch_size}
         return self.batches(layout="streams", **sizes, **options)
 
-    @abc.abstractmethod
-    def _batches(self, options: dict[str, Any]) -> B: ...
 
-
-class Batchable(MakesBatches["Batches"]):
+class Batchable(MakesBatches):
     """The base of `Split`, which supplies `_table`."""
 
     @property
     @abc.abstractmethod
     def _table(self) -> Table: ...
 
-    def _batches(self, options: dict[str, Any]) -> "Batches":
+    def batches(self, **options: Any) -> Batches:
+        """Batches in any `layout`, with its options and those that all layouts share.
+
+        By default they are padded: `batch_size` examples, or as many as fit in `max_tokens`. Each
+        example comes once an epoch across all ranks; `epochs=None` never ends. `state` resumes
+        from a `state_dict()`, on any number of ranks.
+        """
         # Not before they are needed: most commands open a dataset, and few make batches.
         from registry_core.batching.epochs import Epochs
         from registry_core.batching.iterator import Batches

@@ -1,89 +1,112 @@
-"""Turn rows of ids into the arrays that a batch has for one field. Every layout does it here."""
+"""Turn fetched rows into the arrays that a batch has for one field. Every layout does it here."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any
 
+import attrs
 import numpy as np
+import numpy.typing as npt
 
-from registry_core.arrays import Ints
-from registry_core.batching.fetching import runs
-from registry_core.batching.table import Flags
+from registry_core.arrays import Ints, offsets_of
+from registry_core.batching.fetching import Fetched, runs
+from registry_core.batching.table import Flags, Table
+from registry_core.errors import PluginError
 
 Batch = dict[str, Any]
 
 
-class Grid(NamedTuple):
-    """Rows of ids and of their tracks, by a batch's keys. What is past a row's length is junk."""
+class Collator:
+    """Rows are padded to `width`, or else to the longest. `wanted` has the optional keys."""
 
-    arrays: dict[str, Any]
-    lengths: Ints
-    previous: Ints | None = None  # The input for each row's first id.
-    example_starts: Flags | None = None  # If a row may hold several examples.
-    openers: Ints | None = None  # At `example_starts`, the input for the example's first id.
+    def __init__(
+        self, field: str, table: Table, width: int | None, wanted: Collection[str]
+    ) -> None:
+        self.field, self._width = field, width
+        self._mask, self._input = f"{field}_mask", f"{field}_input"
+        self._segments, self._types = f"{field}_segments", f"{field}_types"
+        self._shifts = self._input in wanted
+        self._has_zero_types = f"{field}_zero_types" in wanted and self._types not in wanted
+        specials = table.specials.get(field) or list(table.specials.values())[-1]
+        pad = specials.eos or 0 if specials.pad is None else specials.pad
+        # An array takes the type of its fill.
+        self._fills = {field: pad, self._input: pad, self._types: 0}
+        for name, track in table.tracks.items():
+            self._fills[name] = bool(track.fill) if track.column.dtype == np.uint8 else track.fill
+        self._fills |= {self._mask: False, self._segments: False}
 
-    def rows(self, chosen: slice) -> "Grid":
-        arrays = {key: array[chosen] for key, array in self.arrays.items()}
-        others = [None if each is None else each[chosen] for each in self[2:]]
-        return Grid(arrays, self.lengths[chosen], *others)  # type: ignore[arg-type]
-
-
-class Collator(NamedTuple):
-    field: str
-    fills: dict[str, int | bool]  # For each array of a grid. An array takes the type of its fill.
-    shifts: bool
-    isolates: bool  # Whether each example is a segment, and not each row.
-    has_zero_types: bool
-    for_objective: bool  # It gets the rows' lengths in place of a segment for each.
-
-    def collate(self, grid: Grid) -> Batch:
-        field, fills = self.field, self.fills
-        arrays = {key: array.astype(type(fills[key])) for key, array in grid.arrays.items()}
-        ids = arrays[field]
-        if self.shifts:
-            arrays[f"{field}_input"] = inputs = shifted(ids, grid.previous)
-            if grid.openers is not None:
-                inputs[grid.example_starts] = grid.openers[grid.example_starts]
-        width = ids.shape[1]
-        if not np.count_nonzero(grid.lengths != width):
+    def collate(self, fetched: Fetched, rows: slice) -> Batch:
+        """Where rows hold several examples, `fetched` may have their inputs and their starts."""
+        starts, lengths, fills = fetched.starts[rows], fetched.lengths[rows], self._fills
+        width = self._width or (lengths.item(lengths.argmax()) if len(lengths) else 1)
+        arrays = {
+            k: fetched.matrix(k, starts, width).astype(type(fills[k])) for k in fetched.arrays
+        }
+        ids = arrays[self.field]
+        if self._shifts and self._input not in arrays:
+            arrays[self._input] = inputs = np.empty(ids.shape, ids.dtype)
+            inputs.ravel()[1:] = ids.ravel()[:-1]
+            inputs[:, 0] = fetched.arrays[self.field][starts - 1]
+        if not np.count_nonzero(lengths != width):
             holds_token = np.ones(ids.shape, np.bool_)
         else:
             step = runs(np.arange(2 * width) < width, width)  # Copying beats comparing.
-            holds_token = step[width - grid.lengths].view(np.bool_).reshape(ids.shape)
+            holds_token = step[width - lengths].view(np.bool_).reshape(ids.shape)
             filler = ~holds_token
             for key, array in arrays.items():
-                array[filler] = fills.get(key, fills[field])
-        if self.for_objective:
-            arrays[f"{field}_lengths"] = grid.lengths.astype(np.int64)
-        if self.isolates or (f"{field}_mask" in arrays and not self.for_objective):
-            found = _segments(grid, holds_token) if self.isolates else one_segment(holds_token)
-            arrays[f"{field}_segments"], arrays[f"{field}_positions"] = found
-        arrays.setdefault(f"{field}_mask", holds_token)
-        if self.has_zero_types:
-            arrays[f"{field}_types"] = np.zeros(ids.shape, np.int64)
+                array[filler] = fills[key]
+        if self._segments in arrays:
+            found = _segments(arrays[self._segments], lengths, holds_token)
+            arrays[self._segments], arrays[f"{self.field}_positions"] = found
+        elif self._mask in arrays:
+            arrays[self._segments] = segments = holds_token.astype(np.int64)
+            arrays[f"{self.field}_positions"] = segments * np.arange(width)
+        arrays.setdefault(self._mask, holds_token)
+        if self._has_zero_types:
+            arrays[self._types] = np.zeros(ids.shape, np.int64)
         return arrays
 
+    def pack(self, examples: Fetched, counts: Ints) -> Fetched:
+        """The examples end to end, `counts[i]` of them in row `i`."""
+        tokens_before, width = offsets_of(examples.lengths), self._width or 1
+        row_offsets, starts = tokens_before[offsets_of(counts)], np.arange(len(counts)) * width
+        if (lengths := np.diff(row_offsets)).max(initial=0) > width:
+            raise PluginError(f"The layout overfills a row of {width:,} ids.")
+        places = tokens_before[:-1] + (starts - row_offsets[:-1]).repeat(counts)
+        size = max(1, len(counts)) * width
+        arrays = examples.moved(examples.empty_arrays(size), places).arrays
+        arrays[self._segments] = np.zeros(size, np.bool_)
+        arrays[self._segments][places] = True
+        if self._shifts:
+            arrays[self._input] = np.roll(arrays[self.field], 1)
+            arrays[self._input][places] = examples.arrays[self.field][examples.starts - 1]
+        return Fetched(arrays, starts, lengths)
 
-def shifted(ids: Ints, previous: Ints | int | None) -> Ints:
-    """The id before each place."""
-    inputs = np.empty(ids.shape, ids.dtype)
-    inputs.ravel()[1:] = ids.ravel()[:-1]
-    if previous is not None:
-        inputs[:, 0] = previous
-    return inputs
+
+@attrs.frozen(eq=False)
+class Lines:
+    """A value for each example in packed rows. A slice of it has a line of `width` for each row."""
+
+    values: npt.NDArray[Any]
+    offsets: Ints
+    width: int
+    fill: object
+
+    def __getitem__(self, rows: slice) -> npt.NDArray[Any]:
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        counts = offsets[1:] - offsets[:-1]
+        lines = np.full((len(counts), self.width), self.fill, self.values.dtype)
+        is_held = np.arange(counts.max(initial=0)) < counts[:, None]
+        lines[:, : is_held.shape[1]][is_held] = self.values[offsets[0] : offsets[-1]]
+        return lines
 
 
-def one_segment(holds_token: Flags) -> tuple[Ints, Ints]:
-    segments = holds_token.astype(np.int64)
-    return segments, segments * np.arange(segments.shape[1])
-
-
-def _segments(grid: Grid, holds_token: Flags) -> tuple[Ints, Ints]:
+def _segments(example_starts: Flags, lengths: Ints, holds_token: Flags) -> tuple[Ints, Ints]:
     """Each place's example, counted from 1 in its row, and its position in that example."""
-    assert grid.example_starts is not None
     shape, size = holds_token.shape, holds_token.size
     row_starts = np.arange(0, size, shape[1])
     # The flat grid is cut into pieces: the examples of each row, and then its filler.
-    is_cut = np.append(grid.example_starts, True)
-    is_cut[row_starts] = is_cut[row_starts + grid.lengths] = True
+    is_cut = np.append(example_starts, True)
+    is_cut[row_starts] = is_cut[row_starts + lengths] = True
     cuts = np.flatnonzero(is_cut)
     starts, sizes = cuts[:-1], cuts[1:] - cuts[:-1]
     numbers = np.arange(1, len(cuts)) - cuts.searchsorted(row_starts)[starts // shape[1]]

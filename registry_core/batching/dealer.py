@@ -4,16 +4,16 @@ import heapq
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints
 from registry_core.batching.collation import Batch
 from registry_core.batching.order import Order, PlannedBatch, Position
+from registry_core.batching.reader import in_groups
 from registry_core.errors import ConfigError, check_integer
 
-T = TypeVar("T")
 Ranks = tuple[int, int]  # This process's rank, and the world size.
 
 MAX_WORLD_SIZE = 2**17
@@ -79,8 +79,8 @@ class Dealer:
         while end_epoch is None or position.epoch < end_epoch:
             shares = self._order.rest_of_epoch(position)
             if world_size > 1:
-                shares = (_share(step, rank, world_size) for step in _in_groups(shares, per_step))
-            for group in _in_groups(shares, self._order.settings.accumulate):
+                shares = (_share(step, rank, world_size) for step in in_groups(shares, per_step))
+            for group in in_groups(shares, self._order.settings.accumulate):
                 rows, totals, after = group[-1]
                 if len(group) > 1:
                     totals = _sum_totals(group)
@@ -88,10 +88,6 @@ class Dealer:
                         yield own, totals, Progress(within, position, count)
                 position = after
                 yield rows, totals, Progress(after, after)
-
-
-def _in_groups(items: Iterator[T], size: int) -> Iterator[tuple[T, ...]]:
-    return zip(items) if size == 1 else iter(lambda: tuple(itertools.islice(items, size)), ())
 
 
 def _sum_totals(batches: Sequence[PlannedBatch]) -> list[int]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.endless import rows_at
+from registry_core.batching.epochs import Epochs
 from registry_core.batching.examples import Sizes
-from registry_core.batching.reader import BatchReader
+from registry_core.batching.order import Order, Position
 from registry_core.batching.round_start import RoundStart
 from registry_core.batching.table import Flags
 from registry_core.kernels.hashing import stable_hash
@@ -70,26 +71,24 @@ class Draw(NamedTuple):
 
 
 class Drawer:
-    """`served_alone` gives the units that a source had served alone by an epoch and cursor."""
+    """`alone` gives the order of a run on one of the mixture's sources."""
 
-    def __init__(
-        self,
-        reader: BatchReader[Any],
-        names: Sequence[str],
-        served_alone: Callable[[str, tuple[int, int]], Flags],
-    ) -> None:
-        self._reader, self._settings, self._served_alone = reader, reader.settings, served_alone
-        self._origins = {name: origin for origin, name in enumerate(names)}
-        self.volumes = {name: reader.planned[n].volume for name, n in self._origins.items()}
-        self._supplies: dict[tuple[str, int], _Supply] = {}
+    def __init__(self, order: Order, alone: Callable[[str], Epochs]) -> None:
+        self._reader, self._settings, self._alone = order.reader, order.settings, alone
+        self._sources = dict(zip(order.tables, order.planned, strict=True))
+        self._origins = {name: origin for origin, name in enumerate(order.tables)}
+        self._supplies: dict[tuple[str, int, int | None], _Supply] = {}
+        self._begun: dict[tuple[str, int], Ints] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_supplies": {}}
+        return vars(self) | {"_supplies": {}, "_begun": {}}
 
     def ids_per_batch(self, names: Iterable[str]) -> float:
-        count, volumes = self._settings.layout.count_batches, [self.volumes[n] for n in names]
-        widest: float = max(each.ids / count(each.units, each.ids) for each in volumes)
-        return widest * len(self._reader.planned[0].fields)
+        count, sources = self._settings.layout.count_batches, [self._sources[n] for n in names]
+        return max(
+            each.volume.ids / count(each.volume.units, each.volume.ids) * len(each.fields)
+            for each in sources
+        )
 
     def draw(self, start: RoundStart) -> Draw:
         """The units of all sources in the order of their turns, up to the round's end."""
@@ -105,7 +104,7 @@ class Drawer:
             if room <= sum(s.tokens_before[at.stop] - s.tokens_before[at.start] for s, at in spans):
                 tokens = np.concatenate([s.queue.sizes.scored[-1][at] for s, at in spans])[order]
                 count = min(count, int(np.cumsum(tokens).searchsorted(room)) + 1)
-            if start.begun:
+            if start.begun is not None:
                 count = min(count, self._before_a_repeat(start, numbers, spans, order))
             if count:
                 break
@@ -136,7 +135,7 @@ class Drawer:
     def _horizon(self, start: RoundStart) -> tuple[float, float]:
         """About how many tokens and units the round has."""
         weights = {n: w for n, w in zip(start.sources, start.weights, strict=True) if w is not None}
-        volumes = [(weight, self.volumes[name]) for name, weight in weights.items()]
+        volumes = [(weight, self._sources[name].volume) for name, weight in weights.items()]
         count = self._settings.layout.count_batches
         batches_per_token = math.fsum(w * count(v.units, v.ids) / v.predicted for w, v in volumes)
         units_per_token = math.fsum(w * v.units / v.predicted for w, v in volumes)
@@ -157,12 +156,12 @@ class Drawer:
         name, cursor, owed = start.sources[number], start.cursors[number], start.owed[number]
         weight = start.weights[number] or 0
         tokens = math.ceil(owed + weight * horizon)
-        supply = self._supplies.get((name, number))
-        if name in start.served or self._end_alone(start, number) > cursor:
+        supply = self._supplies.get(key := (name, number, start.begun))
+        if name in start.served:
             supply = self._supply(start, number, tokens)  # It holds for this state alone.
         elif not (supply and supply.reaches(cursor, tokens)):
             ahead = weight * horizon * (_UNITS_AHEAD // units) if supply else 0
-            supply = self._supplies[name, number] = self._supply(start, number, tokens + ahead)
+            supply = self._supplies[key] = self._supply(start, number, tokens + ahead)
         first = int(supply.queue.places.searchsorted(cursor))
         done = supply.tokens_before[first]
         stop = max(first, int(supply.tokens_before.searchsorted(done + tokens)))
@@ -174,30 +173,18 @@ class Drawer:
     def _supply(self, start: RoundStart, number: int, tokens: float) -> _Supply:
         """Enough of a source's units to predict `tokens`, less those served or skipped."""
         name, first, settings = start.sources[number], start.cursors[number], self._settings
-        origin, served = self._origins[name], start.served_by(name)
-        source, cursor, end_alone = (
-            self._reader.planned[origin],
-            first,
-            self._end_alone(start, number),
-        )
+        source, served, cursor = self._sources[name], start.served_by(name), first
         pieces: list[Queue] = []
         while not pieces or tokens > 0:
             expected = max(tokens, 0) * len(source) / source.volume.predicted
             count = min(int(expected + 3 * math.sqrt(expected)) + 1, _MOST_UNITS_AT_ONCE)
             places = np.arange(cursor, cursor + count)
-            passes = places // len(source)
-            if settings.shuffle:
-                units = rows_at(cursor, count, len(source), settings.seed, number)
-            else:
-                units = places - passes * len(source)
-            piece = Queue(
-                self._reader.numbers(origin, units, passes), places, source.measure(units)
-            )
+            units = self._units_at(start, number, places)
+            numbers = self._reader.numbers(self._origins[name], units, places // len(source))
+            piece = Queue(numbers, places, source.measure(units))
             unwanted = piece.sizes.widths > (settings.limit or math.inf)
             earlier = served[cursor - first :][:count]
             unwanted[: len(earlier)] |= earlier
-            if start.begun and cursor < end_alone:
-                unwanted |= (places < end_alone) & self._served_alone(name, start.begun)[units]
             pieces.append(piece.take(~unwanted) if unwanted.any() else piece)
             cursor, tokens = cursor + count, tokens - int(pieces[-1].sizes.scored[-1].sum())
         queue = Queue.concatenate(pieces)
@@ -205,11 +192,22 @@ class Drawer:
         chances = as_uniform(stable_hash(queue.places, settings.seed, number, 1))
         return _Supply(first, queue, offsets_of(scored), chances * scored)
 
+    def _units_at(self, start: RoundStart, number: int, places: Ints) -> Ints:
+        """The source's units at these consecutive places of its endless order."""
+        name, seed = start.sources[number], self._settings.seed
+        size, end = len(self._sources[name]), self._end_of_first_pass(start, number)
+        if self._settings.shuffle:
+            units = rows_at(int(places[0]), len(places), size, seed, number)
+        else:
+            units = places % size
+        if start.begun is not None and number == 0 and places[0] < end:
+            if (key := (name, start.begun)) not in self._begun:
+                self._begun = {key: self._alone(name).units_from(Position(start.begun, 0))}
+            # The epoch that the run began alone keeps its order, and ends where the pass does.
+            units[places < end] = self._begun[key].take(places[places < end] - end, mode="wrap")
+        return units
+
     def _end_of_first_pass(self, start: RoundStart, number: int) -> int:
         """The place at which the pass ends that a source was in when it joined the mixture."""
-        epoch = start.begun[0] if start.begun and not number else 0
-        return (epoch + 1) * len(self._reader.planned[self._origins[start.sources[number]]])
-
-    def _end_alone(self, start: RoundStart, number: int) -> int:
-        """The same for the source that the run began on alone, and otherwise 0."""
-        return self._end_of_first_pass(start, number) if start.begun and not number else 0
+        epoch = 0 if number else start.begun or 0
+        return (epoch + 1) * len(self._sources[start.sources[number]])

@@ -13,7 +13,6 @@ from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
 from registry_core.batching.order import Order, PlannedBatch, Position, State
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.shares import Drawn, drawn
 from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, PluginError, check_integer
 from registry_core.kinds.planning import Plan, Units
@@ -22,7 +21,7 @@ from registry_core.kinds.planning import Plan, Units
 class Epochs(Order):
     def __init__(self, table: Table, settings: BatchSettings, form: Form | None) -> None:
         super().__init__({table.name: table}, settings, False, form)
-        self._digest, source = table.digest, self.reader.planned[0]
+        self._digest, source = table.digest, self.planned[0]
         self._kept: Ints | None = None  # Where examples are skipped, the others.
         self._scored: Sequence[Ints] = ()
         widths, bits = np.broadcast_to(source.longest, len(source)), 0
@@ -61,14 +60,18 @@ class Epochs(Order):
         epoch, cursor = position.epoch, position.cursor + batches
         return Position(epoch, cursor) if cursor < self.num_batches else Position(epoch + 1, 0)
 
-    def forecast(self, tokens: int | None) -> dict[str, Drawn]:
-        volume = self.reader.planned[0].volume
-        tokens = tokens or (self.settings.epochs or 1) * volume.predicted
-        return drawn(list(self.tables), [tokens], [volume])
+    def expected_tokens(self, tokens: int | None) -> list[int]:
+        return [tokens or (self.settings.epochs or 1) * self.planned[0].volume.predicted]
 
-    def served(self, position: Position) -> Ints:
-        """The units of the epoch's batches before `position`."""
-        return self._stored(self._plan(position.epoch).take(slice(position.cursor)).units().values)
+    def tokens_until(self, position: Position) -> list[int]:
+        (source,) = self.planned
+        left = int(source.measure(self.units_from(position)).scored[-1].sum())
+        return [(position.epoch + 1) * source.volume.predicted - left]
+
+    def units_from(self, position: Position) -> Ints:
+        """Those of the rest of the epoch, in order."""
+        rest = self._plan(position.epoch).take(slice(position.cursor, None))
+        return self._stored(rest.units().values)
 
     def _stored(self, units: Ints) -> Ints:
         return units if self._kept is None else self._kept[units]
@@ -98,12 +101,8 @@ class Epochs(Order):
                 "The state cannot be resumed: it was saved with other data. To go on with more "
                 "files, keep the old dataset, and mix in the new ones as a source of their own."
             )
-        epoch, cursor = saved_position(state)
+        check_integer("The state's epoch", state.get("epoch"), 0)
+        epoch, cursor = int(state["epoch"]), int(state["cursor"])
         if cursor and cursor >= (self._num_batches or len(self._plan(epoch))):
             raise ConfigError("The state's cursor is past the end of an epoch.")
         return Position(epoch, cursor)
-
-
-def saved_position(state: State) -> tuple[int, int]:
-    check_integer("The state's epoch", state.get("epoch"), 0)
-    return int(state["epoch"]), int(state["cursor"])

@@ -1,17 +1,17 @@
-"""A split whose units are examples: measure them, and select their ids as rows."""
+"""A split whose units are examples: measure them, and read them as rows."""
 
 import functools
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.fetching import Selection, narrowed
+from registry_core.batching.fetching import Arrays, Fetched, narrowed
 from registry_core.batching.framing import Counts, Cut, Form, Framing
 from registry_core.batching.masks import ScoredTokens
-from registry_core.batching.sequences import select
+from registry_core.batching.sequences import fetch_rows
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Flags, Located, Table
 from registry_core.errors import ConfigError, quote
@@ -51,6 +51,9 @@ class _StoredText(NamedTuple):
     lengths: Ints
     opened: Counts  # 1 where it is stored with the frame's opening id.
 
+    def take(self, rows: Ints) -> "_StoredText":
+        return _StoredText(*(_at(each, rows) for each in self))
+
 
 class Examples:
     """A unit is an example or, with `too_long="split"`, a piece of one."""
@@ -64,6 +67,8 @@ class Examples:
         groups = {"text": stored} if settings.join else {field: [field] for field in stored}
         self.framings = {f: Framing(f, own, table, settings, form) for f, own in groups.items()}
         self.fields, framings = tuple(groups), list(self.framings.values())
+        self.width = settings.layout.row_length
+        self.keys = {key: needed for each in framings for key, needed in each.keys.items()}
         if settings.join:
             _require_joinable(table, title, framings[0])
         self._masks = {field: ScoredTokens(mask.column) for field, mask in table.masks.items()}
@@ -91,17 +96,10 @@ class Examples:
     def __len__(self) -> int:
         return self.table.num_rows if self._first_pieces is None else int(self._first_pieces[-1])
 
-    def examples_of(self, units: Ints) -> tuple[Ints, Counts]:
-        """Each unit's example, and which piece of it the unit is."""
-        if self._first_pieces is None:
-            return units, 0
-        examples = self._first_pieces.searchsorted(units, "right") - 1
-        return examples, units - self._first_pieces[examples]
-
     def measure(self, units: Ints) -> Sizes:
         if self._sizes is not None:
             return self._sizes.take(units)
-        examples, pieces = self.examples_of(units)
+        examples, pieces = self._examples_of(units)
         texts = self._locate(examples)[1]
         return self._limited(*self._whole(texts), texts, pieces)
 
@@ -137,25 +135,45 @@ class Examples:
         lost = f"{self.volume.lost:.1%}"
         log.warning("%s: they are %s, which loses %s of the tokens.", found, outcome, lost)
 
-    def select(
-        self, units: Ints, keys: Mapping[str, Iterable[str]]
-    ) -> tuple[dict[str, Selection], dict[str, Flags]]:
-        """The rows of each field's `keys`, and for each field which of their ends are ours."""
-        examples, pieces = self.examples_of(units)
-        (located, texts), added = self._locate(examples), {}
-        selections: dict[str, Selection] = {}
+    def read(self, units: Ints, wanted: Collection[str]) -> tuple[dict[str, Fetched], Arrays]:
+        examples, pieces = self._examples_of(units)
+        located, texts = self._locate(examples)
+        fetched: dict[str, Fetched] = {}
+        described: Arrays = {"index": examples.astype(np.int64)}
+        for name, read in self.table.values.items():
+            values = read(examples)
+            described[name] = np.array(values, object) if isinstance(values, list) else values
         for field, framing in self.framings.items():
             own = [texts[part.field] for part in framing.parts]
             lengths = [text.lengths for text in own]
             cut = framing.cut(lengths, pieces) if self.num_too_long else framing.whole(lengths)
-            cut = cut._replace(
-                skips=[n + text.opened for n, text in zip(cut.skips, own, strict=True)]
-            )
-            selections |= {
-                key: select(self.table, framing, key, located, cut) for key in keys[field]
-            }
-            added[field] = framing.added(cut, own[0].opened, self._settings.shift)
-        return selections, added
+            skips = [skip + text.opened for skip, text in zip(cut.skips, own, strict=True)]
+            cut = cut._replace(skips=skips)
+            fetched[field] = fetch_rows(self.table, framing, wanted, located, cut)
+            if f"{field}_added" in wanted:
+                described[f"{field}_added"] = framing.added(cut, own[0].opened)
+        return fetched, described
+
+    def examples_in(self, batch: Mapping[str, Any], row: int) -> list[int]:
+        return [index for index in np.atleast_1d(batch["index"][row]).tolist() if index >= 0]
+
+    def fits_plan_of(self, planned: "Examples") -> bool:
+        """Whether these rows can take the places that were planned for rows of another form."""
+        settings = self._settings
+        if settings.too_long == "split":
+            return not (self.num_too_long or planned.num_too_long or settings.packs)
+        pairs = zip(self.framings.values(), planned.framings.values(), strict=True)
+        if settings.packs and any(new.extra > old.extra for new, old in pairs):
+            return False
+        may_cut = settings.too_long == "truncate" or settings.bare
+        return may_cut or self.num_too_long <= planned.num_too_long
+
+    def _examples_of(self, units: Ints) -> tuple[Ints, Counts]:
+        """Each unit's example, and which piece of it the unit is."""
+        if self._first_pieces is None:
+            return units, 0
+        examples = self._first_pieces.searchsorted(units, "right") - 1
+        return examples, units - self._first_pieces[examples]
 
     def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _StoredText]]:
         located, texts = {}, {}
@@ -196,10 +214,7 @@ class Examples:
         sizes = Sizes(whole.widths.copy(), [field.copy() for field in whole.scored])
         widths, is_skipped = [], self._settings.too_long in ("skip", "error")
         for framing, scored in zip(self.framings.values(), sizes.scored, strict=True):
-            own = [
-                _StoredText(*(_at(each, over) for each in texts[part.field]))
-                for part in framing.parts
-            ]
+            own = [texts[part.field].take(over) for part in framing.parts]
             lengths = [text.lengths for text in own]
             cut = framing.cut(lengths, _at(pieces, over))
             widths.append(cut.lengths)
@@ -249,9 +264,7 @@ class Examples:
                 pieces.append(counts := first.count_pieces(texts[first.field].lengths))
                 examples = np.arange(len(counts)).repeat(counts)
                 piece = np.arange(len(examples)) - offsets_of(counts)[examples]
-                texts = {
-                    first.field: _StoredText(*(_at(each, examples) for each in texts[first.field]))
-                }
+                texts = {first.field: texts[first.field].take(examples)}
                 whole, over = self._whole(texts)
             sizes = self._limited(whole, over, texts, piece)
             skipped = sizes.take(over[sizes.widths[over] > (settings.limit or 0)])

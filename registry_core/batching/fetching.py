@@ -1,7 +1,7 @@
-"""Copy scattered rows of ids into memory, and from there into place."""
+"""Rows that have been copied into memory, and the ways to rearrange them."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,56 +9,55 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
 
+Arrays = dict[str, npt.NDArray[Any]]
 
-class Selection(NamedTuple):
-    """Rows not yet read. Once `copy_to` has filled `size` ids, row `i` is at `starts[i]` there."""
-
-    starts: Ints
-    lengths: Ints
-    size: int
-    copy_to: Callable[[Ints], None]
-    dtype: np.dtype[Any]
+_LONG = 64
 
 
 class Fetched(NamedTuple):
-    """Row `i` is at `starts[i]` in `ids`, and the longest row would fit there too."""
+    """One field's rows: flat arrays of its ids, mask, tracks and so on, by their keys in a batch.
 
-    ids: Ints
+    Row `i` is at `starts[i]` in every array, and the longest row would fit there too. What lies
+    between rows means nothing.
+    """
+
+    arrays: Arrays
     starts: Ints
     lengths: Ints
 
-    def matrix(self, rows: slice, width: int) -> Ints:
-        """`width` ids from the start of each row. Past a row's end they mean nothing."""
-        return runs(self.ids, width)[self.starts[rows]].view(self.ids.dtype).reshape(-1, width)
+    def matrix(self, key: str, starts: Ints, width: int) -> npt.NDArray[Any]:
+        array = self.arrays[key]
+        return runs(array, width)[starts].view(array.dtype).reshape(-1, width)
 
-    def previous(self) -> Ints:
-        """The id before each row."""
-        return self.ids[self.starts - 1]
+    def surround(self, key: str, before: Sequence[int], after: Sequence[int | None]) -> None:
+        """Write these values next to each row. None leaves what is there."""
+        array, ends = self.arrays[key], self.starts + self.lengths
+        for place, opening in enumerate(before, -len(before)):
+            array[self.starts + place] = opening
+        for place, closing in enumerate(after):
+            if closing is not None:
+                array[ends + place] = closing
 
+    def empty_arrays(self, size: int) -> Arrays:
+        return {key: np.empty(size, array.dtype) for key, array in self.arrays.items()}
 
-def copy_rows(sources: Sequence[Fetched], outs: Sequence[Ints], places: Ints) -> None:
-    """Write the rows of each source, which have the same lengths, at their places in its `out`."""
-    # Rows of one length are copied in one call.
-    order = np.argsort(narrowed(sources[0].lengths), kind="stable")
-    lengths, places = sources[0].lengths[order], places[order]
-    bounds = np.flatnonzero(np.diff(lengths, prepend=0, append=0)).tolist()
-    groups = [(int(lengths[a]), slice(a, b)) for a, b in itertools.pairwise(bounds)]
-    for source, out in zip(sources, outs, strict=True):
-        starts = source.starts[order]
-        for width, here in groups:
-            runs(out, width)[places[here]] = runs(source.ids, width)[starts[here]]
-
-
-def fetch_together(selections: Sequence[Selection], places: Sequence[Ints]) -> Fetched:
-    """Read the selections into one array. Each one's rows go to its `places` among all the rows."""
-    bounds = offsets_of([each.size for each in selections]).tolist()
-    lengths = merge([each.lengths for each in selections], places)
-    ids = np.empty(bounds[-1] + lengths.max(initial=1), selections[0].dtype)
-    starts = []
-    for selection, (first, stop) in zip(selections, itertools.pairwise(bounds), strict=True):
-        selection.copy_to(ids[first:stop])
-        starts.append(selection.starts + first)
-    return Fetched(ids, merge(starts, places), lengths)
+    def moved(self, arrays: Arrays, places: Ints) -> "Fetched":
+        """The rows, copied to these places in other arrays."""
+        # Rows of one width take one call. Long ones seldom share a length, so they are copied as
+        # two pieces that overlap, whose width is a power of two.
+        powers = 1 << np.frexp(self.lengths)[1] >> 1
+        widths = narrowed(np.where(self.lengths < _LONG, self.lengths, powers))
+        order = np.argsort(widths, kind="stable")
+        bounds = np.flatnonzero(np.diff(widths[order], prepend=0, append=0)).tolist()
+        for first, stop in itertools.pairwise(bounds):
+            rows, width = order[first:stop], int(widths[order[first]])
+            sources, targets = self.starts[rows], places[rows]
+            if width >= _LONG:
+                rest = self.lengths[rows] - width
+                sources, targets = (np.append(each, each + rest) for each in (sources, targets))
+            for key, array in self.arrays.items():
+                runs(arrays[key], width)[targets] = runs(array, width)[sources]
+        return Fetched(arrays, places, self.lengths)
 
 
 def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
@@ -70,6 +69,17 @@ def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
     for part, where in zip(parts, places, strict=True):
         merged[where] = part
     return merged
+
+
+def merge_fetched(parts: Sequence[Fetched], places: Sequence[Ints]) -> Fetched:
+    if len(parts) == 1:
+        return parts[0]
+    lengths = merge([part.lengths for part in parts], places)
+    room = parts[0].empty_arrays(lengths.max())
+    arrays = {k: np.concatenate([*(part.arrays[k] for part in parts), room[k]]) for k in room}
+    firsts = offsets_of([len(next(iter(part.arrays.values()))) for part in parts])
+    starts = [part.starts + first for part, first in zip(parts, firsts, strict=False)]
+    return Fetched(arrays, merge(starts, places), lengths)
 
 
 def runs(ids: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:

@@ -55,8 +55,8 @@ class Framing:
     ) -> None:
         objective, is_whole = settings.objective, table.whole_rows
         self.field, self.marks_text = field, objective is not None
-        self.is_shifted = is_whole or stored[-1] == list(table.columns)[-1]
-        shift = bool(form and form.shift and self.is_shifted)
+        is_shifted = is_whole or stored[-1] == list(table.columns)[-1]
+        shift = bool(form and form.shift and is_shifted)
         is_unframed = is_whole or bool(objective and not objective.framed)
         self.frame = frame = table.frames[stored[0]] if form and not is_unframed else None
         is_bare = bool(frame and form and form.bare)
@@ -65,20 +65,32 @@ class Framing:
 
         parts = _parts(stored, frame or Frame(), self.is_exact)
         eos, (_, _, after, types) = table.specials[stored[-1]].eos or 0, parts[-1]
-        self.adds_eos = not (is_bare or is_unframed or eos in after)
-        if self.adds_eos:
+        self._adds_eos = not (is_bare or is_unframed or eos in after)
+        if self._adds_eos:
             parts[-1] = parts[-1]._replace(after=(*after, eos), types=(*types, 0))
         _, before, _, types = parts[0]
-        self.adds_start = not (shift and (is_whole or before[:1] == (table.start,)))
-        if self.adds_start:
+        adds_start = not (shift and (is_whole or before[:1] == (table.start,)))
+        if adds_start:
             parts[0] = parts[0]._replace(before=(table.start, *before), types=(0, *types))
         self.parts = parts
         # A prompt's first id is not scored, so it needs no input of ours.
-        self._skips_start = bool(shift and frame and len(parts) > 1 and self.adds_start)
+        self._skips_start = bool(shift and frame and len(parts) > 1 and adds_start)
         self.extra = sum(len(each.types) - 1 for each in parts) - 1 - self._skips_start
         """How many more ids a row has than its text."""
         self.opener = before[-1] if before else table.start if shift > self._skips_start else None
         """The id before the text, which the text must not repeat."""
+
+        has_inputs = settings.shift and is_shifted and not objective
+        self._adds_input = bool(frame and adds_start and has_inputs)
+        is_alone = bool(frame) and not (settings.packs or objective)
+        self.keys = {
+            f"{field}_input": has_inputs,
+            f"{field}_mask": bool(objective) or len(parts) > 1 or field in table.masks,
+            f"{field}_types": any(any(part.types) for part in parts),
+            f"{field}_zero_types": bool(frame and frame.single_types),  # These need no fetch.
+            f"{field}_added": is_alone and (self._adds_eos or self._adds_input),
+        }
+        """Which of a batch's optional keys the field needs."""
 
         is_split = settings.too_long == "split"
         if is_split:  # A piece gets no EOS, unless the model needs the frame on both sides.
@@ -86,7 +98,7 @@ class Framing:
         else:
             self._keeps_frame = bool(objective or self.is_exact or settings.keep_eos > is_whole)
         self._cuts_left = bool(frame and frame.truncates_left and self.is_exact and not is_split)
-        self.hidden = int(bool(settings.max_length) and self.is_exact and not self.adds_start)
+        self.hidden = int(bool(settings.max_length) and self.is_exact and not adds_start)
         """1 if the frame opens with an id that is only an input, which `max_length` counts."""
         self.limit = (settings.limit or sys.maxsize) - self.hidden
         if self._keeps_frame and self.limit < self.extra + is_split:
@@ -121,12 +133,12 @@ class Framing:
             return False
         return self.whole(texts).context + self._keeps_frame >= self.limit
 
-    def added(self, cut: Cut, opened: Counts, shift: bool) -> Flags:
+    def added(self, cut: Cut, opened: Counts) -> Flags:
         """For each row, whether its first input and its last id are not the tokenizer's."""
         ends = np.zeros((len(cut.lengths), 2), np.bool_)
-        if self.frame and self.adds_start and shift and self.is_shifted:
+        if self._adds_input:
             ends[:, 0] = (cut.first == 1) & (opened == 0)
-        if self.frame and self.adds_eos:
+        if self.frame and self._adds_eos:
             size = sum(len(each.types) - 1 for each in self.parts) + sum(cut.counts)
             ends[:, 1] = cut.first + cut.lengths == size
         return ends

@@ -60,6 +60,10 @@ class Batches(Iterator[Batch]):
             self.load_state_dict(state)
 
     def __repr__(self) -> str:
+        if self._order.mixed:
+            drawn = self.drawn().items()
+            sources = (f"{name} {d.share:.1%} ({d.passes:.2f} passes)" for name, d in drawn)
+            return f"<Batches of a mixture, so far: {', '.join(sources)}>"
         left = "" if self.steps_left is None else f", {self.steps_left:,} steps left"
         return f"<Batches: rank {self.rank} of {self.world_size}{left}>"
 
@@ -76,7 +80,7 @@ class Batches(Iterator[Batch]):
     @property
     def epochs(self) -> int | None:
         """The epoch before which the batches end. A mixture's whole run is one epoch."""
-        return self.settings.epochs
+        return 1 if self._order.mixed else self.settings.epochs
 
     @property
     def accumulate(self) -> int:
@@ -86,7 +90,7 @@ class Batches(Iterator[Batch]):
     @property
     def is_endless(self) -> bool:
         """Whether the first epoch never ends, as in a mixture with no `tokens`."""
-        return False
+        return self._order.mixed and self.settings.tokens is None
 
     @property
     def table(self) -> Table:
@@ -115,7 +119,7 @@ class Batches(Iterator[Batch]):
     @property
     def num_too_long(self) -> int:
         """How many examples are skipped, truncated or split in each epoch."""
-        return sum(source.num_too_long for source in self._order.reader.planned)
+        return sum(source.num_too_long for source in self._order.planned)
 
     @property
     def update_due(self) -> bool:
@@ -157,7 +161,11 @@ class Batches(Iterator[Batch]):
         """Each source's `tokens`, `share`, `passes` and `lost` in the run, or in so many tokens."""
         if tokens is not None:
             check_integer("tokens", tokens, 1, 2**53)
-        return self._order.forecast(tokens)
+        return self._order.as_drawn(self._order.expected_tokens(tokens))
+
+    def drawn(self) -> dict[str, Drawn]:
+        """The figures of `forecast` for the batches of all ranks so far."""
+        return self._order.as_drawn(self._order.tokens_until(self._progress.position))
 
     def trace(self, batch: Mapping[str, Any]) -> list[list[Traced]]:
         """For each row of `batch`, its examples, each with `source`, `index`, `file` and `line`."""
@@ -166,7 +174,7 @@ class Batches(Iterator[Batch]):
         names, traced = list(self._order.tables), []
         for row in range(len(lists["index"])):
             origin = lists["origin"][row] if len(names) > 1 else 0
-            examples = self._order.reader.examples_in(lists, row, origin)
+            examples = self._order.planned[origin].examples_in(lists, row)
             find = self._tables[origin].provenance
             traced.append([Traced(names[origin], index, *find(index)) for index in examples])
         return traced

@@ -14,30 +14,7 @@ from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer, quote
 
 
-class MixedBatches(Batches):
-    _order: Rounds
-
-    @property
-    def epochs(self) -> int:
-        return 1
-
-    @property
-    def is_endless(self) -> bool:
-        return self.settings.tokens is None
-
-    def drawn(self) -> dict[str, Drawn]:
-        """Each source's `tokens`, `share` and `passes` in the batches of all ranks so far."""
-        return self._order.drawn_until(self._progress.position)
-
-    def __repr__(self) -> str:
-        sources = [
-            f"{name} {each.share:.1%} ({each.passes:.2f} passes)"
-            for name, each in self.drawn().items()
-        ]
-        return f"<Batches of a mixture, so far: {', '.join(sources)}>"
-
-
-class Mixture(MakesBatches[MixedBatches]):
+class Mixture(MakesBatches):
     """What `mix` returns. It has the `batches`, `windows` and `packed` of a split."""
 
     def __init__(
@@ -62,6 +39,11 @@ class Mixture(MakesBatches[MixedBatches]):
         """Each source's share of the predicted tokens, in the first stage if there are several."""
         return dict(zip(self.sources, self._stages[0].shares, strict=True))
 
+    def batches(self, **options: Any) -> Batches:
+        """Like a split's, but with `tokens` in place of `epochs`."""
+        rounds = functools.partial(Rounds, self._tables, self._stages)
+        return Batches(list(self.sources.values()), rounds, **options)
+
     def forecast(self, tokens: int, **options: Any) -> dict[str, Drawn]:
         """Each source's `tokens`, `share`, `passes` and `lost` in a run of this many tokens.
 
@@ -80,10 +62,6 @@ class Mixture(MakesBatches[MixedBatches]):
             for stage in self._stages
         ]
         return f"<Mixture of {sizes}, as {', then '.join(stages)}>"
-
-    def _batches(self, options: dict[str, Any]) -> MixedBatches:
-        rounds = functools.partial(Rounds, self._tables, self._stages)
-        return MixedBatches(list(self.sources.values()), rounds, **options)
 
 
 def mix(

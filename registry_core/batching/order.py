@@ -5,21 +5,27 @@ An order knows nothing of ranks, so a position in it means the same to any numbe
 
 import abc
 import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.example_readers import PackedReader, PaddedReader
+from registry_core.batching.collation import Lines
+from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
+from registry_core.batching.reader import BatchReader, Source
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.shares import Drawn
-from registry_core.batching.stream_reader import StreamReader
+from registry_core.batching.shares import Drawn, drawn
+from registry_core.batching.stretches import Stretches
 from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer, quote
 from registry_core.kinds.layout import StreamLayout
 from registry_core.kinds.planning import Plan
+
+log = logging.getLogger(__name__)
 
 State = Mapping[str, Any]
 
@@ -50,12 +56,9 @@ class Order(abc.ABC):
             settings.require_possible(list(table.columns), mixed)
             if not table.num_rows:
                 raise ConfigError(f"There are no examples in {title} to make batches of.")
-        self.reader: StreamReader | PaddedReader
-        if isinstance(settings.layout, StreamLayout):
-            self.reader = StreamReader(list(tables.values()), settings, mixed)
-        else:
-            kind = PackedReader if settings.packs else PaddedReader
-            self.reader = kind(titled, settings, mixed, form_of(tables.values(), settings), form)
+        self.mixed = mixed
+        self.planned, sources = _sources(titled, settings, mixed, form)
+        self.reader = BatchReader(sources, settings, mixed)
 
     @property
     def num_batches(self) -> int | None:
@@ -73,7 +76,12 @@ class Order(abc.ABC):
         """Where so many batches later is, or else the end of the epoch."""
 
     @abc.abstractmethod
-    def forecast(self, tokens: int | None) -> dict[str, Drawn]: ...
+    def expected_tokens(self, tokens: int | None) -> Sequence[float]:
+        """What each source gives in the run, or in so many tokens."""
+
+    @abc.abstractmethod
+    def tokens_until(self, position: Position) -> Sequence[int]:
+        """What each source has given."""
 
     @abc.abstractmethod
     def _save(self, position: Position) -> dict[str, Any]:
@@ -82,6 +90,9 @@ class Order(abc.ABC):
     @abc.abstractmethod
     def _restore(self, state: State) -> Position:
         """The inverse of `_save`."""
+
+    def as_drawn(self, tokens: Sequence[float]) -> dict[str, Drawn]:
+        return drawn(list(self.tables), tokens, [source.volume for source in self.planned])
 
     def state_at(self, position: Position) -> dict[str, Any]:
         state = self._save(position) | self.settings.deciding_the_order()
@@ -120,13 +131,15 @@ class Order(abc.ABC):
             some = plan.take(slice(first, first + count))
             units = some.units()
             rows = numbers_of(units.values)
-            if scored and self.reader.scores_as_planned:
+            if scored and self.reader.sources is self.planned and not self.settings.objective:
                 tokens: Sequence[Ints] = [field.take(units.values) for field in scored]
             else:
                 tokens = self.reader.scored(rows)
             sums = (np.add.reduceat(each, units.offsets[:-1], dtype=np.int64) for each in tokens)
             if plan.contents is not None:
-                rows = _in_lines(rows, some)
+                own = attrs.evolve(some, contents=None).units().values
+                counts = plan.contents.offsets[own + 1] - plan.contents.offsets[own]
+                rows = Lines(rows, offsets_of(counts), counts.max(), -1)[0 : len(own)]
             bounds = offsets_of(some.stops - some.starts).tolist()
             cursors = range(first + 1, first + 1 + len(some))
             after = [Position(start.epoch, cursor, start.round) for cursor in cursors]
@@ -160,14 +173,28 @@ POSITION_KEYS = (
 )
 
 
-def _in_lines(examples: Ints, plan: Plan) -> Ints:
-    """The examples of packed batches with a line for each row, filled with -1."""
-    assert plan.contents is not None
-    rows = Plan(plan.rows, plan.starts, plan.stops).units().values
-    counts = plan.contents.offsets[rows + 1] - plan.contents.offsets[rows]
-    lines = np.full((len(rows), counts.max()), -1)
-    lines[np.arange(lines.shape[1]) < counts[:, None]] = examples
-    return lines
+def _sources(
+    tables: Mapping[str, Table], settings: BatchSettings, mixed: bool, planned_form: Form | None
+) -> tuple[Sequence[Source], Sequence[Source]]:
+    """The sources as they are planned, which an older state may decide, and as they are served."""
+    if isinstance(settings.layout, StreamLayout):
+        stretches = [Stretches(table, settings) for table in tables.values()]
+        return stretches, stretches
+
+    def examples(form: Form | None) -> list[Examples]:
+        return [Examples(table, settings, form, title, mixed) for title, table in tables.items()]
+
+    planned, form = examples(planned_form), form_of(tables.values(), settings)
+    for source in planned:
+        source.report_too_long()
+    if form != planned_form:
+        if all(map(Examples.fits_plan_of, served := examples(form), planned)):
+            return planned, served
+        log.warning(
+            "The tokenizer's frame does not fit the rows that the state was saved with, so "
+            "they stay as they were. A run that starts without the state has the frame."
+        )
+    return planned, planned
 
 
 def _show(setting: object) -> str:

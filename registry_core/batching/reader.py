@@ -3,25 +3,22 @@
 A unit's number holds its source's number in its high bits, so a split's units keep their own.
 """
 
-import abc
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.collation import Batch, Collator, Grid
+from registry_core.batching.collation import Batch, Collator, Lines
 from registry_core.batching.examples import Examples
-from registry_core.batching.fetching import merge
-from registry_core.batching.objectives import applied, bound
+from registry_core.batching.fetching import Fetched, merge, merge_fetched
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.stretches import Stretches
-from registry_core.batching.table import Table
-from registry_core.errors import ConfigError
+from registry_core.errors import ConfigError, PluginError
 from registry_core.kernels.hashing import stable_hash
 from registry_core.kinds.layout import Layout
-from registry_core.kinds.objective import Noise
+from registry_core.kinds.objective import Noise, Objective
 
 UNIT_BITS = 47
 MAX_SOURCES = 2**15
@@ -30,37 +27,28 @@ _MAX_IDS_PER_BATCH = 2**28
 _COLLATED_IDS = 2**17
 _ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
-S = TypeVar("S", Examples, Stretches)
+T = TypeVar("T")
+Source = Examples | Stretches
 
 
-class BatchReader(abc.ABC, Generic[S]):
-    """`planned` are the sources as the plan measures them, which an older state may decide."""
-
+class BatchReader:
     most_per_row = 1  # The columns of a packed batch's `index`. The plan sets it.
+    ids_per_batch = 1  # Roughly. It sizes reads.
 
-    def __init__(
-        self, sources: list[S], planned: list[S], settings: BatchSettings, mixed: bool
-    ) -> None:
-        self.sources: list[S] = sources
-        self.planned: list[S] = planned
-        self.settings, self._mixed = settings, mixed
-        self.table: Table = sources[0].table
-        self.fields: tuple[str, ...] = sources[0].fields
-        self._collators = [self._collator(field) for field in self.fields]
+    def __init__(self, sources: Sequence[Source], settings: BatchSettings, mixed: bool) -> None:
+        self.sources, self._settings, self._mixed = sources, settings, mixed
+        self._table, self.fields = sources[0].table, sources[0].fields
+        self._wanted = {
+            key for each in sources for key, is_needed in each.keys.items() if is_needed
+        }
+        self._width = width = sources[0].width
+        self._collators = {f: Collator(f, self._table, width, self._wanted) for f in self.fields}
         self._refuse_clashing_names()
-        self.is_noisy = (
-            bool(settings.objective) or type(settings.layout).finish is not Layout.finish
-        )
-        self._objective = settings.objective and bound(settings.objective, sources, settings.limit)
-        self.ids_per_batch = 1
-        """Roughly. It sizes reads."""
-        if self.is_noisy:  # A batch of no rows shows which fields come out.
+        self._objective = settings.objective and self._bound(settings.objective)
+        self._is_noisy = bool(self._objective) or type(settings.layout).finish is not Layout.finish
+        if self._is_noisy:  # A batch of no rows shows which fields come out.
             (empty,) = self.read([np.empty(0, np.int64)])
             self.fields = tuple(key for key in empty if f"{key}_mask" in empty)
-
-    @property
-    def scores_as_planned(self) -> bool:
-        return self.sources is self.planned and not self._objective
 
     def expect_batches_of(self, ids: float) -> None:
         if ids > _MAX_IDS_PER_BATCH:
@@ -72,21 +60,21 @@ class BatchReader(abc.ABC, Generic[S]):
 
     def numbers(self, source: int, units: Ints, epochs: Ints | int) -> Ints:
         """What `read` takes. Where noise depends on the epoch, the numbers go on in each."""
-        units = units + epochs * len(self.sources[source]) if self.is_noisy else units
+        units = units + epochs * len(self.sources[source]) if self._is_noisy else units
         return units | source << UNIT_BITS if source else units
 
     def read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
-        return self._finished(batches) if self.is_noisy else self._read(batches)
+        """Each of `batches` has a number for each row or, if packed, a line filled with -1."""
+        return self._finished(batches) if self._is_noisy else self._collated(batches)
 
     def scored(self, numbers: Ints) -> Sequence[Ints]:
         """For each field, the tokens that each unit scores."""
-        sources = self._by_source(numbers)
-        widths, scored = zip(*(source.measure(own) for source, _, own in sources), strict=True)
-        places = [where for _, where, _ in sources]
-        tokens = [merge(field, places) for field in zip(*scored, strict=True)]
+        sources, places, units = self._by_source(numbers)
+        sizes = [source.measure(own) for source, own in zip(sources, units, strict=True)]
+        tokens = [merge(field, places) for field in zip(*(s.scored for s in sizes), strict=True)]
         if not self._objective:
             return tokens
-        lengths = merge(widths, places).astype(np.int64)
+        lengths = merge([each.widths for each in sizes], places).astype(np.int64)
         if counts := self._objective.scored(lengths, tokens[0].astype(np.int64)):
             return [counts[field] for field in self.fields]
         sums = [
@@ -95,93 +83,136 @@ class BatchReader(abc.ABC, Generic[S]):
         ]
         return [np.concatenate(field) for field in zip(*sums, strict=True)]
 
-    @abc.abstractmethod
-    def _read(self, batches: Sequence[Ints]) -> Iterator[Batch]: ...
+    def _collated(self, batches: Sequence[Ints]) -> Iterator[Batch]:
+        fetch = self._fetch_packed if self._settings.packs else self._fetch
+        (fetched, described), slices = fetch(batches), _slices_of(batches)
 
-    @abc.abstractmethod
-    def _collator(self, field: str) -> Collator: ...
+        def collate(rows: slice) -> Batch:
+            batch: Batch = {}
+            for field, collator in self._collators.items():
+                batch |= collator.collate(fetched[field], rows)
+            for key, values in described.items():
+                own = values[rows]
+                batch[key] = own.tolist() if own.dtype == object else own  # Strings are lists.
+            return batch
 
-    @abc.abstractmethod
-    def examples_in(self, batch: Mapping[str, Any], row: int, source: int) -> Sequence[int]:
-        """The examples in one row of a batch of lists."""
+        if not self._width:
+            yield from map(collate, slices)
+            return
+        # Segments and positions, with the arrays that they are made from, need more room.
+        room = _COLLATED_IDS // (4 if self._settings.packs or self._settings.segments else 1)
+        for some in in_groups(iter(slices), max(1, room // self.ids_per_batch)):
+            arrays, first = collate(slice(some[0].start, some[-1].stop)).items(), some[0].start
+            for each in some:
+                rows = slice(each.start - first, each.stop - first)
+                yield {key: array[rows] for key, array in arrays}
 
-    def _fills(self, field: str, has_mask: bool) -> dict[str, int | bool]:
-        """What pads the field, its tracks and any mask that is not simply where the tokens are."""
-        stored = field if field in self.table.columns else list(self.table.columns)[-1]
-        specials = self.table.specials[stored]
-        fills = {field: specials.eos or 0 if specials.pad is None else specials.pad}
-        for name, track in self.table.tracks.items():
-            if track.field == field:
-                fills[name] = bool(track.fill) if track.column.dtype == np.uint8 else track.fill
-        if has_mask or self.settings.objective or any(field in s.table.masks for s in self.sources):
-            fills[f"{field}_mask"] = False
-        return fills
+    def _fetch(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
+        """The rows of each field, and what a batch says of each row beside them."""
+        numbers = np.concatenate(batches)
+        sources, places, units = self._by_source(numbers)
+        found = [source.read(own, self._wanted) for source, own in zip(sources, units, strict=True)]
+        rows, others = zip(*found, strict=True)
+        fetched = {key: merge_fetched([each[key] for each in rows], places) for key in rows[0]}
+        described = {key: merge([each[key] for each in others], places) for key in others[0]}
+        return fetched, described | ({"origin": numbers >> UNIT_BITS} if self._mixed else {})
+
+    def _fetch_packed(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
+        held = [(rows if rows.ndim == 2 else rows[:, None]) >= 0 for rows in batches]
+        counts = np.concatenate([each.sum(axis=1) for each in held])
+        examples, described = self._fetch([rows[rows >= 0] for rows in batches])
+        offsets = offsets_of(counts)
+        for key, values in described.items():
+            if key == "origin" and self._mixed:
+                described[key] = values[offsets[:-1]]
+                if (values != described[key].repeat(counts)).any():
+                    raise PluginError(
+                        f"The layout {self._settings.name!r} puts several sources in a row. Give "
+                        "it a plan_round that packs each of units.sources by itself."
+                    )
+            else:
+                fill = -1 if key == "index" else "" if values.dtype == object else 0
+                described[key] = Lines(values, offsets, self.most_per_row, fill)
+        return {f: self._collators[f].pack(own, counts) for f, own in examples.items()}, described
+
+    def _finished(self, batches: Sequence[Ints]) -> Iterator[Batch]:
+        """The batches after the objective and the layout have had their turn."""
+        units = [numbers[numbers >= 0] for numbers in batches]
+        of_all = self._noise(np.concatenate(units))
+        for batch, here in zip(self._collated(batches), _slices_of(units), strict=True):
+            noise = Noise(of_all.epochs[here], of_all.units[here])
+            if self._objective:
+                batch = self._applied(self._objective, batch, noise)
+            yield self._settings.layout.finish(batch, noise)
+
+    def _bound(self, objective: Objective) -> Objective:
+        if any(source.table.tracks for source in self.sources):
+            raise ConfigError(
+                "objective does not apply to data whose tracks say what is predicted."
+            )
+        longest = max(source.longest for source in self.sources)
+        encoder = self._table.encoder(list(self._table.columns)[-1])
+        return objective.bind(encoder, min(longest, self._settings.limit or longest))
+
+    def _applied(self, objective: Objective, batch: Batch, noise: Noise) -> Batch:
+        """`batch` with the objective's arrays in place of the field's."""
+        (field,) = self._collators
+        endings = [end for end in ("_segments", "_positions", "_types") if field + end in batch]
+        others = {f"text{end}": batch.pop(field + end) for end in endings}
+        lengths = np.count_nonzero(others["text_segments"], axis=1)
+        arrays = objective.apply(batch.pop(field), batch.pop(f"{field}_mask"), lengths, noise)
+        if "text" in arrays:  # The rows have kept their shape, so what describes them still holds.
+            arrays = others | arrays
+        if self._settings.shift:
+            *_, last = (key for key in arrays if f"{key}_mask" in arrays)
+            if f"{last}_input" in arrays:
+                raise ConfigError("shift does not apply, since the objective makes its own inputs.")
+            inputs = np.insert(arrays[last][:, :-1], 0, self._table.start, axis=1)
+            is_filler = arrays.get(f"{last}_segments", arrays[f"{last}_mask"]) == 0
+            arrays[f"{last}_input"] = np.where(is_filler, arrays[last], inputs)
+        return arrays | batch
+
+    def _noise(self, numbers: Ints) -> Noise:
+        keys, (sources, places, units) = [], self._by_source(numbers)
+        for source, where in zip(sources, places, strict=True):
+            table = source.table
+            epochs = (numbers[where] & (2**UNIT_BITS - 1)) // len(source) * (table.name == "train")
+            keys.append(stable_hash(epochs, self._settings.seed, int(table.digest[:16], 16)))
+        return Noise(merge(keys, places), merge(units, places))
+
+    def _by_source(self, numbers: Ints) -> tuple[Sequence[Source], list[Ints], list[Ints]]:
+        """The sources that have some of `numbers`, where those stand, and their own units."""
+        sources, units = self.sources[:1], [numbers]
+        places: list[Ints] = [np.arange(len(numbers))]
+        if len(self.sources) > 1 and len(numbers):
+            origins = (numbers >> UNIT_BITS).astype(np.int16)
+            counts, order = np.bincount(origins), np.argsort(origins, kind="stable")
+            sources = [self.sources[origin] for origin in np.flatnonzero(counts).tolist()]
+            places = np.split(order, np.cumsum(counts[counts > 0])[:-1])
+            units = [numbers[where] & (2**UNIT_BITS - 1) for where in places]
+        if self._is_noisy:
+            units = [own % len(source) for source, own in zip(sources, units, strict=True)]
+        return sources, places, units
 
     def _refuse_clashing_names(self) -> None:
+        table = self._table
         ours = {field + ending for field in self.fields for ending in _ENDINGS} | {"index"}
-        ours |= {"origin"} if self._mixed else {"window"} if self.settings.continues else set()
-        masks = {f"{field}_mask" for field in self.table.masks}
-        names = {*self.fields, *self.table.tracks} - masks
+        ours |= {"origin"} if self._mixed else {"window"} if self._settings.continues else set()
+        names = {*self.fields, *table.tracks} - {f"{field}_mask" for field in table.masks}
         if isinstance(self.sources[0], Examples):
-            names |= self.table.values.keys()
+            names |= table.values.keys()
         if clashes := ours & names:
             raise ConfigError(
                 f"The column {min(clashes)!r} would clash with another key of a batch. "
                 "Prepare the data with another name for it."
             )
 
-    def _finished(self, batches: Sequence[Ints]) -> Iterator[Batch]:
-        """The batches after the objective and the layout have had their turn."""
-        units = [numbers[numbers >= 0] for numbers in batches]
-        of_all, start = self._noise(np.concatenate(units)), self.table.start
-        for batch, here in zip(self._read(batches), slices_of(units), strict=True):
-            noise = Noise(of_all.epochs[here], of_all.units[here])
-            if self._objective:
-                shift = start if self.settings.shift else None
-                batch = applied(self._objective, batch, self._collators[0].field, noise, shift)
-            yield self.settings.layout.finish(batch, noise)
 
-    def _noise(self, numbers: Ints) -> Noise:
-        keys, units = np.empty(len(numbers), np.uint64), np.empty(len(numbers), np.int64)
-        for source, places, own in self._by_source(numbers):
-            table, units[places] = source.table, own
-            epochs = (numbers[places] & (2**UNIT_BITS - 1)) // len(source) * (table.name == "train")
-            keys[places] = stable_hash(epochs, self.settings.seed, int(table.digest[:16], 16))
-        return Noise(keys, units)
-
-    def _by_source(self, numbers: Ints) -> list[tuple[S, Ints, Ints]]:
-        """Each source that has some of `numbers`, where they stand there, and its own units."""
-        found: list[tuple[S, Ints, Ints]]
-        if len(self.sources) == 1 or not len(numbers):
-            found = [(self.sources[0], np.arange(len(numbers)), numbers)]
-        else:
-            origins = (numbers >> UNIT_BITS).astype(np.int16)
-            order, bounds = np.argsort(origins, kind="stable"), offsets_of(np.bincount(origins))
-            own = numbers[order] & (2**UNIT_BITS - 1)
-            found = [
-                (source, order[first:stop], own[first:stop])
-                for source, first, stop in zip(self.sources, bounds, bounds[1:], strict=False)
-                if stop > first
-            ]
-        return [(s, at, own % len(s)) for s, at, own in found] if self.is_noisy else found
-
-    def _cut(self, grid: Grid, batches: Sequence[slice], described: Batch) -> Iterator[Batch]:
-        """The batches of a grid whose rows have one length, with their `described` arrays."""
-        (collator,) = self._collators
-        # Segments and positions, with the arrays that they are made from, need more room.
-        count = max(1, _COLLATED_IDS // (self.ids_per_batch * (4 if collator.isolates else 1)))
-        for number in range(0, len(batches), count):
-            some = batches[number : number + count]
-            first, chosen = some[0].start, slice(some[0].start, some[-1].stop)
-            arrays = collator.collate(grid.rows(chosen))
-            for key, array in described.items():
-                arrays[key] = array[chosen]
-            for each in some:
-                here = slice(each.start - first, each.stop - first)
-                yield {key: array[here] for key, array in arrays.items()}
+def in_groups(items: Iterator[T], size: int) -> Iterator[tuple[T, ...]]:
+    return zip(items) if size == 1 else iter(lambda: tuple(itertools.islice(items, size)), ())
 
 
-def slices_of(batches: Sequence[Ints]) -> list[slice]:
+def _slices_of(batches: Sequence[Ints]) -> list[slice]:
     """Where each batch's rows are among those of all."""
     bounds = [0, *itertools.accumulate(map(len, batches))]
     return list(map(slice, bounds, bounds[1:]))

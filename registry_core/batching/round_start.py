@@ -35,8 +35,8 @@ class RoundStart:
     stop: int | None = None  # The run's token count that cuts the round short.
     # After a round that was broken off: by source, which places from its cursor on were served.
     served: dict[str, str] = attrs.field(factory=dict)
-    # If the run began on the first source alone, its epoch and cursor then.
-    begun: tuple[int, int] | None = None
+    # If the run began on the first source alone, the epoch whose order that pass keeps.
+    begun: int | None = None
 
     @classmethod
     def of(cls, state: State) -> "RoundStart":
@@ -48,8 +48,9 @@ class RoundStart:
         weights = [weight or 0 for weight in start.weights]
         if not (
             {*map(len, columns)} == {len({*start.sources})}
-            and all(0 <= n < 2**60 for n in (*start.cursors, *start.drawn, *weights))
-            and all(n >= 0 for n in start.begun or ())
+            and all(
+                0 <= n < 2**60 for n in (*start.cursors, *start.drawn, *weights, start.begun or 0)
+            )
             and all(abs(tokens) < 2**32 for tokens in start.owed)
             and math.isclose(sum(weights), 1, abs_tol=1e-6)
         ):
@@ -95,8 +96,7 @@ class RoundStart:
         return attrs.evolve(self, cursors=tuple(cursors), drawn=drawn, served=_spelt(served))
 
     def as_json(self) -> dict[str, Any]:
-        values = attrs.asdict(self, recurse=False).items()
-        return {k: to_plain(v) for k, v in values if v or k not in ("served", "begun")}
+        return {key: to_plain(value) for key, value in attrs.asdict(self, recurse=False).items()}
 
     def served_by(self, name: str) -> Flags:
         try:

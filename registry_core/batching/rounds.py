@@ -13,7 +13,7 @@ import numpy as np
 
 from registry_core.arrays import Ints
 from registry_core.batching.drawing import Drawer, Queue
-from registry_core.batching.epochs import Epochs, saved_position
+from registry_core.batching.epochs import Epochs
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import narrowed
 from registry_core.batching.framing import Form
@@ -21,8 +21,8 @@ from registry_core.batching.order import Order, PlannedBatch, Position, State
 from registry_core.batching.reader import UNIT_BITS
 from registry_core.batching.round_start import RoundStart
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.shares import Drawn, Stage, drawn, tokens_by_source
-from registry_core.batching.table import Flags, Table
+from registry_core.batching.shares import Stage, tokens_by_source
+from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, quote
 from registry_core.io.checksums import digest_of
 from registry_core.kinds.planning import Plan, Units
@@ -55,10 +55,9 @@ class Rounds(Order):
                 f"tokens, {settings.tokens:,}, would end the run before its last stage. "
                 f"The stages add up to {stages[-1].end:,}."
             )
-        self._stages, self._drawer = stages, Drawer(self.reader, list(tables), self._served_alone)
+        self._stages, self._drawer = stages, Drawer(self, self._alone)
         self.reader.expect_batches_of(self._drawer.ids_per_batch(tables))
         self.reader.most_per_row = settings.layout.row_length or 1
-        self._begun: dict[tuple[str, tuple[int, int]], Flags] = {}
         self._last: _Round | None = None
 
     def first(self) -> Position:
@@ -73,7 +72,7 @@ class Rounds(Order):
 
     def after(self, position: Position, batches: int) -> Position:
         cursor, size = position.cursor + batches, self.settings.layout.units_per_batch
-        for source in self.reader.planned:
+        for source in self.planned:
             # On a long way, a table of all the lengths is twice as quick as the files.
             if isinstance(source, Examples) and len(source) < 16 * batches:
                 source.measure_all()
@@ -89,23 +88,21 @@ class Rounds(Order):
             position, cursor = self._position_at(following), cursor - count
         return position
 
-    def forecast(self, tokens: int | None) -> dict[str, Drawn]:
+    def expected_tokens(self, tokens: int | None) -> list[float]:
         tokens = tokens or self.settings.tokens
         if tokens is None:
             raise ConfigError("This mixture has no end. Give forecast a number of tokens.")
-        expected = tokens_by_source(self._stages, tokens)
-        return drawn(list(self.tables), expected, list(self._drawer.volumes.values()))
+        return tokens_by_source(self._stages, tokens)
 
-    def drawn_until(self, position: Position) -> dict[str, Drawn]:
+    def tokens_until(self, position: Position) -> list[int]:
         now = self._broken_off(position)
-        tokens = [now.drawn[now.sources.index(name)] for name in self.tables]
-        return drawn(list(self.tables), tokens, list(self._drawer.volumes.values()))
+        return [now.drawn[now.sources.index(name)] for name in self.tables]
 
     def _save(self, position: Position) -> dict[str, Any]:
         state = {"version": 2, **position.round.as_json(), "cursor": position.cursor}
         if position.cursor:  # For a run that cannot make this round again, as it lacks a source.
             now = self._broken_off(position).as_json()
-            state["now"] = {key: now.get(key, {}) for key in ("cursors", "drawn", "served")}
+            state["now"] = {key: now[key] for key in ("cursors", "drawn", "served")}
         return state
 
     def _restore(self, state: State) -> Position:
@@ -153,12 +150,14 @@ class Rounds(Order):
         name = next((n for n, table in self.tables.items() if table.digest == state["data"]), None)
         if name is None:
             raise _changed("a split, which is none of the sources")
-        epoch, cursor = saved_position(state)
-        source = self.reader.planned[list(self.tables).index(name)]
-        served = np.flatnonzero(self._served_alone(name, (epoch, cursor)))
-        tokens = epoch * source.volume.predicted + int(source.measure(served).scored[-1].sum())
-        start = RoundStart(begun=(epoch, cursor)).with_sources({name: self._digest(name)})
-        return attrs.evolve(start, cursors=(epoch * len(source),), drawn=(tokens,))
+        alone = self._alone(name)
+        position = alone.position_in(state)
+        cursor = (position.epoch + 1) * len(alone.planned[0]) - len(alone.units_from(position))
+        start = RoundStart(begun=position.epoch).with_sources({name: self._digest(name)})
+        return attrs.evolve(start, cursors=(cursor,), drawn=tuple(alone.tokens_until(position)))
+
+    def _alone(self, name: str) -> Epochs:
+        return Epochs(self.tables[name], attrs.evolve(self.settings, tokens=None), self.form)
 
     def _for_today(self, start: RoundStart) -> RoundStart:
         """`start` with any new sources, and the weights and the end of its stage."""
@@ -199,14 +198,6 @@ class Rounds(Order):
             plan = settings.layout.plan_round(units)
             self._last = last = _Round(start, queue, sources, plan, following)
         return last
-
-    def _served_alone(self, name: str, begun: tuple[int, int]) -> Flags:
-        if (name, begun) not in self._begun:
-            epochs = Epochs(self.tables[name], attrs.evolve(self.settings, tokens=None), self.form)
-            flags = np.zeros(len(epochs.reader.planned[0]), np.bool_)
-            flags[epochs.served(Position(*begun))] = True
-            self._begun = {(name, begun): flags}
-        return self._begun[name, begun]
 
 
 def _changed(what: str) -> ConfigError:

@@ -1,46 +1,110 @@
 """A split whose units are stretches of its stream, which a `StreamLayout` chooses."""
 
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import attrs
 import numpy as np
 
 from registry_core.arrays import Ints
 from registry_core.batching.examples import Sizes, Volume
+from registry_core.batching.fetching import Arrays, Fetched
 from registry_core.batching.masks import ScoredTokens
+from registry_core.batching.settings import BatchSettings
 from registry_core.batching.table import Table
+from registry_core.errors import ConfigError
+from registry_core.kinds.frame import Frame
 from registry_core.kinds.layout import StreamLayout
 
 
 class Stretches:
+    """Rows get a frame only for an objective that asks. A stored EOS is then not text."""
+
     num_too_long = 0
 
-    def __init__(self, table: Table, layout: StreamLayout, extra: int | None) -> None:
-        """`extra` counts the ids that a frame adds. In a framed row, a stored EOS is not text."""
+    def __init__(self, table: Table, settings: BatchSettings) -> None:
+        layout, objective = settings.layout, settings.objective
+        assert isinstance(layout, StreamLayout)
         self.table, self.fields = table, tuple(table.columns)
-        self._layout, self._extra = layout, extra
-        (self.column,) = table.columns.values()
-        self._mask = next((ScoredTokens(mask.column) for mask in table.masks.values()), None)
-        self.longest = layout.row_length
-        predicted = table.scored_tokens - (0 if extra is None else table.num_rows)
+        ((field, self._column),) = table.columns.items()
+        self._is_framed = bool(objective and objective.framed)
+        self._frame = (table.frames[field] if self._is_framed else None) or Frame()
+        self._extra = len(self._frame.single) - 1
+        overlaps = layout.spans(np.zeros(1, np.int64), 1)[2] is not None
+        if objective:
+            length = objective.raw_length(layout.row_length) - self._extra
+            if overlaps or not hasattr(layout, "length") or length < 1:
+                raise ConfigError("objective needs windows with no stride, and a length with room.")
+            layout = attrs.evolve(layout, length=length)  # type: ignore[misc]
+        self._layout, self.longest = layout, layout.row_length
+        self.width = layout.row_length + self._extra
+        self._mask = ScoredTokens(table.masks[field].column) if table.masks else None
+        self.keys = {
+            f"{field}_input": settings.shift and not objective,
+            f"{field}_mask": bool(overlaps or objective or self._mask),
+            f"{field}_segments": settings.segments or layout.segments,
+        }
+        predicted = table.scored_tokens - (table.num_rows if self._is_framed else 0)
         self.volume = Volume(len(self), len(self) * self.longest, predicted)
 
     def __len__(self) -> int:
-        return self._layout.count(self.column.num_tokens)
-
-    def spans(self, units: Ints) -> tuple[Ints, Ints, Ints | None]:
-        return self._layout.spans(units, self.column.num_tokens)
+        return self._layout.count(self._column.num_tokens)
 
     def measure(self, units: Ints) -> Sizes:
-        starts, lengths, unscored = self.spans(units)
+        starts, lengths, unscored = self._spans(units)
         skipped = 0 if unscored is None else unscored
         if self._mask:
             return Sizes(lengths, [self._mask.between(starts + skipped, starts + lengths)])
-        if self._extra is None:
+        if not self._is_framed:
             return Sizes(lengths, [lengths - skipped])
-        ends = self.column.rows_at(starts + lengths)[0] - self.column.rows_at(starts)[0]
+        ends = self._column.rows_at(starts + lengths)[0] - self._column.rows_at(starts)[0]
         return Sizes(lengths + self._extra, [lengths - ends])
 
-    def examples_in(self, unit: int) -> range:
-        starts, lengths, _ = self.spans(np.array([unit]))
+    def read(self, units: Ints, wanted: Collection[str]) -> tuple[dict[str, Fetched], Arrays]:
+        (field,), table, frame = self.fields, self.table, self._frame
+        mask, inputs, segments = (f"{field}_{ending}" for ending in ("mask", "input", "segments"))
+        starts, lengths, unscored = self._spans(units)
+        # Each window is read with room before it for the first input, and round it for the frame.
+        margin, width = 1 + len(frame.before), 1 + self.width
+        firsts = (starts if len(units) else np.zeros(1, np.int64)) - margin
+        grids: Arrays = {field: self._column.windows(firsts, width)}
+        grids |= {name: track.column.windows(firsts, width) for name, track in table.tracks.items()}
+        grids[field][firsts == -1, 0] = table.start
+        if self._is_framed:
+            grids[mask] = ~self._column.row_starts(firsts + 1, width)
+        elif mask in wanted and mask not in grids:
+            grids[mask] = np.ones((len(firsts), width), np.uint8)
+        if unscored is not None:
+            grids[mask][: len(units)] &= np.arange(width) >= margin + unscored[:, None]
+        if segments in wanted:  # The first id of a whole row is only the input of its second.
+            is_late = table.whole_rows and inputs in wanted
+            grids[segments] = self._column.row_starts(firsts - is_late, width)
+            grids[segments][:, : margin + 1] = False
+        # Where the start token is EOS, the end of the example before already supplies it.
+        if inputs in wanted and table.start != table.specials[field].eos:
+            grids[inputs] = np.roll(grids[field], 1)
+            if not table.whole_rows:
+                grids[inputs][self._column.row_starts(firsts, width)] = table.start
+        arrays = {key: grid.ravel() for key, grid in grids.items()}
+        texts = Fetched(arrays, margin + width * np.arange(len(units)), lengths)
+        for key in arrays:
+            ends = frame.before, frame.after
+            texts.surround(key, *(ids if key == field else [0] * len(ids) for ids in ends))
+        rows = Fetched(arrays, texts.starts - len(frame.before), lengths + self._extra)
+        if not self._layout.continues:
+            return {field: rows}, {"index": units}
+        window, part = np.divmod(units, self._layout.units_per_batch or 1)
+        return {field: rows}, {"index": part, "window": window}
+
+    def examples_in(self, batch: Mapping[str, Any], row: int) -> range:
+        unit = batch["index"][row]
+        if self._layout.continues:
+            unit += batch["window"][row] * self._layout.units_per_batch
+        starts, lengths, _ = self._spans(np.array([unit]))
         if lengths[0] < 1:
             return range(0)
-        first, last = self.column.rows_at(np.append(starts, starts + lengths - 1))[0].tolist()
+        first, last = self._column.rows_at(np.append(starts, starts + lengths - 1))[0].tolist()
         return range(first, last + 1)
+
+    def _spans(self, units: Ints) -> tuple[Ints, Ints, Ints | None]:
+        return self._layout.spans(units, self._column.num_tokens)

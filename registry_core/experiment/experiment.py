@@ -128,7 +128,7 @@ class Experiment:
         tokens = table.pop("tokens", config.mix and config.mix.tokens)
         if split != "train":
             table |= {"epochs": 1, "accumulate": 1}
-        rows: MakesBatches[Any]
+        rows: MakesBatches
         if self.mixture and split == "train" and source is None:
             rows, table["tokens"] = self.mixture, tokens
         else:

@@ -1,12 +1,12 @@
 """Read one field of one split across its shards, as if it were a single array of rows."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
-from registry_core.batching.fetching import Fetched, Selection, fetch_together, runs
+from registry_core.batching.fetching import Arrays, runs
 from registry_core.batching.table import Flags, Located
 from registry_core.errors import DataError
 from registry_core.store.npy import Folder, MappedArray
@@ -77,12 +77,12 @@ class ShardedColumn:
         for ids, offsets in zip(self._ids, self._offsets, strict=True):
             yield ids.once(), offsets.once()
 
-    def windows(self, starts: Ints, out: Ints, rows: Ints) -> None:
-        """Fill these `rows` of `out` from each start in the stream, as far as it reaches."""
-        width = out.shape[1]
+    def windows(self, starts: Ints, width: int) -> Ints:
+        """`width` ids from each start in the stream. Outside the stream they mean nothing."""
+        out = np.empty((len(starts), width), self.dtype)
         whole_rows = out.view(f"V{width * out.itemsize}").ravel()
-        for shard, windows, places in self._overlaps(starts, width):
-            ids, targets = self._ids[shard].get(), rows[windows]
+        for shard, targets, places in self._overlaps(starts, width):
+            ids = self._ids[shard].get()
             first, stop = places.searchsorted((0, max(0, len(ids) - width + 1))).tolist()
             if stop > first:
                 whole_rows[targets[first:stop]] = runs(ids, width)[places[first:stop]]
@@ -90,6 +90,7 @@ class ShardedColumn:
                 place = int(places[edge])
                 piece = ids[max(place, 0) : place + width]
                 out[targets[edge], max(-place, 0) :][: len(piece)] = piece
+        return out
 
     def row_starts(self, starts: Ints, width: int) -> Flags:
         """Which places in these windows hold the first id of a row, or follow the last row."""
@@ -114,10 +115,11 @@ class ShardedColumn:
             rows[here], depths[here] = self.first_rows[shard] + found, inside - offsets[found]
         return rows, depths
 
-    def fetch(self, rows: Ints) -> Fetched:
+    def take(self, rows: Ints) -> Ragged:
         """Copy any rows into memory."""
         located = self.locate(rows)
-        return fetch_together([self.select(located, 0, located.lengths)], [])
+        arrays, starts = self.gather({"ids": self}, located, 0, located.lengths)
+        return Ragged.gather(arrays["ids"], starts, located.lengths)
 
     def locate(self, rows: Ints) -> Located:
         order, rising = _sorted(rows)
@@ -140,10 +142,14 @@ class ShardedColumn:
         starts[rows.order] = rows.places + self.first_tokens[:-1].repeat(np.diff(rows.bounds))
         return starts
 
-    def select(self, rows: Located, skips: Ints | int, counts: Ints) -> Selection:
-        """Plan to copy `counts` ids after the first `skips` of each row, visiting each file once.
+    @staticmethod
+    def gather(
+        columns: Mapping[str, "ShardedColumn"], rows: Located, skips: Ints | int, counts: Ints
+    ) -> tuple[Arrays, Ints]:
+        """Copy `counts` ids after the first `skips` of each row, from a field and its tracks.
 
-        They may reach out of the row at either end, where they mean nothing.
+        They may reach out of the row at either end, where they mean nothing. Returns flat arrays,
+        and where each row starts in them. The longest row would fit at any start.
         """
         _, order, bounds, starts = rows
         starts = starts + (skips if isinstance(skips, int) else skips[order])
@@ -151,16 +157,17 @@ class ShardedColumn:
         first_cells = starts // _CELL
         sizes = (starts + counts[order] - 1) // _CELL - first_cells + 1
         places = offsets_of(sizes)
-
-        def copy_to(out: Ints) -> None:
-            cells = np.repeat(first_cells - places[:-1], sizes) + np.arange(places[-1])
-            for shard in np.flatnonzero(np.diff(bounds)).tolist():
-                here = slice(places[bounds[shard]], places[bounds[shard + 1]])
-                _copy_cells(self._ids[shard].get(), cells[here], out.reshape(-1, _CELL)[here])
-
+        cells = np.repeat(first_cells - places[:-1], sizes) + np.arange(places[-1])
+        size = (places[-1] + sizes.max(initial=1)) * _CELL
+        arrays = {key: np.empty(size, column.dtype) for key, column in columns.items()}
+        for shard in np.flatnonzero(np.diff(bounds)).tolist():
+            here = slice(places[bounds[shard]], places[bounds[shard + 1]])
+            for key, column in columns.items():
+                out = arrays[key].reshape(-1, _CELL)[here]
+                _copy_cells(column._ids[shard].get(), cells[here], out)
         new_starts = np.empty(len(order), np.int64)
         new_starts[order] = (places[:-1] - first_cells) * _CELL + starts
-        return Selection(new_starts, counts, int(places[-1]) * _CELL, copy_to, self.dtype)
+        return arrays, new_starts
 
     def _overlaps(self, starts: Ints, width: int) -> Iterator[tuple[int, Ints, Ints]]:
         """Each shard, the windows that reach into it, and their starts counted from its own."""

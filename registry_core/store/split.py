@@ -167,7 +167,7 @@ class Split(Schema, Batchable):
         ):
             raise IndexError(f"Rows must be whole numbers from 0 to {len(self) - 1}.")
         numbers = numbers.astype(np.int64).ravel()
-        ids = {f: Ragged.gather(*column.fetch(numbers)) for f, column in self._columns.items()}
+        ids = {f: column.take(numbers) for f, column in self._columns.items()}
         return {**ids, **{name: read(numbers) for name, read in self._values.items()}}
 
     def lengths(self, field: str | None = None) -> Offsets:
