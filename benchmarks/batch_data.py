@@ -107,3 +107,13 @@ def rates(forms, repeats=5):
 
 def totals(batches):
     return (batch["text_total"] for batch in batches)
+
+
+def pad(table):
+    """The quickest way found from Arrow to ids and a mask: no Python object for any row."""
+    column = table["text"].combine_chunks()
+    lengths = np.diff(column.offsets.to_numpy())
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(mask.shape, np.int64)
+    ids[mask] = column.flatten().to_numpy()
+    return ids, mask

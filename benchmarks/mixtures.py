@@ -12,8 +12,7 @@ import sys
 
 import datasets
 import numpy as np
-from batch_data import Corpora, as_arrow, ragged, rates, totals
-from batches import pad
+from batch_data import Corpora, as_arrow, pad, ragged, rates, totals
 from harness import report
 
 import registry_core as rc

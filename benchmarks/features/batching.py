@@ -37,8 +37,7 @@ def accessing(name, given):
 
 @feature("{}", ["batches", "batches by a plain shuffle"])
 def batching(name, given):
-    from batch_data import as_arrow
-    from batches import pad
+    from batch_data import as_arrow, pad
 
     table = as_arrow(given.ids)
 

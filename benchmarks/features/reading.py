@@ -69,7 +69,7 @@ TRANSFORMS = {
 
 @feature("transform {}", TRANSFORMS)
 def transforming(name, given):
-    """The loop is quicker than datasets and datatrove, which transforms.py times."""
+    """The loop is quicker than datasets and datatrove."""
     path, valid, read, options = given.file("a.txt"), given.file("a.valid"), plain.lines, {}
     if name == "where":
         path, read, options = given.file("a.jsonl"), plain.json_lines, {"values": {"year": "int"}}
