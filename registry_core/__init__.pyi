@@ -52,6 +52,7 @@ from .kinds.shipped import (
 )
 from .kinds.transform import Transform
 from .preparing.learning import fit
+from .preparing.pool import end_with_parent
 from .preparing.prepare import prepare
 from .registry.components import create, describe
 from .registry.hooks import hookimpl
@@ -125,6 +126,7 @@ __all__ = [
     "describe",
     "embedding_format",
     "encoder",
+    "end_with_parent",
     "exporter",
     "extract",
     "fields_of",

@@ -1,46 +1,34 @@
 """What a config's run will draw from each source, and how many passes that is."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from registry_core.batching.shares import Drawn
-from registry_core.cli.output import echo, echo_json, echo_table
-from registry_core.cli.summary import echo_summaries
+from registry_core.cli.output import echo, echo_table
 from registry_core.experiment.experiment import Experiment
-
-
-def describe_config(file: str, settings: Sequence[str], as_json: bool) -> None:
-    experiment = Experiment.from_file(file, settings)
-    if as_json:
-        echo_json(forecast(experiment))
-    else:
-        echo_summaries(experiment.datasets.items())
-        echo_forecast(experiment)
 
 
 def forecast(experiment: Experiment) -> dict[str, Any]:
     """The `sources` over a run's first `tokens`, which are all of them unless it is `endless`."""
     mix, batches = experiment._config.mix, experiment._config.batches
-    trains = {name: each["train"] for name, each in experiment.datasets.items() if "train" in each}
-    sizes = {name: split.scored_tokens() for name, split in trains.items()}
-    if len(trains) < len(experiment.datasets):
+    if not all("train" in each for each in experiment.datasets.values()):
         return {"tokens": 0, "endless": False, "sources": {}}
+    sizes = {name: each["train"].scored_tokens() for name, each in experiment.datasets.items()}
     if mix and experiment.mixture:
         end = mix.tokens or (batches and batches.tokens)
         run = experiment.batches() if batches else experiment.mixture
-        drawn = list(run.forecast(end or mix.horizon(sum(sizes.values()))).values())
+        drawn = run.forecast(end or mix.horizon(sum(sizes.values())))
+    elif batches:
+        end = batches.epochs
+        (whole,) = experiment.batches(epochs=end or 1).forecast().values()
+        drawn = dict.fromkeys(sizes, whole)
     else:
-        end = batches.epochs if batches else 1
-        whole = Drawn(sum(sizes.values()), 1.0, 1)
-        drawn = [*experiment.batches(epochs=end or 1).forecast().values()] if batches else [whole]
-    sources = {
-        n: {"size": sizes[n], **each._asdict()} for n, each in zip(sizes, drawn, strict=True)
-    }
-    return {"tokens": sum(each.tokens for each in drawn), "endless": not end, "sources": sources}
+        end, drawn = 1, {name: Drawn(size, 1.0, 1) for name, size in sizes.items()}
+    sources = {name: {"size": sizes[name], **each._asdict()} for name, each in drawn.items()}
+    tokens = sum(each.tokens for each in drawn.values())
+    return {"tokens": tokens, "endless": not end, "sources": sources}
 
 
-def echo_forecast(experiment: Experiment) -> None:
-    found = forecast(experiment)
+def echo_forecast(found: dict[str, Any]) -> None:
     if not found["sources"]:
         return
     opening = "The run has no end. In its first {:,} tokens it draws:"

@@ -29,12 +29,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         with reporting():
-            try:
-                return super().invoke(ctx)
-            except click.NoSuchOption as error:
-                if error.option_name == "--plugin":
-                    raise click.UsageError("--plugin FILE goes before the command.") from None
-                raise
+            return super().invoke(ctx)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,9 +1,7 @@
 """Make the components that the tables of a config, or the options of a command, describe."""
 
-import contextlib
-import functools
 from collections.abc import Callable, Mapping
-from typing import Any, get_args
+from typing import Any
 
 import attrs
 import numpy as np
@@ -16,42 +14,18 @@ from registry_core.kinds.problem import Problem, if_at_hand
 from registry_core.registry.components import check_options, description_of, make, read_description
 from registry_core.registry.identity import named_files, names_file, with_nested
 from registry_core.registry.kinds import class_of
-from registry_core.registry.lookup import kind_of
 from registry_core.registry.options import leaves, options_of
-from registry_core.registry.values import convert
 
 NO_COMPONENT = ("", {"name": ""})  # An empty name removes one that was inherited.
 
 
-def without_nulls(kind: str, description: Any) -> Any:
-    """A description less its options that are None and cannot be: null is how Hydra unsets one."""
-    if isinstance(description, list):
-        return [without_nulls(kind, each) for each in description]
-    if not isinstance(description, dict):
-        return description
-    table = dict(description)
-    with contextlib.suppress(Error):  # Making it will say what is wrong.
-        entry, given = read_description(kind, description, "")
-        for name, wanted, _ in options_of(entry.factory).values():
-            if name in given and given[name] is None:
-                try:
-                    convert(None, wanted, name)
-                except Error:
-                    table.pop(name, None)
-            for cls in (wanted, *get_args(wanted)) if given.get(name) else ():
-                if isinstance(cls, type) and (inner := kind_of(cls)):
-                    table[name] = without_nulls(inner.name, given[name])
-    return table
-
-
 def problem_in(tables: Mapping[str, Any], prefix: str = "") -> Problem:
-    table = without_nulls("problem", tables.get("problem", {}))
-    problem: Problem = make("problem", table, {}, f"{prefix}problem.")
+    problem: Problem = make("problem", tables.get("problem", {}), {}, f"{prefix}problem.")
     return problem
 
 
 def transforms_in(tables: Mapping[str, Any], prefix: str = "") -> list[Any]:
-    listed = without_nulls("transform", tables.get("transforms", []))
+    listed = tables.get("transforms", [])
     if not isinstance(listed, list):
         raise ConfigError(f"{prefix}transforms must be a list: write [[{prefix}transforms]].")
     return [make("transform", t, {}, f"{prefix}transforms.{n}.") for n, t in enumerate(listed)]
@@ -62,7 +36,7 @@ class ComponentTable:
 
     def __init__(self, kind: str, table: Mapping[str, Any]) -> None:
         self.kind = kind
-        self.entry, given = read_description(kind, without_nulls(kind, table), f"{kind}.")
+        self.entry, given = read_description(kind, table, f"{kind}.")
         self.given = check_options(self.entry.factory, given, self.entry.title, f"{kind}.")
         defaults = {name: each.default for name, each in options_of(self.entry.factory).items()}
         self.options = {k: v for k, v in (defaults | self.given).items() if v is not attrs.NOTHING}
@@ -122,7 +96,7 @@ class SamplerTable(ComponentTable):
         return self.make(cls.options_from(self.given, vocab_size, counts))
 
     def _try(self, is_complete: bool) -> None:
-        def made_up_counts(size: int) -> Any:
+        def made_up_counts() -> Any:
             self.needs_counts = True
             return np.ones(size, np.int64)
 
@@ -130,7 +104,7 @@ class SamplerTable(ComponentTable):
         refusals = []
         for size in (1000, 4096):
             try:
-                self.make_for(size, functools.partial(made_up_counts, size))
+                self.make_for(size, made_up_counts)
             except Error as error:
                 refusals.append(str(error))
         if len(refusals) == 2 and refusals[0] == refusals[1]:
@@ -138,5 +112,5 @@ class SamplerTable(ComponentTable):
             raise ConfigError(f"{keys}: {refusals[0]}")
         # A default that the dataset replaces must not come back as the user's own choice.
         cls: Any = class_of(self.entry.factory)
-        supplied = cls.options_from(self.given, size, functools.partial(made_up_counts, size))
+        supplied = cls.options_from(self.given, size, made_up_counts)
         self.options = {key: value for key, value in self.options.items() if key not in supplied}

@@ -1,5 +1,6 @@
 """Check every table of a config before any work starts. A mistake names its key."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -19,12 +20,19 @@ from registry_core.experiment.resolved_file import (
     without_none,
 )
 from registry_core.experiment.target import Target
-from registry_core.registry.components import build
+from registry_core.registry.components import build, describe
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.options import leaves
 from registry_core.registry.registration import register
 
 T = TypeVar("T")
+
+# As tables of their own, these kinds would be checked and never applied.
+_ELSEWHERE = {
+    "transform": "[[transforms]]",
+    "layout": "batches.layout",
+    "objective": "batches.objective",
+}
 
 
 @attrs.frozen
@@ -78,11 +86,11 @@ class Config:
         recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
         for plugin in run.plugins:
             once(register, plugin)
-        batches = _batches(tables["batches"]) if "batches" in tables else None
         components = {
             kind: once(SamplerTable if kind == "sampler" else ComponentTable, kind, tables[kind])
             for kind in _other_kinds(tables)
         }
+        batches = _batches(tables["batches"]) if "batches" in tables else None
         mix = MixTable.of(tables["mix"]) if "mix" in tables else None
         if mix and (rivals := tables.keys() & {"problem", "dataset"}):
             raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
@@ -101,6 +109,15 @@ class Config:
             raise ConfigError("run.splits must include train, whose counts the sampler needs.")
         return cls(tables, data, mix, components, batches, run, recorded, target, once)
 
+    @functools.cached_property
+    def plugin_tables(self) -> list[ComponentTable]:
+        """The plugins that decide a run but not its ids, so that their code and files name it."""
+        tables = [self.components[kind] for kind in sorted(self.components)]
+        for kind in ("layout", "objective"):
+            if plugin := getattr(self.batches, kind, None):
+                tables.append(ComponentTable(kind, describe(plugin)))
+        return tables
+
 
 def _batches(table: Tables) -> BatchSettings:
     is_removed = table.get("objective") in NO_COMPONENT
@@ -111,8 +128,10 @@ def _other_kinds(tables: Tables) -> list[str]:
     """The kinds that have a table and do not make the data."""
     ours = [*DATA_TABLES, *SETTINGS]
     others = [name for name in tables if name not in ours]
-    known = [*ours, *(kind.name for kind in all_kinds())] if others else ours
+    kinds = [kind.name for kind in all_kinds()] if others else []
+    known = [name for name in (*ours, *kinds) if name not in _ELSEWHERE]
     for name in others:
         if name not in known:
-            raise ConfigError(f"A config has no table {quote(name)}. {suggest(name, known)}")
+            hint = f"Write {_ELSEWHERE[name]}." if name in _ELSEWHERE else suggest(name, known)
+            raise ConfigError(f"A config has no table {quote(name)}. {hint}")
     return [name for name in others if tables[name] and tables[name] not in NO_COMPONENT]

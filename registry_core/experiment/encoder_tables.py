@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from registry_core.errors import ConfigError, Error
-from registry_core.experiment.components import NO_COMPONENT, without_nulls
+from registry_core.experiment.components import NO_COMPONENT
 from registry_core.experiment.files import Fallback
 from registry_core.experiment.resolved_file import Tables
 from registry_core.io.sources import Source
@@ -27,18 +27,16 @@ class EncoderTables:
         own = {k: t for k, t in tables.get("encoders", {}).items() if t not in NO_COMPONENT}
         if shared in NO_COMPONENT or (isinstance(shared, Fallback) and own.keys() >= set(fields)):
             shared = {}
-        shared = without_nulls("encoder", shared)
-        self._own = {field: without_nulls("encoder", each) for field, each in own.items()}
-        self._given = {field: self._own.get(field, shared) for field in fields}
+        self._own, self._given = own, {field: own.get(field, shared) for field in fields}
         self._is_taken = bool(beside) and not any(map(_is_from_dataset, self._given.values()))
         if beside and self._is_taken:
             for field in beside.fields:
                 _require_made_with(beside, field, self._given.get(field, {}))
             self.encoders = choose_encoders(problems[0], beside)
             return
-        self.encoders = encoders_from_tables(problems[0], shared, self._own)
+        self.encoders = encoders_from_tables(problems[0], shared, own)
         for other in () if all(map(_names_its_encoder, self._given.values())) else problems[1:]:
-            if _digests(encoders_from_tables(other, shared, self._own)) != _digests(self.encoders):
+            if _digests(encoders_from_tables(other, shared, own)) != _digests(self.encoders):
                 raise ConfigError("mix.sources have different default encoders. Name an [encoder].")
 
     def described(self) -> Tables:
@@ -59,7 +57,7 @@ def _require_made_with(dataset: Dataset, field: str, given: Any) -> None:
     record = dataset.manifest.recipe.encoder_of(field)
     made_with = {"name": record.name, **record.options}
     for key, value in ({"name": given} if isinstance(given, str) else given).items():
-        if made_with.get(key) not in (value, "<path>"):
+        if value is not None and made_with.get(key) not in (value, "<path>"):
             raise ConfigError(
                 f"The sources take the encoder of the dataset in {dataset.path}, which has another "
                 f"encoder.{key}. Remove [encoder]."

@@ -25,9 +25,9 @@ from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
 from registry_core.registry.components import build, make
-from registry_core.registry.config_text import with_plain_strings
 from registry_core.registry.events import emit
 from registry_core.registry.lookup import kind_named
+from registry_core.registry.settings import with_plain_strings
 from registry_core.store.dataset import Dataset
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from registry_core.experiment.resolved_file import (
     parse_config,
 )
 from registry_core.registry.components import plain
-from registry_core.registry.config_text import ConfigText
 from registry_core.registry.settings import (
+    ConfigText,
     as_tables,
     dotted,
     merged,
@@ -28,12 +28,6 @@ from registry_core.registry.values import convert
 
 # Every other table describes one component.
 _NOT_COMPONENTS = (*SETTINGS, "dataset", "mix", "transforms", "encoders")
-# As tables of their own, these kinds would be checked and never applied.
-_ELSEWHERE = {
-    "transform": "[[transforms]]",
-    "layout": "batches.layout",
-    "objective": "batches.objective",
-}
 # Each way to name the data, with the inherited keys that it leaves without a use.
 _REPLACES = {
     "problem.name": ("mix", "dataset"),
@@ -115,10 +109,8 @@ def _is_name(key: str, value: object) -> bool:
 def _checked(content: Mapping[str, Any], origin: object) -> Tables:
     """`content` as tables. A component's name stands for its table."""
     tables = {name: {"name": t} if _is_name(name, t) else t for name, t in content.items()}
-    for kind in tables.keys() & _ELSEWHERE.keys():
-        raise ConfigError(f"A config has no table {kind!r}. Write {_ELSEWHERE[kind]}.")
     for name, table in tables.items():
-        if not isinstance(table, dict) and name not in ("transforms", "dataset"):
+        if not isinstance(table, dict) and name not in ("transforms", "transform", "dataset"):
             raise ConfigError(f"In {origin}: {name} must be a table, not {quote(table)}.")
     if "sweep" in tables:
         tables["sweep"] = _grid(tables["sweep"], "")
@@ -138,7 +130,7 @@ def _grid(table: Mapping[str, Any], prefix: str) -> dict[str, list[Any]]:
             )
         else:
             grid[key] = values
-    return require_bounded(as_tables(grid), "The sweep") and grid
+    return grid
 
 
 def _layered(base: Tables, changes: Tables) -> Tables:

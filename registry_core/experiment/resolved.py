@@ -34,7 +34,7 @@ def resolve(config: Config, datasets: Mapping[str, Dataset]) -> Tables:
         return config.tables | {"run": run, "params": recordable(config.tables.get("params", {}))}
     recipes = [each.manifest.recipe for each in datasets.values()]
     records = [record for recipe in recipes for record in recipe.components().values()]
-    origins: list[Any] = [*records, *(each.entry.plugin for each in config.components.values())]
+    origins: list[Any] = [*records, *(each.entry.plugin for each in config.plugin_tables)]
     # A config that keeps a release's datasets must go on saying so.
     is_kept = config.recorded.released_datasets() is not None
     recorded = {
@@ -49,12 +49,12 @@ def resolve(config: Config, datasets: Mapping[str, Dataset]) -> Tables:
 
 
 def digest_of_code(config: Config, shipped: Mapping[str, Sequence[str]]) -> str:
-    """The runner, and the user's plugins in tables such as `[model]`.
+    """The runner, and the user's plugins in `[batches]` and in tables such as `[model]`.
 
     `shipped` has checksums to count for our own plugins, by name, as release 0.2.0 did.
     """
     sums: list[str] = []
-    for _, table in sorted(config.components.items()):
+    for table in config.plugin_tables:
         files = (f for cls in table.classes() if not is_shipped(cls) for f in code_files(cls))
         sums += [*shipped.get(table.entry.name, ()), *map(sha256_of, filter(Path.is_file, files))]
     return digest_of([config.target and config.target.code, digest_of(sums)[:16]])[:16]
@@ -66,7 +66,7 @@ def digest_of_files(config: Config, datasets: Mapping[str, Dataset]) -> str:
     files = [
         [manifests[name].sources.get(s) for name, own in config.data.splits.items() for s in own],
         [each.recipe.encoder_of(f).state for each in manifests.values() for f in each.fields],
-        [file.version() for _, each in sorted(config.components.items()) for file in each.files()],
+        [file.version() for each in config.plugin_tables for file in each.files()],
     ]
     return digest_of(files)[:16]
 

@@ -13,8 +13,13 @@ import attrs
 from registry_core.io.atomic import atomic_write
 from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import RESOLVED
-from registry_core.registry.config_text import ConfigText, with_plain_strings
-from registry_core.registry.settings import dotted, map_leaves, parse_toml
+from registry_core.registry.settings import (
+    ConfigText,
+    dotted,
+    map_leaves,
+    parse_toml,
+    with_plain_strings,
+)
 
 Tables = dict[str, Any]
 

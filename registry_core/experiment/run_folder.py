@@ -100,7 +100,7 @@ def _as_of_today(old: Config, today: Tables) -> Tables:
         resolved["code"] = today["resolved"]["code"]
     # Equal ids speak for the data. The digest of other files can be taken again only together
     # with the datasets that the run had.
-    names_files = any(each.files() for each in old.components.values())
+    names_files = any(each.files() for each in old.plugin_tables)
     datasets = old.data.released_datasets()
     if not names_files or (datasets and old.recorded.files == digest_of_files(old, datasets)):
         resolved["files"] = today["resolved"]["files"]

@@ -13,8 +13,8 @@ from typing import Any, Self
 from registry_core.errors import ConfigError, Error, explain, quote, suggest
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.registry.code import source_files
-from registry_core.registry.config_text import ConfigText
 from registry_core.registry.discovery import import_file
+from registry_core.registry.settings import ConfigText
 from registry_core.registry.values import convert
 
 # What each source file of a target held when this process last looked.

@@ -24,8 +24,7 @@ from registry_core.kinds.corpus_table import CorpusTable, counts_for, is_file_op
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.registry.components import make
-from registry_core.registry.config_text import ConfigText
-from registry_core.registry.settings import map_leaves
+from registry_core.registry.settings import ConfigText, map_leaves
 from registry_core.rows.blocks import Block
 from registry_core.urls import is_url
 

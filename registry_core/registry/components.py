@@ -61,8 +61,16 @@ def read_description(
         entry = find(kind, convert(description["name"], str, f"{prefix}name"))
     except NotFoundError as error:
         raise NotFoundError(f"{prefix}name: {error}" if prefix else error) from None
-    renamed = {_NAME_OPTION: "name"} if "name" in options_of(entry.factory) else {}
-    return entry, {renamed.get(k) or k: value for k, value in description.items() if k != "name"}
+    options = options_of(entry.factory)
+    renamed = {_NAME_OPTION: "name"} if "name" in options else {}
+    given = {renamed.get(k) or k: value for k, value in description.items() if k != "name"}
+    # Null is how Hydra unsets an option. One that cannot be None then has its default.
+    for key in [key for key in options if key in given and given[key] is None]:
+        try:
+            convert(None, options[key].type, key)
+        except Error:
+            del given[key]
+    return entry, given
 
 
 def describe(component: object) -> dict[str, Any]:

@@ -10,8 +10,8 @@ Kinds are themselves plugins, of the kind `kind`.
 """
 
 import functools
-import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -37,10 +37,8 @@ class Kind:
     @functools.cached_property
     def base(self) -> type:
         """The base class of its plugins. Given as "module:name", it is imported when needed."""
-        if isinstance(self._base, type):
-            return self._base
-        module, _, name = self._base.partition(":")
-        return cast(type, getattr(importlib.import_module(module), name))
+        base = self._base
+        return base if isinstance(base, type) else cast(type, pkgutil.resolve_name(base))
 
     @property
     def label(self) -> str:

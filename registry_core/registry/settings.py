@@ -3,11 +3,34 @@
 import datetime
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from registry_core.errors import ConfigError, quote
 
 _DEEPEST = 50
+
+
+class ConfigText(str):
+    """A string from a config file. If it turns out to be a path, it starts at that file."""
+
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: Path, text: str) -> Self:
+        located = cls(text)
+        located.folder = folder
+        return located
+
+    @classmethod
+    def throughout(cls, folder: Path, value: Any) -> Any:
+        """`value`, which was read from TOML or JSON, with each string marked as from `folder`."""
+        return map_leaves(value, lambda _, v: cls.at(folder, v) if isinstance(v, str) else v)
+
+
+def with_plain_strings(value: Any) -> Any:
+    """A copy of `value` in which every string is a plain one."""
+    return map_leaves(value, lambda _, leaf: str(leaf) if isinstance(leaf, str) else leaf)
 
 
 def parse_toml(text: str, origin: object) -> dict[str, Any]:
@@ -41,8 +64,6 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         key, equals, text = setting.partition("=")
         if not equals or not key.strip():
             raise ConfigError(f"A setting has the form KEY=VALUE, not {quote(setting)}.")
-        if key.count(".") > _DEEPEST:
-            raise _too_deep(f"The setting {quote(key)}")
         parsed |= require_bounded({key.strip(): _value(text)}, f"The setting {quote(key)}")
     return parsed
 
@@ -54,7 +75,7 @@ def as_tables(settings: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in sorted(settings.items(), key=lambda setting: setting[0].count(".")):
         for name in reversed(key.split(".")):
             value = {name: value}
-        tables = merged(tables, value)
+        tables = merged(tables, require_bounded(value, f"The setting {quote(key)}"))
     return tables
 
 

@@ -15,11 +15,11 @@ import numpy as np
 from registry_core.errors import DataError, NotFoundError, PluginError, blaming
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.registry.components import entry_of
-from registry_core.registry.config_text import ConfigText
 from registry_core.registry.identity import named_files
 from registry_core.registry.kinds import class_of
 from registry_core.registry.lookup import find, kind_named, kind_of
 from registry_core.registry.options import leaves
+from registry_core.registry.settings import ConfigText
 from registry_core.registry.values import convert, to_plain, typed_fields
 from registry_core.store.checks import require_inside
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from registry_core.errors import ConfigError, DownloadError, PluginError
+from registry_core.errors import ConfigError, DownloadError
 from registry_core.registry.components import build
 from registry_core.registry.identity import named_files
 from registry_core.registry.kinds import check_factory
@@ -37,12 +37,9 @@ class Contract(Generic[T]):
 
     def test_it_can_be_registered(self, tmp_path: Path) -> None:
         cls: type = type(self.instance(tmp_path))
-        try:
-            if kind := kind_of(cls):
-                check_factory(kind, cls.__name__, cls)
-            options_of(cls)
-        except PluginError as error:
-            raise AssertionError(str(error)) from error
+        if kind := kind_of(cls):
+            check_factory(kind, cls.__name__, cls)
+        options_of(cls)
 
 
 def require(condition: object, fix: str) -> None:

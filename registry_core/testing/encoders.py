@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from registry_core.arrays import Ragged, Texts
-from registry_core.errors import PluginError
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.registry.pickling import pickled
 from registry_core.store.stored_encoder import restore_encoder, store_encoder
@@ -167,17 +166,14 @@ class EncoderContract(Contract[Encoder]):
 
     def test_it_is_the_same_after_saving(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
-        try:
-            for name in ("saved", "saved again"):
-                store_encoder(encoder, tmp_path / name)
-            moved = (tmp_path / "saved").rename(tmp_path / "moved")
-            require(
-                contents(moved) == contents(tmp_path / "saved again"),
-                "Saving twice gave different files. Write no paths or times, and sort any sets.",
-            )
-            loaded = restore_encoder(type(encoder), moved)
-        except PluginError as error:
-            raise AssertionError(str(error)) from error
+        for name in ("saved", "saved again"):
+            store_encoder(encoder, tmp_path / name)
+        moved = (tmp_path / "saved").rename(tmp_path / "moved")
+        require(
+            contents(moved) == contents(tmp_path / "saved again"),
+            "Saving twice gave different files. Write no paths or times, and sort any sets.",
+        )
+        loaded = restore_encoder(type(encoder), moved)
         require(
             not loaded.needs_fit
             and (loaded.vocab_size, loaded.specials) == (encoder.vocab_size, encoder.specials)

@@ -10,14 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from registry_core.errors import (
-    ConfigError,
-    DataError,
-    DownloadError,
-    NotFoundError,
-    PluginError,
-    quote,
-)
+from registry_core.errors import ConfigError, DataError, DownloadError, NotFoundError, quote
 from registry_core.io.cache import cache_folder
 from registry_core.io.sources import Source
 from registry_core.kinds.problem import Problem
@@ -43,11 +36,8 @@ class ProblemContract(Contract[Problem]):
 
     def test_every_split_yields_blocks_of_strings(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
-        try:
-            check_declaration(problem)
-            found = {split: _read_all(problem, _parts(problem, split)) for split in problem.splits}
-        except PluginError as error:
-            raise AssertionError(str(error)) from error
+        check_declaration(problem)
+        found = {split: _read_all(problem, _parts(problem, split)) for split in problem.splits}
         for split, parts in found.items():
             require(any(parts), f"The split {split!r} has no rows. Leave it out of `splits`.")
 
@@ -101,14 +91,11 @@ class ProblemContract(Contract[Problem]):
         problem = self.instance(tmp_path)
         blocks = (block for part in _parts(problem) for block in blocks_of(problem, part))
         if (problem.tracks or problem.encodes_itself) and (first := next(blocks, None)):
-            try:
-                encode = _trial_encoder(problem, first)
-                require(
-                    _encoded(encode, first) == _encoded(encode, first),
-                    "Encoding a block again gave other ids. Keep no state in `encode`.",
-                )
-            except PluginError as error:
-                raise AssertionError(str(error)) from error
+            encode = _trial_encoder(problem, first)
+            require(
+                _encoded(encode, first) == _encoded(encode, first),
+                "Encoding a block again gave other ids. Keep no state in `encode`.",
+            )
 
     def test_its_default_encoder_exists(self, tmp_path: Path) -> None:
         try:

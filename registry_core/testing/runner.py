@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from registry_core.errors import explain
+from registry_core.errors import PluginError, explain
 from registry_core.registry.kinds import Kind
 from registry_core.testing.contract import Contract
 
@@ -27,7 +27,7 @@ def run_checks(kind: Kind, make: Callable[[], object]) -> Iterator[tuple[str, st
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             try:
                 getattr(contract, name)(Path(folder))
-            except AssertionError as error:
+            except (AssertionError, PluginError) as error:
                 failure = str(error) or explain(error)
             except Exception as error:
                 if isinstance(error, getattr(base, "input_errors", ())):

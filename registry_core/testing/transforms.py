@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from registry_core.errors import ConfigError, PluginError
+from registry_core.errors import ConfigError
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
 from registry_core.rows.blocks import Block
@@ -58,10 +58,7 @@ class TransformContract(Contract[Transform]):
         return _InventedRows(tuple(self.fields))
 
     def test_it_gives_the_columns_that_it_declares(self, tmp_path: Path) -> None:
-        try:
-            self._rows(self.problem(tmp_path), self.instance(tmp_path))
-        except PluginError as error:
-            raise AssertionError(str(error)) from error
+        self._rows(self.problem(tmp_path), self.instance(tmp_path))
 
     def test_a_second_pass_gives_the_same_rows(self, tmp_path: Path) -> None:
         problem, transform = self.problem(tmp_path), self.instance(tmp_path)

@@ -180,3 +180,16 @@ def test_a_config_past_reason_is_a_short_error(tmp_path, line):
         load(tmp_path).run()
 
     assert len(str(caught.value)) < 1000
+
+
+@pytest.mark.parametrize("kind", ["layout", "objective"])
+def test_an_edit_to_the_users_layout_or_objective_starts_a_new_run(project, cli, kind):
+    cli("new", kind, "mine", "--out", project / "mine")
+    plugin = project / "mine" / f"mine_{kind}.py"
+    settings = [f"run.plugins=['{plugin}']", f"batches.{kind}=mine", "batches.batch_size=2"]
+    first = load(project, *settings).out
+    assert load(project, *settings).out == load(first, name="resolved.toml").out == first
+
+    plugin.write_text(plugin.read_text() + "# An edit.\n")
+
+    assert load(project, *settings).out != first

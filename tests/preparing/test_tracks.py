@@ -141,7 +141,7 @@ def test_bad_spans_name_the_track_and_fail_the_contract(spans, tmp_path):
 
     with pytest.raises(rc.PluginError, match="text_mask"):
         rc.prepare(Spanned(spans), "byte", workers=1)
-    with pytest.raises(AssertionError, match="text_mask"):
+    with pytest.raises(rc.PluginError, match="text_mask"):
         Checks().test_its_tracks_and_own_encoding_fit_its_rows(tmp_path)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import attrs
 import click
 
+import registry_core
 from registry_core.cli.options import (
     flag,
     force_plot_option,
@@ -46,9 +47,15 @@ def command(
     elif plot:
         raise ConfigError(f"--plot needs a prepared dataset, and {target} is not one.")
     elif names_config(target):
-        from registry_core.cli.forecast import describe_config
+        from registry_core.cli.forecast import echo_forecast, forecast
+        from registry_core.cli.summary import echo_summaries
 
-        describe_config(target, settings, as_json)
+        experiment = registry_core.Experiment.from_file(target, settings)
+        if as_json:
+            echo_json(forecast(experiment))
+        else:
+            echo_summaries(experiment.datasets.items())
+            echo_forecast(forecast(experiment))
     elif as_json:
         found = list(map(attrs.asdict, details(target)))
         echo_json(found[0] if len(found) == 1 else found)

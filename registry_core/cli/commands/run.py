@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.forecast import echo_forecast
+from registry_core.cli.forecast import echo_forecast, forecast
 from registry_core.cli.options import PATH, option, repeated, set_option
 from registry_core.cli.output import echo
 from registry_core.cli.run_tables import brief, echo_runs
@@ -55,7 +55,7 @@ def command(
         echo_summaries(experiment.datasets.items())
         if "mix" in tables:
             with contextlib.suppress(ConfigError):  # The runner may yet change `[batches]`.
-                echo_forecast(experiment)
+                echo_forecast(forecast(experiment))
     results = experiment.run()
     for name, value in results.items() if isinstance(results, dict) else ():
         if isinstance(value, numbers.Real):

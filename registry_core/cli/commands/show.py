@@ -3,10 +3,11 @@
 import itertools
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import registry_core as rc
 from registry_core.cli.examples import (
     batch_lines,
     echo_lines,
@@ -28,11 +29,6 @@ from registry_core.cli.options import (
 from registry_core.cli.output import echo
 from registry_core.errors import ConfigError, DataError, blaming
 from registry_core.io.paths import expand_path
-from registry_core.kinds.problem import Problem
-from registry_core.store.dataset import load
-
-if TYPE_CHECKING:
-    from registry_core.experiment.experiment import Experiment
 
 _FEW = 5
 _NONE_DROPPED = "A dataset holds no dropped rows. Give --dropped its problem."
@@ -76,10 +72,7 @@ def command(
     if names_config(target):
         if paths or transforms or (dropped and step is not None):
             raise ConfigError("With a config, give --set, and either --step or --dropped.")
-        # Imports are here, so that showing a dataset stays quick.
-        from registry_core.experiment.experiment import Experiment
-
-        experiment = Experiment.from_file(target, settings)
+        experiment = rc.Experiment.from_file(target, settings)
         if not dropped:
             _show_step(experiment, split or "train", step or 0, world_size or 1, state, count)
         elif not experiment.problems:
@@ -91,7 +84,7 @@ def command(
     elif names_dataset(target) and not (paths or settings or transforms):
         if dropped:
             raise ConfigError(_NONE_DROPPED)
-        rows = (dataset := load(target))[split or dataset.splits[0]]
+        rows = (dataset := rc.load(target))[split or dataset.splits[0]]
         for number in range(min(count or _FEW, len(rows))):
             origin = origin_line(*rows.provenance(number))
             echo_lines(number, [*stored_lines(dataset, rows[number]), origin])
@@ -100,20 +93,20 @@ def command(
             f"{target} is a file. To read it: registry-core show text --path {target}"
         )
     else:
-        from registry_core.cli.arguments import chosen_problem
+        from registry_core.cli.arguments import chosen_problem  # A dataset needs none of it.
 
         problem, _ = chosen_problem(target, paths, transforms, settings)
         with blaming(f"The problem {target!r}", "to give its examples", BrokenPipeError):
             (_show_dropped if dropped else _show_examples)(problem, split, count or _FEW)
 
 
-def _show_examples(problem: Problem, split: str | None, count: int) -> None:
+def _show_examples(problem: rc.Problem, split: str | None, count: int) -> None:
     examples = list(problem.examples(split or problem.splits[0], num_samples=count))
     for number, example in enumerate(examples):
         echo_lines(number, text_lines(example))
 
 
-def _show_dropped(problem: Problem, split: str | None, count: int, prefix: str = "") -> None:
+def _show_dropped(problem: rc.Problem, split: str | None, count: int, prefix: str = "") -> None:
     rows = list(itertools.islice(problem.dropped(split or problem.splits[0]), count))
     for number, (row, rule, file, line) in enumerate(rows):
         echo_lines(
@@ -124,7 +117,7 @@ def _show_dropped(problem: Problem, split: str | None, count: int, prefix: str =
 
 
 def _show_step(
-    run: "Experiment", split: str, step: int, ranks: int, state: Path | None, count: int | None
+    run: "rc.Experiment", split: str, step: int, ranks: int, state: Path | None, count: int | None
 ) -> None:
     dataset, *others = run.datasets.values()
     if others and split != "train":
