@@ -170,7 +170,7 @@ class Build:
             notes = [*self._notes.get(name, ()), *([overlaps[name]] if name in overlaps else [])]
             notes += Transformed(problem).losses(record.examples, record.tallies)
             percentiles = record.percentiles or {
-                f: ShardedColumn(self._job.out, record.shards, f, "uint8").percentiles()
+                f: ShardedColumn(self.workspace.path, record.shards, f, "uint8").percentiles()
                 for f in fields
             }
             rest = {"notes": tuple(notes), "percentiles": percentiles, "parts": record.parts}

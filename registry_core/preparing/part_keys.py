@@ -13,7 +13,7 @@ from registry_core.io.sources import Source
 from registry_core.kinds.chain import PlannedPart
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.source_files import files_of, path_if_local
+from registry_core.preparing.source_files import path_if_local, version_of
 
 
 def part_keys(inputs: Inputs, context: str, split: str, parts: Sequence[Any]) -> list[str | None]:
@@ -21,33 +21,35 @@ def part_keys(inputs: Inputs, context: str, split: str, parts: Sequence[Any]) ->
     if not inputs.identified:
         return [None] * len(parts)
     problem, recipe = inputs.problem, inputs.recipe
-    reader = problem.problem if isinstance(problem, Transformed) else problem
-    files = [problem.part_files(part) for part in parts]
-    claimed = {path_if_local(file) for own in files for file in (own or {}).values()}
-    # A file of no one part, such as a template, may bear on them all.
-    listed = [*files_of(reader, split), *inputs.unlisted] if claimed else []
     # The problem's state changes with the number of its files. An update refuses other settings.
     others = [(c.name, c.code, c.state) for c in list(recipe.components().values())[1:]]
     common = [recipe.core_code, recipe.problem.code, others, context, split]
-
-    def versions(files: Iterable[Any]) -> list[Any]:
-        return [
-            inputs.versions.get(f) or (Source.of(f) if isinstance(f, Path) else f).version()
-            for f in files
-        ]
-
+    files = [problem.part_files(part) or {} for part in parts]
+    names = [{path_if_local(file): name for name, file in own.items()} for own in files]
+    # A file of no one part, such as a template, may bear on them all.
+    reader, claimed = Transformed(problem).problem, {file for own in names for file in own}
+    listed = [*reader.files(split), *reader.nested_files(split)] if claimed else []
+    rest = [path_if_local(file) for file in [*listed, *inputs.unlisted] if file not in claimed]
+    shared = digest_of(_versions(inputs, [file for file in rest if file not in claimed]))
     keys: list[str | None] = []
-    of_shared = digest_of(versions(file for file in listed if file not in claimed))
-    for number, (part, own) in enumerate(zip(parts, files, strict=True)):
+    for number, (part, own) in enumerate(zip(parts, names, strict=True)):
         # Where it cannot be told what a part depends on, it depends on all of the split.
         known: object = [inputs.sources[split], inputs.file_names.get(split), number]
-        if own is not None:
-            names = {path_if_local(file): name for name, file in own.items()}
+        if own:
             with contextlib.suppress(Exception):  # It cannot be pickled, or leads to another file.
                 inner = part.inner if isinstance(part, PlannedPart) else part
-                known = [of_shared, list(own), versions(names), _pickle_digest(inner, names)]
+                known = [
+                    shared,
+                    [*own.values()],
+                    _versions(inputs, own),
+                    _pickle_digest(inner, own),
+                ]
         keys.append(digest_of([common, known])[:32])
     return keys
+
+
+def _versions(inputs: Inputs, files: Iterable[Any]) -> list[Any]:
+    return [inputs.versions.get(file) or version_of(file) for file in files]
 
 
 def _pickle_digest(part: Any, names: Mapping[Any, str]) -> str:

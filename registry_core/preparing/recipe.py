@@ -11,13 +11,12 @@ import attrs
 from registry_core.errors import Error
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.files import find_files
-from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.padded_rows import required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.encoders import Encoders
-from registry_core.preparing.source_files import files_of
+from registry_core.preparing.source_files import files_of, version_of
 from registry_core.registry import identity
 from registry_core.registry.components import entry_of, plain
 from registry_core.registry.options import option_values
@@ -88,9 +87,7 @@ def _state(component: object) -> str | None:
     if getattr(component, "lists_nested_files", False):
         nested = [each for each in nested if not isinstance(each, Problem)]
     named = [file for each in nested for file in _listed_files(each)]
-    return settings and digest_of(
-        [settings, [(Source.of(f) if isinstance(f, str | Path) else f).version() for f in named]]
-    )
+    return settings and digest_of([settings, list(map(version_of, named))])
 
 
 def _listed_files(component: Any) -> list[Any]:

@@ -97,6 +97,11 @@ def path_if_local(file: Any) -> Any:
     return file if hasattr(file, "version") else Path(file).absolute()
 
 
+def version_of(file: Any) -> str:
+    version: str = (Source.of(file) if isinstance(file, str | Path) else file).version()
+    return version
+
+
 def stamps_of(files: Iterable[Any]) -> Stamps:
     """What changes whenever each file does. Servers are asked side by side."""
     stamps: dict[Any, Any] = {

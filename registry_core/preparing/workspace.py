@@ -74,6 +74,9 @@ class Workspace:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
+    def path(self, file: File) -> Path:
+        return self.out / file.path
+
     def file(self, path: Path) -> File:
         """The record of a file in a draft."""
         place = "/".join([self.name, *path.relative_to(self.scratch).parts[1:]])
@@ -85,7 +88,7 @@ class Workspace:
         """Move `drafts` to those places of `files` that lack them, and note `record` as `name`."""
         receipt = self._note(name, _Receipt(list(files), record))
         for file in find_faults(self.out, files, read=True):
-            (target := self.out / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (target := self.path(file)).parent.mkdir(parents=True, exist_ok=True)
             finished = drafts[files.index(file)]
             if file.subfolder != self.name:  # It is a repair: the manifest lists it already.
                 flush(finished)
@@ -108,7 +111,7 @@ class Workspace:
         """Gives files a head start on their way to disk, so that `publish` waits little."""
         thread = ThreadPoolExecutor(1)
         try:
-            yield lambda files: [thread.submit(flush, self.out / file.path) for file in files]
+            yield lambda files: [thread.submit(flush, self.path(file)) for file in files]
         finally:
             thread.shutdown(wait=False, cancel_futures=True)
 
@@ -117,7 +120,7 @@ class Workspace:
         # Only now, since `delivered` checks the files of an earlier run whatever ended it.
         before = set(replaced.files()) if replaced else set()
         for file in set(manifest.files()) - before:
-            flush(self.out / file.path)
+            flush(self.path(file))
         self._note("replaced", _Receipt(list(before)))
         with atomic_write(self.out / MANIFEST, scratch=self.scratch) as temporary:
             temporary.write_bytes(to_json(manifest))

@@ -9,7 +9,7 @@ from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
 from registry_core.batching.fetching import Arrays, runs
 from registry_core.batching.table import Flags, Located
 from registry_core.errors import DataError
-from registry_core.store.npy import Folder, MappedArray
+from registry_core.store.npy import Fetch, MappedArray
 from registry_core.store.shard_records import Shard
 
 _CELL = 16
@@ -19,7 +19,7 @@ class ShardedColumn:
     """Apart from `shards`, it returns copies, so that holding them keeps no file open."""
 
     def __init__(
-        self, folder: Folder, shards: Sequence[Shard], field: str, dtype: str, track: str = ""
+        self, fetch: Fetch, shards: Sequence[Shard], field: str, dtype: str, track: str = ""
     ) -> None:
         """It holds the ids of `field`, or else that field's `track`."""
         filled = [shard for shard in shards if shard.examples]
@@ -32,11 +32,11 @@ class ShardedColumn:
         self.num_rows, self.num_tokens = int(self.first_rows[-1]), int(self.first_tokens[-1])
         self.longest = max((column.counts.longest for column in columns), default=0)
         self._ids = [
-            MappedArray(folder / file.path, dtype, column.counts.tokens)
+            MappedArray(fetch, file, dtype, column.counts.tokens)
             for file, column in zip(files, columns, strict=True)
         ]
         self._offsets = [
-            MappedArray(folder / column.offsets.path, "int64", shard.examples + 1)
+            MappedArray(fetch, column.offsets, "int64", shard.examples + 1)
             for shard, column in zip(filled, columns, strict=True)
         ]
 
@@ -53,7 +53,7 @@ class ShardedColumn:
             lengths = np.diff(offsets.once()).astype(np.int64, copy=False)
             tokens = self.first_tokens[shard + 1] - self.first_tokens[shard]
             if lengths.min() < 1 or lengths.sum() != tokens:
-                raise DataError(f"{offsets.path} is damaged. Prepare it again with --force.")
+                raise DataError(f"{offsets.file.path} is damaged. Prepare it again with --force.")
             yield lengths
 
     def percentiles(self) -> tuple[int, int]:

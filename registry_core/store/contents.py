@@ -13,7 +13,6 @@ from registry_core.registry.kinds import class_of
 from registry_core.registry.lookup import find
 from registry_core.store.checks import require_sound
 from registry_core.store.manifest import Manifest, Vocabulary
-from registry_core.store.npy import Folder
 from registry_core.store.remote import RemoteFolder
 from registry_core.store.shard_records import File
 from registry_core.store.stored_encoder import restore_encoder
@@ -33,14 +32,12 @@ class Contents:
         named = {f: c for f, c in self.encoder_classes.items() if "<locals>" not in c.__qualname__}
         return Contents, (self.path, self.manifest, named, self.remote)
 
-    @property
-    def folder(self) -> Folder:
-        return self.remote or self.path
+    def fetch(self, file: File) -> Path:
+        return self.remote.fetch(file) if self.remote else self.path / file.path
 
     def check(self, files: Sequence[File]) -> None:
-        if self.remote:
-            for file in files:
-                self.remote.fetch(file)
+        for file in files:
+            self.fetch(file)
         require_sound(self.path, files, read=True)
 
     def encoder(self, field: str) -> Encoder:

@@ -5,17 +5,22 @@ import mmap
 import os
 import sys
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import IO, Any, Protocol, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints
 from registry_core.errors import DataError
+from registry_core.store.shard_records import File
 
 HEADER_BYTES = 128
+
+Fetch = Callable[[File], Path]
+"""Gives the path of a dataset's file, which may first have to be copied from a server."""
 
 
 def _header(dtype: np.dtype[Any], length: int) -> bytes:
@@ -46,17 +51,7 @@ class ArrayWriter:
                 self._file.write(_header(self._dtype, self.length))
 
 
-class Openable(Protocol):
-    def open(self, mode: str, buffering: int) -> IO[Any]: ...
-
-
-class Folder(Protocol):
-    """A dataset's path, or a remote folder that fetches a file when it is opened."""
-
-    def __truediv__(self, path: str, /) -> Openable: ...
-
-
-def open_stored(path: Openable) -> IO[bytes]:
+def open_stored(path: Path) -> IO[bytes]:
     try:
         return path.open("rb", buffering=0)
     except FileNotFoundError:
@@ -71,12 +66,13 @@ class MappedArray:
 
     _open: collections.deque[weakref.ref["MappedArray"]] = collections.deque()  # noqa: RUF012
 
-    def __init__(self, path: Openable, dtype: npt.DTypeLike, length: int) -> None:
-        self.path, self._dtype, self._length = path, np.dtype(dtype).newbyteorder("<"), length
+    def __init__(self, fetch: Fetch, file: File, dtype: npt.DTypeLike, length: int) -> None:
+        self._fetch, self.file = fetch, file
+        self._dtype, self._length = np.dtype(dtype).newbyteorder("<"), length
         self._array: Ints | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MappedArray, (self.path, self._dtype, self._length)
+        return MappedArray, (self._fetch, self.file, self._dtype, self._length)
 
     def get(self) -> Ints:
         array = self._array
@@ -94,11 +90,11 @@ class MappedArray:
 
     def _map(self) -> Ints:
         header = _header(self._dtype, self._length)
-        with open_stored(self.path) as file:
+        with open_stored(path := self._fetch(self.file)) as file:
             size = os.fstat(file.fileno()).st_size
             expected = HEADER_BYTES + self._length * self._dtype.itemsize
             if size != expected or file.read(HEADER_BYTES) != header:
-                raise DataError(f"{self.path} is damaged. Prepare it again with --force.")
+                raise DataError(f"{path} is damaged. Prepare it again with --force.")
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(mapped, self._dtype, self._length, HEADER_BYTES)
 

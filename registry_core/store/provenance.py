@@ -14,7 +14,7 @@ import numpy as np
 from registry_core.arrays import offsets_of
 from registry_core.errors import DataError
 from registry_core.rows.origins import Origins
-from registry_core.store.npy import Folder, open_stored
+from registry_core.store.npy import Fetch, open_stored
 from registry_core.store.shard_records import SplitRecord
 
 _HEADER = struct.Struct("<qqBq")  # Rows, the first row's line, bytes a number, compressed bytes.
@@ -33,8 +33,8 @@ def write_origins(file: IO[bytes], origins: Origins, names: dict[str, int]) -> N
 class Provenance:
     """Gives the file and line of one example of a split."""
 
-    def __init__(self, folder: Folder, split: SplitRecord) -> None:
-        self._folder, self._parts = folder, split.parts
+    def __init__(self, fetch: Fetch, split: SplitRecord) -> None:
+        self._fetch, self._parts = fetch, split.parts
         self._first_rows = offsets_of([each.examples for each in split.parts or split.shards])
         self._lines_before = [0]
         for passed in (part.lines_passed for part in split.parts):
@@ -46,7 +46,7 @@ class Provenance:
         if not self._parts:  # It is older than format 3.
             return f"part {number}", row + 1
         part = self._parts[number]
-        path = self._folder / part.origins.path
+        path = self._fetch(part.origins)
         try:
             with open_stored(path) as file:
                 place, line = _read(file, row)

@@ -2,7 +2,6 @@
 
 import hashlib
 from pathlib import Path
-from typing import IO, Any, NamedTuple
 
 from registry_core.errors import DataError
 from registry_core.io.atomic import atomic_write
@@ -22,15 +21,11 @@ class RemoteFolder:
         self.source, self.manifest = source, parse_manifest(data, source / MANIFEST)
         name = f"copy-of-{self.manifest.recipe.problem.name[:80]}"
         self.path = dataset_folder(name, hashlib.sha256(data).hexdigest())
-        self._files = {file.path: file for file in self.manifest.files()}
         with working_on(self.path):
             (self.path / DATASET_MARK).mkdir(parents=True, exist_ok=True)
             if not (self.path / MANIFEST).exists():
                 with atomic_write(self.path / MANIFEST) as temporary:
                     temporary.write_bytes(data)
-
-    def __truediv__(self, path: str) -> "_LazyFile":
-        return _LazyFile(self, self._files[path])
 
     def __str__(self) -> str:
         return str(self.source)
@@ -48,20 +43,9 @@ class RemoteFolder:
 
     def adopt(self, folder: Path, files: set[File]) -> None:
         """Move `files`, which lie in `folder`, into the copy, so that they need no fetching."""
-        for file in files.intersection(self._files.values()):
+        for file in files.intersection(self.manifest.files()):
             (self.path / file.path).parent.mkdir(parents=True, exist_ok=True)
             (folder / file.path).replace(self.path / file.path)
-
-
-class _LazyFile(NamedTuple):
-    folder: RemoteFolder
-    file: File
-
-    def open(self, mode: str, buffering: int) -> IO[Any]:
-        return self.folder.fetch(self.file).open(mode, buffering)
-
-    def __str__(self) -> str:
-        return str(self.folder.path / self.file.path)
 
 
 def _download(remote: Source, copy: Path, expected: File) -> None:

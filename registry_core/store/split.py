@@ -72,16 +72,15 @@ class Split(Schema, Batchable):
         self.name = name
         """Such as "train"."""
         self._contents, self._record = contents, manifest.splits[name]
-        folder, shards = contents.folder, self._record.shards
+        fetch, shards = contents.fetch, self._record.shards
         self._columns = {
-            f: ShardedColumn(folder, shards, f, manifest.vocabulary_of(f).dtype)
-            for f in self.fields
+            f: ShardedColumn(fetch, shards, f, manifest.vocabulary_of(f).dtype) for f in self.fields
         } | {
-            name: ShardedColumn(folder, shards, track.field, TRACK_DTYPES[track.type], name)
+            name: ShardedColumn(fetch, shards, track.field, TRACK_DTYPES[track.type], name)
             for name, track in self.tracks.items()
         }
-        self._values = {n: ValueColumn(folder, shards, n, t) for n, t in manifest.values.items()}
-        self._provenance = Provenance(folder, self._record)
+        self._values = {n: ValueColumn(fetch, shards, n, t) for n, t in manifest.values.items()}
+        self._provenance = Provenance(fetch, self._record)
 
     def __len__(self) -> int:
         return self._record.examples
@@ -181,7 +180,7 @@ class Split(Schema, Batchable):
         for ids in self._columns[self._field(field)].ids(max(_BLOCK_TOKENS, 4 * size)):
             if ids.max() >= size:
                 raise DataError(
-                    f"The dataset in {self._contents.folder} holds the id {ids.max()}, which is "
+                    f"The dataset in {self._contents.path} holds the id {ids.max()}, which is "
                     "outside its vocabulary. `registry-core verify` names the damaged file."
                 )
             counts += np.bincount(ids.astype(np.intp), minlength=size)

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
 from registry_core.rows.values import ValueType
-from registry_core.store.npy import HEADER_BYTES, Folder, MappedArray
+from registry_core.store.npy import HEADER_BYTES, Fetch, MappedArray
 from registry_core.store.shard_records import Shard
 
 DTYPES: dict[ValueType, str] = {
@@ -20,18 +20,16 @@ DTYPES: dict[ValueType, str] = {
 
 
 class ValueColumn:
-    def __init__(self, folder: Folder, shards: Sequence[Shard], name: str, kind: ValueType) -> None:
+    def __init__(self, fetch: Fetch, shards: Sequence[Shard], name: str, kind: ValueType) -> None:
         self._kind = kind
         self._first_rows = offsets_of([shard.examples for shard in shards])
         self._data, self._offsets = [], []
         for shard in shards:
             data, offsets = shard.values[name].data, shard.values[name].offsets
             length = data.size - HEADER_BYTES if offsets else shard.examples
-            self._data.append(MappedArray(folder / data.path, DTYPES[kind], length))
+            self._data.append(MappedArray(fetch, data, DTYPES[kind], length))
             if offsets:
-                self._offsets.append(
-                    MappedArray(folder / offsets.path, "int64", shard.examples + 1)
-                )
+                self._offsets.append(MappedArray(fetch, offsets, "int64", shard.examples + 1))
 
     def __call__(self, rows: Ints) -> npt.NDArray[Any] | list[str]:
         """The values of these rows: int64, float64, or a list of strings."""

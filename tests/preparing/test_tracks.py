@@ -60,6 +60,12 @@ def test_spans_become_an_array_with_a_place_for_each_id():
     assert train.scored_tokens() == sum(row["text_mask"].sum() for row in train) == 17
 
 
+def test_workers_write_the_same_tracks(tmp_path):
+    one, two = (rc.prepare(Marked(), out=tmp_path / str(n), workers=n) for n in (1, 2))
+
+    assert two.manifest == one.manifest and len(one.manifest.splits["train"].shards) == 2
+
+
 def test_tags_are_on_the_first_token_of_a_word_for_a_learned_vocabulary():
     data = rc.prepare(Marked(train=("Owl sees Moss", "moss")), "word", splits="train", workers=1)
 
