@@ -62,7 +62,7 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
 
 @contextlib.contextmanager
 def listing_once() -> Iterator[None]:
-    """Within this, a server is asked only once what lies at each URL."""
+    """Within this, each folder, pattern or URL is listed only once."""
     token = _listings.set({})
     try:
         yield
@@ -71,7 +71,7 @@ def listing_once() -> Iterator[None]:
 
 
 def _files(place: Source) -> list[Source]:
-    if place.path or (known := _listings.get(None)) is None:
+    if (known := _listings.get(None)) is None:
         return _looked_up(place)
     key = place, place.info, place.archive, repr({**place.storage_options})
     if key not in known:
