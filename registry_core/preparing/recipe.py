@@ -101,7 +101,7 @@ def _listed_files(component: Any) -> list[Any]:
 
 
 def _stored_files(encoder: Encoder) -> dict[str, str]:
-    with writing_in(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
+    with writing_in("the temporary folder"), tempfile.TemporaryDirectory() as scratch:
         files = store_encoder(encoder, folder := Path(scratch, "encoder"))
         return {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}
 

@@ -74,7 +74,7 @@ class Workplace:
 @contextlib.contextmanager
 def temporary_workplace() -> Iterator[Workplace]:
     """One that works in this process."""
-    with writing_in(Path(tempfile.gettempdir())):
+    with writing_in("the temporary folder"):
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with folder:
         yield Workplace(Path(folder.name))
@@ -98,7 +98,7 @@ def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) ->
 
 
 @contextlib.contextmanager
-def writing_in(folder: Path) -> Iterator[None]:
+def writing_in(folder: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -13,8 +14,8 @@ import numpy as np
 import pytest
 
 import registry_core as rc
-from registry_core.preparing import workers, workspace
-from support import snapshot, texts_of
+from registry_core.preparing import workers
+from support import run, snapshot, texts_of
 from toys import WORDS, Letters, Table
 
 ENCODED = []
@@ -67,25 +68,21 @@ def change_at_random(folder, rng):
             file.write_text("\n".join(sentences(rng)), encoding="utf-8")
 
 
-def interrupt_after(patch, calls):
-    """Stop a run at one of the steps by which files take their places."""
-    left = iter(range(calls, -99, -1))
+KILLED_UPDATE = """
+import json, os, signal, sys, registry_core as rc, registry_core.io.parts
 
-    def stopping(function):
-        def call(*arguments, **options):
-            if not next(left):
-                raise KeyboardInterrupt
-            return function(*arguments, **options)
+folder, out, chain, left = *sys.argv[1:3], json.loads(sys.argv[3]), int(sys.argv[4])
+registry_core.io.parts.LEAST_PART_BYTES = 9000
 
-        return call
+def kill_at_a_step(event, arguments):
+    global left
+    if event in ("os.rename", "os.remove") and str(arguments[0]).startswith(out):
+        if (left := left - 1) < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-    for owner, name in [
-        (workspace.Workspace, "_note"),
-        (workspace, "atomic_write"),
-        (workspace, "remove"),
-    ]:
-        patch.setattr(owner, name, stopping(getattr(owner, name)))
-
+sys.addaudithook(kill_at_a_step)
+rc.prepare(rc.problem("text", train=folder).then(*chain), "word", out=out, workers=1, update=True)
+"""
 
 CHAINS = [
     [],
@@ -95,12 +92,13 @@ CHAINS = [
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_after_any_changes_and_kills_an_update_equals_a_cold_run(folder, monkeypatch, seed):
+def test_after_any_changes_and_kills_an_update_equals_a_cold_run(folder, seed):
     rng, chain = random.Random(seed), CHAINS[seed % 3]
     (folder / "z.txt").write_text("\n".join([*sentences(rng), "the owl sees"]), encoding="utf-8")
     first = prepare(folder, "word", *chain)
     encoder, held = first.encoder, contents(first["train"])
-    for _ in range(5):
+    endings = set()
+    for _ in range(4):
         for _ in range(rng.randint(1, 3)):
             change_at_random(folder, rng)
         (folder / "z.txt").write_text("the owl sees")
@@ -108,19 +106,20 @@ def test_after_any_changes_and_kills_an_update_equals_a_cold_run(folder, monkeyp
         expected, digest = contents(cold), cold.digest
         shutil.rmtree(folder.parent / "cold")
 
-        with monkeypatch.context() as patch:
-            interrupt_after(patch, rng.randrange(7))
-            try:
-                prepare(folder, "word", *chain, update=True)
-            except KeyboardInterrupt:
-                (left := rc.load(first.path)).verify()
-                assert contents(left["train"]) in (held, expected)
+        steps = rng.randrange(16)
+        result = run(
+            sys.executable, "-c", KILLED_UPDATE, folder, first.path, json.dumps(chain), steps
+        )
+        endings.add(result.returncode)
+        (left := rc.load(first.path)).verify()
+        assert contents(left["train"]) in (held, expected)
         if rng.random() < 0.7:
             data = prepare(folder, "word", *chain, update=True)
             assert (contents(data["train"]), data["train"].digest) == (expected, digest)
             listed = {file.path for file in data.manifest.files()}
             assert set(snapshot(data.path)) - listed == {"manifest.json", ".registry-core/lock"}
         held = contents(rc.load(first.path)["train"])
+    assert endings - {0} == {-signal.SIGKILL}
 
 
 @pytest.mark.parametrize("chain", CHAINS[:2])
