@@ -88,6 +88,8 @@ def tiny(kind, family, attention="eager", **changes):
     try:
         return _built(cls, type(config), _fewer_layers(copy.deepcopy(settings)), attention)
     except Exception:
+        # Through all the layers, large weights would magnify rounding into an error.
+        settings |= {"initializer_range": 0.02} if "initializer_range" in settings else {}
         settings |= {"head_dim": 128} if settings.get("head_dim", 1) is None else {}
         return _built(cls, type(config), settings, attention)
 
