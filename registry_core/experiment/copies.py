@@ -17,21 +17,24 @@ from registry_core.arrays import offsets_of
 from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import digest_of
+from registry_core.kinds.chain import Setting
 from registry_core.kinds.problem import Problem
-from registry_core.kinds.stages import Peers
+from registry_core.kinds.stages import Stages
 from registry_core.kinds.transform import Transform
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.overlap import Overlap, Share, held_out_splits
+from registry_core.preparing.overlap import Overlap, Share
 from registry_core.preparing.workers import Workers
 from registry_core.rows.blocks import Block
+from registry_core.rows.copies import held_out_splits
 from registry_core.rows.workplace import Workplace
 from registry_core.store.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
 _BLOCK_IDS = 2**18
+_MOST_SEARCHED = 2**26  # Ids of a dataset's train. All of a corpus would take hours to fetch.
 
 
 @attrs.define(eq=False)
@@ -39,11 +42,12 @@ class Decoded(Problem):
     """The rows of a prepared dataset, as its encoders give them back."""
 
     digests: dict[str, str]
+    step: int = 1  # Of train it has one shard in so many.
     dataset: Dataset = attrs.field(init=False)
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        rows = cls({name: split.digest for name, split in dataset.items()})
+    def of(cls, dataset: Dataset, step: int = 1) -> Self:
+        rows = cls({name: split.digest for name, split in dataset.items()}, step)
         rows.dataset = dataset
         return rows
 
@@ -58,7 +62,8 @@ class Decoded(Problem):
 
     def parts(self, split: str) -> list[tuple[str, range]]:
         ends = offsets_of([shard.examples for shard in self.dataset.manifest.splits[split].shards])
-        return [(split, range(*bounds)) for bounds in itertools.pairwise(ends)]
+        parts = [(split, range(*bounds)) for bounds in itertools.pairwise(ends)]
+        return parts[:: self.step] if split == "train" else parts
 
     def read(self, part: tuple[str, range]) -> Iterator[Block]:
         split, rows = self.dataset[part[0]], part[1]
@@ -76,18 +81,18 @@ def mixed_problems(
     as_released: bool,
 ) -> dict[str, Problem]:
     """Each problem after its own transforms and the `shared` ones, with the sources it must see."""
-    alone = {name: Transformed(problem, tuple(steps)) for name, (problem, steps) in own.items()}
+    alone = {name: Transformed(each, (*steps, *shared)) for name, (each, steps) in own.items()}
     # Datasets come first: of two copies, theirs is the one that cannot be dropped.
-    sources = {name: Transformed(Decoded.of(each)) for name, each in datasets.items()} | alone
+    sources = {name: Stages(Decoded.of(each), ()) for name, each in datasets.items()}
+    sources |= {name: Stages(each.problem, each.transforms) for name, each in alone.items()}
     surveys = any(transform.surveys for transform in shared)
-    seen = [name for name in sources if (surveys or sources[name].cut_splits) and not as_released]
+    seen = [n for n in sources if (surveys or sources[n].problem.cut_splits) and not as_released]
     problems: dict[str, Problem] = {}
-    for name, source in alone.items():
+    for name, rows in alone.items():
         peers = {other: each for other, each in sources.items() if other in (name, *seen)}
-        rows = Transformed(source, tuple(shared)).under(check="first" if as_released else "last")
-        if len(sources) > 1:  # Even with no other peer, its name keeps its surveys apart.
-            rows = rows.under(peers=Peers(name, peers, tuple(datasets)))
-        problems[name] = rows if rows.transforms or (seen and len(sources) > 1) else source.problem
+        checks_first = bool(as_released and rows.cut_splits and rows.transforms)
+        placed = attrs.evolve(rows, name=name, setting=Setting(peers, len(shared), checks_first))
+        problems[name] = placed if rows.transforms or len(sources) > 1 else rows.problem
     return problems
 
 
@@ -117,9 +122,13 @@ def report_overlap(
 ) -> None:
     """Log the share of each source's held-out splits that is in the train of other sources."""
     sources = {name: [d.fingerprint, list(d), name in problems] for name, d in datasets.items()}
-    note = cache_folder() / "overlaps" / digest_of(sources)[:32]
+    stored = {name: each["train"] for name, each in datasets.items() if name not in problems}
+    steps = {name: -(-train.totals().tokens // _MOST_SEARCHED) for name, train in stored.items()}
+    note = cache_folder() / "overlaps" / digest_of([sources, steps])[:32]
     if not note.exists():
-        shares = _shares(problems, datasets, workplace)
+        # Beside a dataset all rows are decoded, so that both sides lose what an encoder does.
+        decoded = {name: Decoded.of(each, steps.get(name, 1)) for name, each in datasets.items()}
+        shares = _shares(decoded if stored else problems, datasets, list(problems), workplace)
         note.parent.mkdir(exist_ok=True)
         with atomic_write(note) as temporary:
             temporary.write_text(json.dumps(shares))
@@ -128,28 +137,35 @@ def report_overlap(
         if {name, *trains} <= set(problems) and not problems[name].allow_overlap:
             share.refuse_most(split, f" of {name}", where)
         log.warning("In the split %r of %s, %s are also in %s.", split, name, share, where)
+    for name, step in steps.items():
+        if step > 1 and any(held_out_splits(datasets[each]) for each in datasets if each != name):
+            log.warning(
+                "Of %s, 1 shard in %s was searched for copies of held-out rows.", name, step
+            )
 
 
 def _shares(
-    problems: Mapping[str, Problem], datasets: Mapping[str, Dataset], workplace: Workplace
+    sources: Mapping[str, Problem],
+    datasets: Mapping[str, Dataset],
+    filtered: Sequence[str],
+    workplace: Workplace,
 ) -> list[Any]:
-    """Beside a dataset all rows are decoded, so that both sides lose what an encoder does."""
-    is_all_text = len(problems) == len(datasets)
-    sources = problems if is_all_text else {n: Decoded.of(each) for n, each in datasets.items()}
+    """The `filtered` sources come from problems, and have lost their copies of cut splits."""
     held_out = {
-        (name, split): sources[name]
-        for name, dataset in datasets.items()
-        for split in held_out_splits(dataset)
-        if not (is_all_text and split in sources[name].cut_splits)
+        (name, split): source
+        for name, source in sources.items()
+        for split in held_out_splits(source.splits)
+        if split in datasets[name]
+        and not (len(filtered) == len(sources) and split in source.cut_splits)
     }
     overlap, trains = Overlap(held_out, workplace), [n for n in sources if "train" in datasets[n]]
     wanted = [train for train in trains if any(train != name for name, _ in held_out)]
-    found = {train: overlap.found_in(sources[train], train) for train in wanted}
+    found = {train: overlap.found_in(sources[train]) for train in wanted}
     shares = []
     for name, split in held_out:
         having = [t for t in wanted if t != name and overlap.share(name, split, found[t]).copied]
         # Apart, since only a problem's copies can be dropped, and so be an error.
-        droppable = [train for train in having if train in problems]
+        droppable = [train for train in having if train in filtered]
         for group in filter(None, [droppable, [t for t in having if t not in droppable]]):
             in_any = np.any([found[train] for train in group], axis=0)
             shares.append([name, split, group, overlap.share(name, split, in_any)])

@@ -1,17 +1,12 @@
 """Work out the steps for each part of a transformed problem, running the surveys that they need.
 
 In a mixture, the transforms that all sources share survey those sources as one, and each train
-split loses its copies of the splits that any source cuts.
+split loses its copies of the splits that any source cuts. The shared transforms come last, so a
+place in the chain is given by how many transforms are `left`.
 """
 
-from __future__ import annotations
-
-import functools
-import itertools
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
@@ -19,161 +14,134 @@ from registry_core.errors import PluginError, blaming
 from registry_core.kernels.row_hashes import HashSet, Mask
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.stages import Stages
-from registry_core.kinds.steps import COPIES, Step, label_of
+from registry_core.kinds.steps import COPIES, PlannedPart, Step, label_of
 from registry_core.kinds.transform import Transform
-from registry_core.registry.identity import settings_digest
 from registry_core.rows.blocks import Block
-from registry_core.rows.copies import HeldOut
+from registry_core.rows.copies import HeldOut, held_out_splits
 from registry_core.rows.stream import title_of
 from registry_core.rows.survey import Survey
+from registry_core.rows.values import TYPES
 from registry_core.rows.workplace import Workplace
 
 
-class PlannedPart(NamedTuple):
-    inner: Any
-    title: str  # Names are found once, since a worker may not know those of registered plugins.
-    replay: Path | None  # For the blocks of a cut split, which are a few rows of many files.
-    steps: tuple[Step, ...] = ()
+@attrs.frozen
+class Setting:
+    """What decides a transformed problem's rows, besides its options."""
 
-    def then(self, step: Step, **changes: Any) -> PlannedPart:
-        return self._replace(steps=(*self.steps, step._replace(**changes)))
-
-    def __repr__(self) -> str:
-        return repr(self.inner)
+    # The sources of a mixture that bear on each other, in order. A problem by itself is named "".
+    sources: Mapping[str, Stages] = attrs.field(factory=dict, hash=False)
+    shared: int = 0  # How many of the last transforms they share. A stored source has none at all.
+    checks_first: bool = False  # For copies of cut splits, as resolved configs of 0.2.0 expect.
+    keeps_rows: bool = False  # Whether filters and that check are left out.
 
 
 @attrs.frozen
-class Joint(Problem):
-    """The rows of several sources that have the same columns, one source after another."""
+class Chain(Setting):
+    workplace: Workplace = attrs.field(kw_only=True, eq=False)
 
-    sources: tuple[Problem, ...]
+    def parts(self, name: str, split: str, left: int = 0) -> list[PlannedPart]:
+        key = (name, split, left, self.keeps_rows)
+        return self.workplace.once(key, lambda: self._planned(name, split, left))
+
+    def _planned(self, name: str, split: str, left: int) -> list[PlannedPart]:
+        source = self.sources[name]
+        is_first = left >= len(source.transforms)
+        parts = self._as_read(source.problem, split) if is_first else self._next(name, split, left)
+        is_due = split == "train" and (is_first if self.checks_first else left == 0)
+        cutting = [each for each, stages in self.sources.items() if stages.problem.cut_splits]
+        if self.keeps_rows or not (is_due and cutting):
+            return parts
+        held_out = HeldOut(HashSet(self._cut_keys(each, left).hashes for each in cutting))
+        step = Step(_WithoutCopies(), "valid_fraction", COPIES, source.columns_before(left))
+        return [part.then(step, finding=held_out) for part in parts]
+
+    def _as_read(self, problem: Problem, split: str) -> list[PlannedPart]:
+        # Held-out rows are needed for the check too, and their source is read only once.
+        is_replayed = split in held_out_splits(problem.splits)
+        title, new_file = title_of(problem), self.workplace.new_file
+        return [
+            PlannedPart(part, title, split, number, new_file() if is_replayed else None)
+            for number, part in enumerate(problem.parts(split))
+        ]
+
+    def _next(self, name: str, split: str, left: int) -> list[PlannedPart]:
+        """The parts after the one transform that leaves `left` more."""
+        source, parts = self.sources[name], self.parts(name, split, left + 1)
+        title, transform = list(source.named.items())[-1 - left]
+        before, after = source.columns_before(left + 1), source.columns_before(left)
+        is_filter = transform.drops_rows and before == after
+        if title not in source.applied(split) or (self.keeps_rows and is_filter):
+            return parts
+        problem = source.problem
+        fixed = [track.field for track in problem.tracks.values()]
+        is_spared = self.keeps_rows or (transform.splits is None and split != "train")
+        step = Step(
+            transform,
+            title,
+            label_of(title),
+            after,
+            fixed=(*fixed, *(problem.fields if problem.encodes_itself else ())),
+            spares_rows=is_spared and not transform.drops_rows,
+            is_strict=not self.keeps_rows,
+        )
+        findings = [None] * len(parts)
+        if transform.surveys:
+            peers = self.sources if left < self.shared else {name: source}
+            alike = [each for each in peers if peers[each].columns_before(left + 1) == before]
+            rows = _Rows(self, tuple(alike), left + 1)
+            key = (rows.names, split, left, self.keeps_rows)
+            found = self.workplace.once(key, lambda: self._findings(step, rows, split))
+            findings = [finding for owner, finding in found if owner == name]
+        pairs = zip(parts, findings, strict=True)
+        return [part.then(step, finding=f, memo=self.workplace.new_file()) for part, f in pairs]
+
+    def _findings(self, step: Step, rows: "_Rows", split: str) -> list[tuple[str, Any]]:
+        """Each part's source and finding."""
+        survey = Survey(rows, split, self.workplace)
+        owners = [name for name, _ in survey.parts(split)]
+        with blaming(str(step), f"in its survey of {split!r}"):
+            findings = step.transform.survey(survey, split)
+        if findings is not None and len(findings) != len(owners):
+            raise PluginError(f"{step}: survey must give one finding for each part.")
+        return list(
+            zip(owners, [None] * len(owners) if findings is None else findings, strict=True)
+        )
+
+    def _cut_keys(self, name: str, left: int) -> HashSet:
+        survey = Survey(_Rows(self, (name,), left), "cut rows", self.workplace)
+        splits = self.sources[name].problem.cut_splits
+        return self.workplace.once((name, left), lambda: survey.held_out(splits, is_cut=True).keys)
+
+
+@attrs.frozen
+class _Rows(Problem):
+    """Those of some sources with the same columns, in order, before the last `left` transforms."""
+
+    chain: Chain
+    names: tuple[str, ...]
+    left: int
 
     cut_splits = ()
+    _columns = property(lambda self: self.chain.sources[self.names[0]].columns_before(self.left))
+    fields = property(lambda self: self._columns.fields)
+    values = property(lambda self: {n: TYPES[kind] for n, kind in self._columns.values.items()})
+    classes = property(lambda self: self._problem(self.names[0]).classes)
 
     @property
     def splits(self) -> Sequence[str]:
-        return tuple(dict.fromkeys(split for each in self.sources for split in each.splits))
+        return tuple({split: 0 for name in self.names for split in self._problem(name).splits})
 
-    @property
-    def fields(self) -> Sequence[str]:
-        return self.sources[0].fields
+    def parts(self, split: str) -> list[tuple[str, PlannedPart]]:
+        having = [name for name in self.names if split in self._problem(name).splits]
+        return [(n, part) for n in having for part in self.chain.parts(n, split, self.left)]
 
-    @property
-    def values(self) -> Mapping[str, Any]:
-        return self.sources[0].values
+    def read(self, part: tuple[str, PlannedPart]) -> Iterator[Block]:
+        return part[1].blocks(self._problem(part[0]))
 
-    def parts(self, split: str) -> list[tuple[int, Any]]:
-        having = [(n, each) for n, each in enumerate(self.sources) if split in each.splits]
-        return [(number, part) for number, each in having for part in each.parts(split)]
-
-    def read(self, part: tuple[int, Any]) -> Iterator[Block]:
-        return self.sources[part[0]].read(part[1])
+    def _problem(self, name: str) -> Problem:
+        return self.chain.sources[name].problem
 
 
 class _WithoutCopies(Transform):
     def flag(self, block: Block, finding: HeldOut, first_row: int) -> dict[str, Mask]:
         return {"": finding.copies_in(block)}
-
-
-def sources_of(rows: Stages) -> list[Stages]:
-    """Its peers and itself, each after as many of the shared transforms as it is."""
-    if not (peers := rows.circumstances.peers):
-        return [rows]
-    return [
-        attrs.evolve(
-            rows.under(peers=attrs.evolve(peers, name=name)),
-            problem=source,
-            transforms=() if name in peers.stored else peers.shared(rows),
-        )
-        if name != peers.name
-        else rows
-        for name, source in peers.sources.items()
-    ]
-
-
-def parts_of(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
-    check = rows.circumstances.check
-    is_due = split == "train" and (check == "last" or (check == "first" and not rows.transforms))
-    find = functools.partial(_without_copies if is_due else _transformed, rows, split, workplace)
-    label = (split, check, rows.circumstances.keep_rows)
-    return workplace.once(find, label, [rows.problem, *rows.transforms])
-
-
-def _without_copies(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
-    def keys_of(source: Stages) -> HashSet:
-        return Survey(source, "cut rows", workplace).held_out(source.cut_splits, is_cut=True).keys
-
-    unchecked = rows.under(check="never")
-    sets = [
-        workplace.once(functools.partial(keys_of, p), "cut rows", [p.problem, *p.transforms])
-        for p in sources_of(unchecked)
-        if p.cut_splits
-    ]
-    held_out = HeldOut(HashSet(keys.hashes for keys in sets))
-    step = Step(_WithoutCopies(), "valid_fraction", COPIES, rows.stages[-1])
-    return [part.then(step, finding=held_out) if sets else part for part in unchecked.parts(split)]
-
-
-def _transformed(rows: Stages, split: str, workplace: Workplace) -> list[PlannedPart]:
-    if not rows.transforms:
-        as_read = functools.partial(_as_read, rows.problem, split, workplace)
-        return workplace.once(as_read, split, [rows.problem])
-    transform, name, keep_rows = rows.transforms[-1], rows.names[-1], rows.circumstances.keep_rows
-    before = attrs.evolve(rows, transforms=rows.transforms[:-1])
-    before = before.under(check="never") if rows.circumstances.check == "last" else before
-    parts, is_filter = (
-        before.parts(split),
-        transform.drops_rows and rows.stages[-2] == rows.stages[-1],
-    )
-    if not rows.applies(transform, split) or (keep_rows and is_filter):
-        return list(parts)
-    tracked = rows.problem.fields if rows.encodes_itself else ()
-    is_spared = keep_rows or (transform.splits is None and split != "train")
-    step = Step(
-        transform,
-        name,
-        label_of(name),
-        rows.stages[-1],
-        fixed=(*tracked, *(track.field for track in rows.tracks.values())),
-        spares_rows=is_spared and not transform.drops_rows,
-        is_strict=not keep_rows,
-    )
-    if not transform.surveys:
-        findings: Sequence[Any] = [None] * len(parts)
-    elif (peers := rows.circumstances.peers) and peers.shared(rows):
-        findings = _shared_findings(step, before, split, workplace)
-    else:
-        findings = _findings(step, before, split, workplace)
-    found = zip(parts, findings, _own_files(workplace), strict=False)
-    return [part.then(step, finding=finding, memo=file) for part, finding, file in found]
-
-
-def _as_read(problem: Problem, split: str, workplace: Workplace) -> list[PlannedPart]:
-    title, is_cut = title_of(problem), split in problem.cut_splits
-    pairs = zip(problem.parts(split), _own_files(workplace), strict=False)
-    return [PlannedPart(part, title, file if is_cut else None) for part, file in pairs]
-
-
-def _own_files(workplace: Workplace) -> Iterator[Path]:
-    """Names of this run's own, so that it unpickles nothing that another wrote."""
-    return map(functools.partial(workplace.stem, secrets.token_hex(8)), itertools.count())
-
-
-def _findings(step: Step, rows: Problem, split: str, workplace: Workplace) -> Sequence[Any]:
-    settings = settings_digest(step.transform, with_paths=True) or secrets.token_hex()
-    survey = Survey(rows, f"{split} {settings}", workplace)
-    count = len(survey.parts(split))
-    with blaming(str(step), f"in its survey of {split!r}"):
-        findings = step.transform.survey(survey, split)
-    if findings is not None and len(findings) != count:
-        raise PluginError(f"{step}: survey must give one finding for each part.")
-    return [None] * count if findings is None else findings
-
-
-def _shared_findings(step: Step, rows: Stages, split: str, workplace: Workplace) -> list[Any]:
-    """Its share of one survey of all the sources that have its columns."""
-    alike = tuple(each for each in sources_of(rows) if each.stages[-1] == rows.stages[-1])
-    survey = functools.partial(_findings, step, joint := Joint(alike), split, workplace)
-    owners = [step.transform, *(each.problem for each in alike)]
-    pairs = zip(workplace.once(survey, split, owners), joint.parts(split), strict=True)
-    return [finding for finding, (source, _) in pairs if alike[source] is rows]

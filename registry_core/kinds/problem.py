@@ -18,6 +18,7 @@ from registry_core.registry.code import Component
 from registry_core.registry.components import make
 from registry_core.registry.identity import held_by, named_files
 from registry_core.rows.blocks import Block
+from registry_core.rows.copies import held_out_splits
 from registry_core.rows.origins import Dropped
 from registry_core.rows.sample import even_sample
 from registry_core.rows.selection import RowSelection
@@ -148,7 +149,8 @@ class Problem(Component, Shown, RowSource):
 
     def as_stored(self, workplace: Workplace | None = None) -> Problem:
         """The rows that `prepare` stores: those of `read`, less train's copies of `cut_splits`."""
-        return self.then().as_stored(workplace) if self.cut_splits else self
+        is_checked = self.cut_splits or (workplace and held_out_splits(self.splits))
+        return self.then().as_stored(workplace) if is_checked else self
 
     def dropped(self, split: str) -> Iterator[Dropped]:
         """The rows that `split` loses to transforms or as copies of valid, with rule and origin."""

@@ -1,14 +1,16 @@
 """Put the blocks of one part through its transforms, and hold each to its contract."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import collections
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Ints, Texts
-from registry_core.errors import ConfigError, PluginError, blaming
+from registry_core.errors import ConfigError, PluginError, blaming, quote
 from registry_core.kernels.row_hashes import Mask
+from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
 from registry_core.rows.blocks import (
     Block,
@@ -24,7 +26,8 @@ from registry_core.rows.blocks import (
 )
 from registry_core.rows.copies import remembering_fields
 from registry_core.rows.origins import LINES_PASSED, Dropped
-from registry_core.rows.replay import save_records, saved_records, with_tallies
+from registry_core.rows.replay import is_live, replayed, save_records, saved_records
+from registry_core.rows.stream import blocks_of
 
 COPIES = "examples dropped for repeating one of valid"
 _NUMBERS = "@numbers"  # A rider that `take_rows` carries through a transform.
@@ -61,40 +64,65 @@ def label_of(name: str) -> str:
     return f"rows dropped by {name}"
 
 
-def run_steps(
-    steps: Sequence[Step], blocks: Iterable[Block], place: str
-) -> Iterator[tuple[Block, list[Loss]]]:
-    """For each block, what is left of it, which may be nothing, and what each step dropped."""
-    first_rows, memos = [0] * len(steps), [dict(saved_records(step.memo)) for step in steps]
-    for block in blocks:
-        losses = []
-        for number, step in enumerate(steps):
-            if size := size_of(block):
-                with blaming(str(step), place):
-                    result, rules = _run(step, block, first_rows[number], memos[number])
-                losses.append(Loss(step.name, block, rules))
-                block, first_rows[number] = result, first_rows[number] + size
-                tally(step.label, size - size_of(block), even_zero=bool(step.transform.drops_rows))
-                for rule in filter(None, rules):
-                    tally(f"{step.label} ({rule})", int(np.sum(rules[rule])), even_zero=True)
-        yield block, losses
-    for step, memo in zip(steps, memos, strict=True):
-        if memo and step.memo and step.memo.parent.exists():
-            save_records(step.memo, memo.items())
+class PlannedPart(NamedTuple):
+    """A problem's part, and the steps that its rows go through."""
+
+    inner: Any
+    title: str  # Names are found once, since a worker may not know those of registered plugins.
+    split: str
+    number: int
+    replay: Path | None  # For its blocks as they were read, if several passes need them.
+    steps: tuple[Step, ...] = ()
+
+    def __repr__(self) -> str:
+        return repr(self.inner)
+
+    def then(self, step: Step, **changes: Any) -> "PlannedPart":
+        return self._replace(steps=(*self.steps, step._replace(**changes)))
+
+    def blocks(self, problem: Problem) -> Iterator[Block]:
+        return (block for block, _ in self.run(problem) if size_of(block))
+
+    def run(self, problem: Problem) -> Iterator[tuple[Block, list[Loss]]]:
+        """For each block, what is left of it, which may be nothing, and what each step dropped."""
+        place = f"part {self.number} of {self.split!r} ({quote(self.inner, 200)})"
+        first_rows = [0] * len(self.steps)
+        memos = [dict(saved_records(step.memo)) for step in self.steps]
+        for block in replayed(self.replay, blocks_of(problem, self.inner, self.title, place)):
+            losses = []
+            for number, step in enumerate(self.steps):
+                if size := size_of(block):
+                    with blaming(str(step), f"in {place}"):
+                        result, rules = _run(step, block, first_rows[number], memos[number])
+                    losses.append(Loss(step.name, block, rules))
+                    block, first_rows[number] = result, first_rows[number] + size
+                    _count(step, size - size_of(block), rules)
+            yield block, losses
+        for step, memo in zip(self.steps, memos, strict=True):
+            if memo and is_live(step.memo):
+                save_records(step.memo, memo.items())
 
 
 def dropped_rows(parts: Iterable[Iterator[tuple[Block, list[Loss]]]]) -> Iterator[Dropped]:
-    """The rows that were lost, given `run_steps` for each part of a split."""
+    """The rows that were lost, given the `run` of each part of a split."""
     lines_before = 0
     for outcomes in parts:
-        passed: list[int] = []
-        for outcome, tallies in with_tallies(outcomes):
-            passed += [tallies[LINES_PASSED]] if LINES_PASSED in tallies else []
-            rows = (
-                [row for loss in outcome[1] for row in _lost(loss, lines_before)] if outcome else []
-            )
+        counts = collections.Counter[str]()
+        while True:
+            with collecting_tallies() as tallies:  # Not across a yield: the caller may tally too.
+                outcome = next(outcomes, None)
+            counts.update(tallies)
+            if not outcome:
+                break
+            rows = [row for loss in outcome[1] for row in _lost(loss, lines_before)]
             yield from sorted(rows, key=lambda row: (row.file or "", row.line or 0))
-        lines_before = lines_before + sum(passed) if passed else 0
+        lines_before = lines_before + counts[LINES_PASSED] if LINES_PASSED in counts else 0
+
+
+def _count(step: Step, dropped: int, rules: Rules) -> None:
+    tally(step.label, dropped, even_zero=bool(step.transform.drops_rows))
+    for rule in filter(None, rules):
+        tally(f"{step.label} ({rule})", int(np.sum(rules[rule])), even_zero=True)
 
 
 def _lost(loss: Loss, lines_before: int) -> Iterator[Dropped]:

@@ -18,7 +18,7 @@ from registry_core.preparing.encoding import BlockEncoder
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import find_classes
 from registry_core.preparing.markup import refuse_markup
-from registry_core.preparing.overlap import OwnOverlap
+from registry_core.preparing.overlap import Overlap
 from registry_core.preparing.part_keys import part_keys
 from registry_core.preparing.shards import ShardMaker, Task, Written
 from registry_core.preparing.vocabulary import fitted
@@ -92,7 +92,7 @@ class Build:
         with blaming(self._culprit, "to look its splits over"):
             self._notes = problem.audit([s for s in problem.splits if s in splits], problem)
             at_hand = [split for split, digest in inputs.sources.items() if digest]
-            overlap = OwnOverlap(problem, splits, at_hand, workplace)
+            overlap = Overlap.within(problem, splits, at_hand, workplace)
         kept = base.classes if base and not relearn else {}
         classes = find_classes([problem], {**inputs.classes, **kept}, workplace)
         stored: dict[str, Any] = {}
@@ -137,8 +137,6 @@ class Build:
                 flush(new.files())
         for task in tasks:
             done[task.split].append(task.kept or made[task.name])
-            if task.kept:
-                self.maker.overlap.recall(task.number, task.kept.part.copies)
         records = {}
         for split, own in done.items():
             shards, parts = [each.shard for each in own], tuple(each.part for each in own)
@@ -162,7 +160,9 @@ class Build:
 
     def publish(self, records: Mapping[str, SplitRecord], **changes: Any) -> Manifest:
         """Make the dataset appear, with these splits and these changes to `head`."""
-        problem, overlaps, splits = self._problem, dict(self.maker.overlap.notes()), {}
+        problem, splits = self._problem, {}
+        memos = [part.copies for part in records["train"].parts] if "train" in records else []
+        overlaps = dict(self.maker.overlap.notes(problem, memos))
         for name in (name for name in problem.splits if name in records):
             record, fields = records[name], self.head.fields
             with blaming(self._culprit, "to give its published counts"):

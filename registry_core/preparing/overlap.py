@@ -1,25 +1,24 @@
 """Find the share of each held-out split that is also in train.
 
-Train is looked at while it is read for encoding, so the report costs no pass of its own.
+Each part of train is looked at while it is read for encoding, and the manifest keeps a memo of what
+was found. So the report costs no pass of its own, and an update need not read old parts for it.
 """
 
 import functools
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from registry_core.errors import DataError
-from registry_core.io.checksums import digest_of
 from registry_core.kernels.row_hashes import HashSet, Mask
 from registry_core.kinds.problem import Problem
 from registry_core.rows.blocks import Block
-from registry_core.rows.copies import HeldOut, blank_rows, held_out_keys
+from registry_core.rows.copies import HeldOut, blank_rows, held_out_keys, held_out_splits
 from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.survey import Survey
-from registry_core.rows.workplace import Array, SurveyResults, Workplace, keep
+from registry_core.rows.workplace import Array, SurveyResults, Workplace
 
 _MOST_NOTED = 1000
 
@@ -41,7 +40,7 @@ class Share(NamedTuple):
 
 
 class Overlap:
-    """The rows of some held-out splits, each named by its problem's name and its own."""
+    """The keys of some held-out splits, each named by its problem's name and its own."""
 
     def __init__(self, splits: Mapping[tuple[str, str], Problem], workplace: Workplace) -> None:
         self._workplace = workplace
@@ -53,13 +52,41 @@ class Overlap:
         }
         blocks = (keyed for scans in self._scans.values() for keyed in _arrays(scans))
         self._held_out = HeldOut(HashSet(keyed[:, :2] for keyed in blocks))
+        self._digest = hashlib.sha256(self._held_out.keys.hashes.tobytes()).hexdigest()[:16]
 
-    def found_in(self, problem: Problem, name: str = "") -> Mask:
-        """Which of the held-out keys the problem's train split has."""
+    @classmethod
+    def within(
+        cls, problem: Problem, splits: Collection[str], at_hand: list[str], workplace: Workplace
+    ) -> Self:
+        """Of those `splits` that a problem was given, and did not cut from its train."""
+        # A train split that is not prepared is read only where the share could be an error.
+        counts = "train" in splits or not problem.allow_overlap
+        given = [s for s in held_out_splits(at_hand) if s in splits and s not in problem.cut_splits]
+        return cls({("", split): problem for split in given if counts}, workplace)
+
+    def places_in(self, block: Block) -> list[int]:
+        """Which of the keys the block has."""
+        matches = self._held_out.matches(block) if self._scans else ()
+        return [place for _, places in matches for place in places.tolist()]
+
+    def memo(self, places: Collection[int]) -> str | None:
+        """What a part of train has, if that is little enough for the manifest."""
+        is_noted = self._scans and len(places) <= _MOST_NOTED
+        return " ".join([self._digest, *map(str, sorted(places))]) if is_noted else None
+
+    def found_in(self, problem: Problem, memos: Sequence[str | None] = ()) -> Mask:
+        """Which of the keys the problem's train has. A part is read unless its memo tells."""
+        found, unknown = np.zeros(len(self._held_out.keys), np.bool_), []
+        parts = problem.parts("train")
+        for number, part in enumerate(parts):
+            digest, *places = ((len(memos) == len(parts) and memos[number]) or "").split(" ")
+            if digest == self._digest:
+                found[list(map(int, places))] = True
+            else:
+                unknown.append(part)
         search = functools.partial(self._search, problem, title_of(problem))
-        found, parts = self._none_found(), problem.parts("train")
-        for places in _arrays(self._workplace.map(self._name(name), search, parts)):
-            found[places] = True
+        for array in self._workplace.on_workers(search, unknown):
+            found[array] = True
         return found
 
     def share(self, name: str, split: str, found: Mask) -> Share:
@@ -70,73 +97,20 @@ class Overlap:
             rows += len(np.unique(keyed[:, 2]))
         return Share(copied, rows)
 
-    def _name(self, source: str) -> str:
-        return f"overlap-{digest_of([list(self._scans), source])[:16]}"
-
-    def _none_found(self) -> Mask:
-        return np.zeros(len(self._held_out.keys), np.bool_)
-
-    def _marking(self, found: Mask, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            for _, places in self._held_out.matches(block):
-                found[places] = True
-            yield block
-
-    def _search(self, problem: Problem, title: str, part: object) -> Iterator[Array]:
-        found = self._none_found()
-        for _ in self._marking(found, blocks_of(problem, part, title)):
-            pass
-        yield np.flatnonzero(found)
-
-
-class OwnOverlap(Overlap):
-    """Of the `splits` that a problem was given, with its own train."""
-
-    def __init__(
-        self, problem: Problem, splits: Collection[str], at_hand: list[str], workplace: Workplace
-    ) -> None:
-        # A train split that is not prepared is read only where the share could be an error.
-        counts = "train" in at_hand and ("train" in splits or not problem.allow_overlap)
-        given = [s for s in held_out_splits(at_hand) if s in splits and s not in problem.cut_splits]
-        super().__init__({("", split): problem for split in given if counts}, workplace)
-        self._problem = problem
-        self._digest = hashlib.sha256(self._held_out.keys.hashes.tobytes()).hexdigest()[:16]
-
-    def watching(self, split: str, number: int, blocks: Iterator[Block]) -> Iterator[Block]:
-        """The same blocks. If they are a part of train, `notes` then need not read it."""
-        if split != "train" or not self._scans:
-            yield from blocks
-        else:
-            yield from self._marking(found := self._none_found(), blocks)
-            keep(self._stem(number), [np.flatnonzero(found)])
-
-    def memo(self, split: str, number: int) -> str | None:
-        """What was found in a part that was watched, if that is little, for the manifest."""
-        if split != "train" or not self._scans:
-            return None
-        places = SurveyResults(self._stem(number), 1).load()
-        return " ".join([self._digest, *map(str, places)]) if len(places) <= _MOST_NOTED else None
-
-    def recall(self, number: int, memo: str | None) -> None:
-        """Spare `notes` a part of train, if its memo is about the same held-out rows."""
-        digest, *places = (memo or "").split(" ")
-        if digest == self._digest:
-            keep(self._stem(number), [np.array(places, np.int64)])
-
-    def notes(self) -> Iterator[tuple[str, str]]:
-        found = self.found_in(self._problem) if self._scans else self._none_found()
+    def notes(self, problem: Problem, memos: Sequence[str | None]) -> Iterator[tuple[str, str]]:
+        """For one made `within` the problem: each split that has copies, and a note of them."""
+        if not self._scans:
+            return
+        found = self.found_in(problem, memos)
         for name, split in self._scans:
             if (share := self.share(name, split, found)).copied:
-                if not self._problem.allow_overlap:
+                if not problem.allow_overlap:
                     share.refuse_most(split, "", "train")
                 yield split, f"{share} are also in train"
 
-    def _stem(self, number: int) -> Path:
-        return self._workplace.stem(self._name(""), number)
-
-
-def held_out_splits(splits: Iterable[str]) -> list[str]:
-    return [split for split in splits if not split.startswith("train")]
+    def _search(self, problem: Problem, title: str, part: object) -> Array:
+        blocks = blocks_of(problem, part, title)
+        return np.fromiter({place for block in blocks for place in self.places_in(block)}, np.int64)
 
 
 def _keyed_rows(is_cut: bool, blocks: Iterator[Block]) -> Iterator[Array]:

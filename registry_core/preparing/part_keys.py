@@ -10,7 +10,7 @@ from typing import Any
 
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
-from registry_core.kinds.chain import PlannedPart
+from registry_core.kinds.steps import PlannedPart
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.source_files import path_if_local, version_of

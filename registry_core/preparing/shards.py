@@ -14,7 +14,7 @@ from registry_core.errors import quote
 from registry_core.io.checksums import digest_of
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
-from registry_core.preparing.overlap import OwnOverlap
+from registry_core.preparing.overlap import Overlap
 from registry_core.preparing.part_keys import is_surveyed
 from registry_core.preparing.workspace import Workspace
 from registry_core.rows.blocks import Block, collecting_tallies, fields_of, joined, origins_of
@@ -77,7 +77,7 @@ class ShardMaker(NamedTuple):
     encode: BlockEncoder
     workspace: Workspace
     context: str
-    overlap: OwnOverlap
+    overlap: Overlap
 
     def make(self, task: Task, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
@@ -111,13 +111,15 @@ class ShardMaker(NamedTuple):
     def _rows_digest(self, task: Task) -> str | None:
         """What `PartRecord.rows` would now be. The part is read, and not encoded."""
         with collecting_tallies() as tallies:
-            collections.deque(self._blocks(task, digest := RowsDigest()), maxlen=0)
+            collections.deque(self._blocks(task, digest := RowsDigest(), set()), maxlen=0)
         return _rows_digest(task, digest, tallies)
 
-    def _blocks(self, task: Task, digest: RowsDigest) -> Iterator[Block]:
+    def _blocks(self, task: Task, digest: RowsDigest, copied: set[int]) -> Iterator[Block]:
+        """The part's blocks. `copied` gets the held-out keys that a part of train has too."""
         blocks = blocks_of(self.encode.problem, task.part, self.encode.titles[""], str(task))
-        blocks = joined(map(with_texts, blocks), _size, _USUAL_BYTES)
-        for block in self.overlap.watching(task.split, task.number, blocks):
+        for block in joined(map(with_texts, blocks), _size, _USUAL_BYTES):
+            if task.split == "train":
+                copied.update(self.overlap.places_in(block))
             if is_surveyed(task.part) and (origins := origins_of(block)):
                 digest.add({**block, "@files": origins.numbers, "@lines": origins.lines})
             yield block
@@ -134,7 +136,7 @@ class ShardMaker(NamedTuple):
         names: dict[str, int] = {}
         tallies: collections.Counter[str] = collections.Counter()
         with collecting_tallies() as in_reading, path.open("wb") as file:
-            for block in map_blocks(encode, self._blocks(task, digest)):
+            for block in map_blocks(encode, self._blocks(task, digest, copied := set[int]())):
                 tallies.update(block.tallies)
                 if len(block.origins):
                     sink(block)
@@ -148,7 +150,7 @@ class ShardMaker(NamedTuple):
             lines_passed=tallies.pop(LINES_PASSED, None),
             key=task.key,
             rows=_rows_digest(task, digest, in_reading),
-            copies=self.overlap.memo(task.split, task.number),
+            copies=self.overlap.memo(copied) if task.split == "train" else None,
         )
         return part, dict(sorted(tallies.items()))
 

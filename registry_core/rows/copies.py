@@ -5,7 +5,7 @@ space. A row counts both as it is now and as it was read. Its first field decide
 held-out row that was cut from train by that field, or that has no other text.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -43,6 +43,11 @@ class HeldOut:
                 for each in _sought(keys):
                     places = self.keys.places(each)
                     yield rows[places >= 0], places[places >= 0]
+
+
+def held_out_splits(splits: Collection[str]) -> list[str]:
+    """Those of a problem's `splits` that are compared with its train, if it has one."""
+    return [split for split in splits if "train" in splits and not split.startswith("train")]
 
 
 def held_out_keys(

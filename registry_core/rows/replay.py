@@ -1,53 +1,46 @@
-"""Keep in a file what one pass over a part has worked out, for the other passes of that run.
-
-The file's folder is gone outside `prepare`, and then nothing is kept.
-"""
+"""Keep in a file what one pass over a part has worked out, for the other passes of that run."""
 
 import collections
+import itertools
 import pickle
-import secrets
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard
 
 from registry_core.rows.blocks import Block, collecting_tallies, tally
 from registry_core.rows.workplace import writing_in
 
-T = TypeVar("T")
 
-
-def with_tallies(items: Iterator[T]) -> Iterator[tuple[T | None, collections.Counter[str]]]:
-    """Each item with what was tallied in making it, and last None with what was tallied after."""
-    while True:
-        with collecting_tallies() as tallies:  # Not across the yield: the caller may tally too.
-            item = next(items, None)
-        yield item, tallies
-        if item is None:
-            return
+def is_live(path: Path | None) -> TypeGuard[Path]:
+    """Outside `prepare`, the folder is gone before the parts are read, and nothing is kept."""
+    return path is not None and path.parent.exists()
 
 
 def replayed(path: Path | None, blocks: Iterator[Block]) -> Iterator[Block]:
     """`blocks` and their tallies, which are read only if `path` does not hold them yet."""
-    if not path or not path.parent.exists():
+    if not is_live(path):
         yield from blocks
-        return
-    if not path.exists():
-        save_records(path, with_tallies(blocks))
-    for block, tallies in saved_records(path):
-        for what, count in tallies.items():
-            tally(what, count, even_zero=True)
-        if block:
-            yield block
+    elif not path.exists():
+        with collecting_tallies() as tallies:
+            save_records(path, itertools.chain(blocks, [tallies]))
+    for record in saved_records(path):
+        if isinstance(record, collections.Counter):
+            for what, count in record.items():
+                tally(what, count, even_zero=True)
+        else:
+            yield record
 
 
 def save_records(path: Path, records: Iterable[Any]) -> None:
+    """Only its owner can read the file, since origins may refer to a source with credentials."""
     import cloudpickle
 
     with writing_in(path.parent):
-        with (partial := path.with_suffix(f".{secrets.token_hex(8)}")).open("wb") as file:
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             for record in records:
                 cloudpickle.dump(record, file)
-        partial.replace(path)
+        Path(file.name).replace(path)
 
 
 def saved_records(path: Path | None) -> Iterator[Any]:

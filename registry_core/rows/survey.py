@@ -18,7 +18,7 @@ from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, held_out_keys
 from registry_core.rows.grouping import Groups, KeysOf, Marks, sorted_runs
 from registry_core.rows.stream import blocks_of, title_of
-from registry_core.rows.workplace import Array, SurveyResults, Workplace, temporary_workplace
+from registry_core.rows.workplace import Array, SurveyResults, Workplace, or_temporary
 
 if TYPE_CHECKING:
     from registry_core.kinds.problem import Problem
@@ -37,7 +37,7 @@ class Survey(contextlib.ExitStack):
         super().__init__()
         self.problem = problem
         """The rows as they reach the transform."""
-        self._workplace = workplace or self.enter_context(temporary_workplace())
+        self._workplace = self.enter_context(or_temporary(workplace))
         settings = settings_digest(problem, with_paths=True) or secrets.token_hex()
         key = digest_of([settings, purpose])[:24]
         self._names = (f"{key}-{number}" for number in itertools.count())

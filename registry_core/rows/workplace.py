@@ -7,6 +7,7 @@ goes on from those that it had finished.
 import contextlib
 import functools
 import io
+import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -41,9 +42,11 @@ class SurveyResults(NamedTuple):
 
 
 class Workplace:
-    def __init__(self, folder: Path, map_on_workers: MapOnWorkers = map) -> None:
-        self.folder, self._map = folder, map_on_workers
-        self._known: dict[object, tuple[Any, object]] = {}
+    """It serves one run of one problem, or of the sources of one mixture."""
+
+    def __init__(self, folder: Path, on_workers: MapOnWorkers = map) -> None:
+        self.folder, self.on_workers = folder, on_workers
+        self._known: dict[object, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workplace, (self.folder,)  # A worker has no workers of its own.
@@ -51,50 +54,49 @@ class Workplace:
     def to_option(self) -> None:
         """Where the work is done is no setting of a problem."""
 
-    def once(self, work: Callable[[], T], label: object, owners: Sequence[object]) -> T:
-        """What `work` gave the first time for this label and these very objects."""
-        key = (label, *map(id, owners))
+    def once(self, key: object, work: Callable[[], T]) -> T:
+        """What `work` gave the first time for this key."""
         if key not in self._known:
-            self._known[key] = work(), owners  # Kept alive, so that their ids stay theirs.
-        return cast(T, self._known[key][0])
+            self._known[key] = work()
+        return cast(T, self._known[key])
 
     def map(
         self, name: str, function: Callable[[Any], Iterable[Array]], items: Sequence[Any]
     ) -> list[SurveyResults]:
         """For each item, the arrays that `function` yields, unless `name` has them already."""
-        stems = [self.stem(name, number) for number in range(len(items))]
+        stems = [self.folder / f"{name}-{number}" for number in range(len(items))]
         todo = [pair for pair in zip(stems, items, strict=True) if not pair[0].exists()]
-        list(self._map(functools.partial(_work, function), todo))
+        list(self.on_workers(functools.partial(_work, function), todo))
         return [SurveyResults(stem, int(stem.read_text())) for stem in stems]
 
-    def stem(self, name: str, number: int) -> Path:
-        return self.folder / f"{name}-{number}"
+    def new_file(self) -> Path:
+        """A name that no other run knows, so that this one unpickles only what it wrote."""
+        return self.folder / secrets.token_hex(8)
 
 
 @contextlib.contextmanager
-def temporary_workplace() -> Iterator[Workplace]:
-    """One that works in this process."""
+def or_temporary(workplace: Workplace | None) -> Iterator[Workplace]:
+    """`workplace`, or else one that works in this process and is removed afterwards."""
+    if workplace:
+        yield workplace
+        return
     with writing_in("the temporary folder"):
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with folder:
         yield Workplace(Path(folder.name))
 
 
-def keep(stem: Path, arrays: Iterable[Array]) -> None:
-    count = 0
-    for count, array in enumerate(arrays, 1):
-        # Not straight into the file: NumPy does not say why a write failed.
-        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-        with writing_in(stem.parent):
-            Path(f"{stem}-{count - 1}.npy").write_bytes(buffer.getbuffer())
+def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) -> None:
+    (stem, item), count = task, 0
+    with blaming("A survey", "on a worker"):
+        for count, array in enumerate(function(item), 1):
+            # Not straight into the file: NumPy does not say why a write failed.
+            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            with writing_in(stem.parent):
+                Path(f"{stem}-{count - 1}.npy").write_bytes(buffer.getbuffer())
     with writing_in(stem.parent):  # The count comes last, and whole: it marks the work as done.
         Path(f"{stem}.partial").write_text(str(count))
         Path(f"{stem}.partial").replace(stem)
-
-
-def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) -> None:
-    with blaming("A survey", "on a worker"):
-        keep(task[0], function(task[1]))
 
 
 @contextlib.contextmanager

@@ -69,7 +69,7 @@ class Decontaminate(OnFields):
 
     def surveyed_splits(self, splits: Sequence[str]) -> Sequence[str]:
         named = [each for each in self.against or () if isinstance(each, str)]
-        self.require("against", named, splits)
+        self.require("against", named, splits, " No problem has that name either.")
         usual = [split for split in ("valid", "test") if split in splits]
         if not (usual if self.against is None else self.against):
             raise rc.ConfigError(
@@ -84,7 +84,7 @@ class Decontaminate(OnFields):
         indexes = {name: self._index(survey, each, self.fields) for name, each in groups.items()}
         for problem in self._problems:
             name = _title(problem, indexes)
-            indexes[name] = self._index(survey.of(problem), _held_out(problem), None)
+            indexes[name] = self._index_of_problem(survey.of(problem))
         return [indexes] * len(survey.parts(split))
 
     def flag(self, block: rc.Block, finding: dict[str, _Index], first_row: int) -> dict[str, Any]:
@@ -108,6 +108,14 @@ class Decontaminate(OnFields):
         runs = survey.hashes(splits if self.ngram else (), keys_of)
         sizes = np.unique(runs.hashes[:, 0] & _SIZE).tolist()
         return _Index(survey.held_out(splits, fields), runs, sizes)
+
+    def _index_of_problem(self, survey: rc.Survey) -> _Index:
+        """A row is also a copy if it is just one of the fields, such as a question."""
+        splits, fields = _held_out(survey.problem), survey.problem.fields
+        index = self._index(survey, splits, None)
+        alone = [survey.held_out(splits, [field]) for field in fields if len(fields) > 1]
+        keys = rc.io.HashSet(each.keys.hashes for each in [index.rows, *alone])
+        return index._replace(rows=rc.HeldOut(keys, self.fields))
 
 
 def _keys_of_runs(ngram: int, fields: Sequence[str] | None, block: rc.Block) -> Hashes:
