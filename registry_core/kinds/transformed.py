@@ -18,6 +18,11 @@ from registry_core.rows.stream import named_splits
 from registry_core.rows.values import TYPES
 from registry_core.rows.workplace import Workplace, or_temporary
 
+_MOSTLY_COPIES = (
+    "valid_fraction dropped most rows, since their first field is that of a row of valid. If a "
+    "template puts a prompt or a label there, give that field a new name, and list it in `keep`."
+)
+
 
 class _Heading(NamedTuple):
     """Stands among the files, so that a fingerprint tells whose they are and how they are used."""
@@ -89,7 +94,7 @@ class Transformed(Problem):
         return attrs.evolve(self, problem=whole, setting=Setting(keeps_rows=True))
 
     def parts(self, split: str) -> list[PlannedPart]:
-        setting = attrs.asdict(self._setting, recurse=False) | {"sources": self._sources}
+        setting = attrs.asdict(attrs.evolve(self._setting, sources=self._sources), recurse=False)
         with or_temporary(self._workplace) as workplace:
             return Chain(**setting, workplace=workplace).parts(self._name, split)
 
@@ -152,8 +157,9 @@ class Transformed(Problem):
         ]
 
     def losses(self, examples: int, tallies: Mapping[str, int]) -> list[str]:
-        """A note for each transform whose rules dropped over half of the rows that reached it."""
-        notes, rows = [], examples + tallies.get(COPIES, 0)
+        """A note for each step that dropped over half of the rows that reached it."""
+        rows = examples + tallies.get(COPIES, 0)
+        notes = [_MOSTLY_COPIES] if 2 * examples < rows and self.transforms else []
         for name, transform in reversed(self._stages.named.items()):
             rows += (dropped := tallies.get(label := label_of(name), 0))
             rules = {k[len(label) + 2 : -1]: n for k, n in tallies.items() if f"{label} (" in k}

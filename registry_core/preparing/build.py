@@ -142,7 +142,9 @@ class Build:
             shards, parts = [each.shard for each in own], tuple(each.part for each in own)
             records[split] = SplitRecord.of(shards, self.head.fields, {}, parts=parts)
             if not records[split].examples:
-                raise empty_split(split)
+                raise empty_split(
+                    split, *Transformed(self._problem).losses(0, records[split].tallies)
+                )
         return records
 
     def run(

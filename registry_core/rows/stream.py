@@ -84,11 +84,9 @@ def named_splits(problem: RowSource, names: Sequence[str]) -> list[str]:
     return [split for split in problem.splits if everything or split in names]
 
 
-def empty_split(split: str) -> DataError:
-    return DataError(
-        f"The split {split!r} has no examples: its files are empty or all blank, or a filter "
-        "drops every row."
-    )
+def empty_split(split: str, *causes: str) -> DataError:
+    said = " ".join(causes) or "its files are empty or all blank, or a filter drops every row."
+    return DataError(f"The split {split!r} has no examples: {said}")
 
 
 def _size(block: Block) -> int:

@@ -180,7 +180,7 @@ def test_four_runs_into_one_folder_take_turns_and_do_the_work_once(scene):
     processes = [scene.start() for _ in range(4)]
 
     assert [process.wait(120) for process in processes] == [0] * 4
-    assert len(scene.assert_recovers()) == 6 + 2  # valid is also read to look for its copies.
+    assert len(scene.assert_recovers()) == 6 + 1
 
 
 def test_work_on_a_source_that_has_since_changed_is_discarded(scene):

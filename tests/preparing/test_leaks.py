@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import registry_core as rc
 import toys
+from registry_core.experiment import copies
 from registry_core.io import parts
 
 LOWER = {"name": "normalize", "lowercase": True}
@@ -260,6 +261,30 @@ def test_a_resolved_config_of_the_last_release_checks_each_source_before_its_tra
     datasets = rc.Experiment.from_file(config).datasets
 
     assert sum(map(len, datasets["a"].values())) == len(datasets["b"]["train"]) == 600
+    # What it has left in the cache must not serve a config of today.
+    (today,) = mixture(tmp_path, {"a": sources["a"]}, [LOWER]).datasets.values()
+    assert keys(stored(today, "train")).isdisjoint(keys(stored(today, "valid")))
+
+
+def test_a_source_of_a_mixture_keeps_the_others_out_after_one_more_transform(tmp_path):
+    path = write(tmp_path / "a.txt", LINES)
+    run = mixture(tmp_path, {"a": text(path, valid_fraction=0.2), "b": text(path)})
+
+    assert rows(run.problems["b"].then("dedup")) == rows(run.problems["a"])
+
+
+def test_only_some_shards_of_a_large_dataset_are_searched(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(parts, "LEAST_PART_BYTES", 1000)
+    old = rc.problem("text", path=write(tmp_path / "a.txt", LINES))
+    data = rc.prepare(old, "byte", out=tmp_path / "old", workers=1)
+    shards = data.manifest.splits["train"].shards
+    monkeypatch.setattr(copies, "_MOST_SEARCHED", data["train"].totals().tokens // 2 + 1)
+    new = text(write(tmp_path / "b.txt", ["elm"]), valid=write(tmp_path / "v.txt", LINES))
+
+    assert mixture(tmp_path, {"old": {"dataset": str(data.path)}, "new": new}).datasets
+
+    searched = sum(shard.examples for shard in shards[::2])
+    assert searched < 300 and f"{searched} of 300 " in caplog.text and "1 shard in 2" in caplog.text
 
 
 def test_a_test_set_of_sources_alone_is_reported_and_dropped(tmp_path):
@@ -289,7 +314,7 @@ def test_a_source_with_another_target_is_no_copy_of_a_given_row(tmp_path):
     assert rows(problem.then("decontaminate")) == PAIRS[:30] + PAIRS[31:]
 
 
-def test_a_published_split_is_only_reported_and_train_is_read_once():
+def test_a_published_split_is_only_reported_and_each_split_is_read_once():
     reads = []
 
     class Published(rc.Problem):
@@ -302,7 +327,38 @@ def test_a_published_split_is_only_reported_and_train_is_read_once():
     data = rc.prepare(Published(), "byte", workers=1)
 
     assert data.manifest.splits["test"].notes == ("9 of 10 examples (90%) are also in train",)
-    assert reads.count("train") == 1
+    assert sorted(reads) == ["test", "train"]
+
+
+def test_a_part_with_too_many_copies_for_the_manifest_is_reported_all_the_same():
+    lines = [f"line {number}" for number in range(4000)]
+
+    data = rc.prepare(rc.problem("rows", train=lines[:1500], test=lines), "byte", workers=1)
+
+    assert data.manifest.splits["test"].notes[0].startswith("1,500 of 4,000 ")
+
+
+def test_a_row_that_is_one_field_of_a_benchmark_is_dropped(tmp_path):
+    exam = [("小明有三个苹果，还剩几个？", "两个"), ("What is moss?", "A plant")]
+    against = [{"name": "parallel", "test": write(tmp_path / "exam.tsv", exam)}]
+    clean = {"name": "decontaminate", "against": against}
+    texts = rc.problem("rows", train=[exam[0][0], "What  is moss?", "What is elm?"])
+    pairs = [("What is moss?", "Moos"), ("Was ist Moos?", "What is moss?")]
+    translations = rc.problem("parallel", train=write(tmp_path / "a.tsv", pairs))
+
+    assert rows(texts.then(clean)) == [("What is elm?",)]
+    assert rows(translations.then(clean | {"fields": ["target"]})) == pairs[:1]
+
+
+def test_a_label_that_is_made_the_source_is_named_and_the_advice_works(tmp_path):
+    pairs = [(line, ["good", "bad"][number % 2]) for number, line in enumerate(LINES)]
+    problem = rc.problem("parallel", train=write(tmp_path / "a.tsv", pairs), valid_fraction=0.2)
+    renamed = {"name": "template", "fields": {"ask": "{target}"}, "keep": ["ask", "source"]}
+
+    with pytest.raises(rc.DataError, match="keep"):
+        rc.prepare(problem.then(SWAP), "byte", workers=1)
+
+    assert problem.then(renamed).count("train") == problem.count("train")
 
 
 def test_every_kind_of_white_space_is_ignored():

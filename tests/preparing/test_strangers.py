@@ -199,5 +199,5 @@ def test_a_word_that_is_a_folders_name_by_chance_is_not_a_source(tmp_path, monke
 def test_an_exception_while_learning_names_the_plugin_and_the_part(corpus):
     corpus.switch("raise-train-0002").touch()
 
-    with pytest.raises(rc.PluginError, match=r"The problem 'toy' .* part 'train-0002'.* a slip"):
+    with pytest.raises(rc.PluginError, match=r"The problem 'toy' .* part .*'train-0002'.* a slip"):
         rc.prepare(corpus.problem(), "subword", workers=1)

@@ -160,9 +160,8 @@ def test_an_update_counts_a_row_for_the_transform_that_now_drops_it(folder):
         (valid := folder.parent / "valid.txt").write_text("owl 7")
         problem = rc.problem("text", train=folder, valid=valid).then("dedup", "decontaminate")
         data = rc.prepare(problem, "byte", out=folder.parent / "out", workers=1, **options)
-        return [
-            data.manifest.splits["train"].tallies[f"rows dropped by {n}"] for n in problem.names
-        ]
+        tallies = data.manifest.splits["train"].tallies
+        return [tallies[f"rows dropped by {name}"] for name in ("dedup", "decontaminate")]
 
     assert dropped() == [0, 1]
     (folder / "0.txt").write_text("owl 7\nelm\n")

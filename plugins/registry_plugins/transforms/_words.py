@@ -1,6 +1,7 @@
 """Hash the words of texts, and runs of them, without regard to case or punctuation."""
 
 import functools
+import re
 import string
 import unicodedata
 
@@ -13,15 +14,19 @@ Hashes = npt.NDArray[np.uint64]
 Numbers = npt.NDArray[np.int64]
 
 _BASE = 0x9E3779B97F4A7C15
-_GONE = b"\xff"  # Marks a byte for removal. It is in no UTF-8.
+_END = b"\xff"  # Ends each row while all are rewritten at once. It is in no UTF-8.
 _MARKS = string.punctuation.encode()
+# Each starts with one character by itself, which `re` finds several times as fast.
+_NOT_ASCII, _NUMBER = re.compile(rb"[\x80-\xfe][\x80-\xfe]*"), re.compile(rb"00*(?:[.,]0+)*")
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
 class Words:
     """The words of some rows, each cut at white space. Row `i` has those from `offsets[i]` on."""
 
-    def __init__(self, texts: rc.Texts) -> None:
+    def __init__(self, rows: bytes) -> None:
+        row_ends = np.flatnonzero(np.frombuffer(rows, np.uint8) == _END[0]) + 1
+        texts = rc.Texts(rows.replace(_END, b" "), np.r_[0, row_ends])
         starts, ends, offsets = rc.find_words(texts)
         self.offsets: Numbers = np.asarray(offsets, np.int64)
         # The hash of a run is a polynomial in those of its words, so sums give it in one step.
@@ -48,42 +53,25 @@ class Words:
 
 def plain_words(texts: rc.Texts) -> Words:
     """In lower case, with punctuation deleted, as GPT-3 compared them."""
-    return Words(_without_gone(_translated(texts, False, _MARKS, _GONE)))
+    return Words(_folded(texts, False).translate(None, _MARKS))
 
 
 def loose_words(texts: rc.Texts) -> Words:
     """As FineWeb compares them: also cut at punctuation, with no accents, and each number 0."""
-    texts = _translated(texts, True, string.digits.encode(), b"0")
-    data = np.frombuffer(bytearray(texts.buffer), np.uint8)
-    # A digit goes if it follows another in its row, at once or after a point or comma.
-    digits = np.flatnonzero(data == ord("0"))
-    before, after = digits[:-1], digits[1:]
-    is_decimal = (after - before == 2) & np.isin(data[after - 1], list(b".,"))
-    goes_on = is_decimal | (after - before == 1)
-    goes_on &= np.diff(texts.offsets.searchsorted(digits, "right")) == 0
-    data[after[goes_on]] = data[after[goes_on & is_decimal] - 1] = _GONE[0]
-    spaced = data.tobytes().translate(bytes.maketrans(_MARKS, b" " * len(_MARKS)))
-    return Words(_without_gone(rc.Texts(spaced, texts.offsets)))
+    rows = _folded(texts, True).translate(bytes.maketrans(b"123456789", b"0" * 9))
+    return Words(_NUMBER.sub(b"0", rows).translate(bytes.maketrans(_MARKS, b" " * len(_MARKS))))
 
 
-def _translated(texts: rc.Texts, is_loose: bool, old: bytes, new: bytes) -> rc.Texts:
-    """With each run of non-ASCII folded, ASCII in lower case, and each of `old` turned to `new`."""
-    if not texts.buffer.isascii():
-        edges = np.flatnonzero(np.diff(texts.array >= 0x80)) + 1
-        cuts = np.union1d(edges, texts.offsets)
-        fold = functools.cache(functools.partial(_folded, is_loose=is_loose))
-        pieces = [p if p.isascii() else fold(p) for p in rc.Texts(texts.buffer, cuts).as_bytes()]
-        offsets = rc.offsets_of(list(map(len, pieces)))[cuts.searchsorted(texts.offsets)]
-        texts = rc.Texts(b"".join(pieces), offsets)
-    table = bytes(range(256)).lower().translate(bytes.maketrans(old, new * len(old)))
-    return rc.Texts(texts.buffer.translate(table), texts.offsets)
+def _folded(texts: rc.Texts, is_loose: bool) -> bytes:
+    """The rows in lower case, each followed by `_END`."""
 
+    @functools.cache
+    def fold(run: bytes) -> bytes:
+        characters = [_character(each, is_loose) for each in run.decode(errors="surrogatepass")]
+        return "".join(characters).encode(errors="surrogatepass")
 
-def _without_gone(texts: rc.Texts) -> rc.Texts:
-    gone = np.flatnonzero(texts.array == _GONE[0])
-    return rc.Texts(
-        texts.buffer.replace(_GONE, b""), texts.offsets - gone.searchsorted(texts.offsets)
-    )
+    rows = _END.join([*texts.as_bytes(), b""])
+    return (rows if texts.buffer.isascii() else _NOT_ASCII.sub(lambda m: fold(m[0]), rows)).lower()
 
 
 @functools.cache
@@ -98,13 +86,6 @@ def _character(character: str, is_loose: bool) -> str:
     if is_loose and kind == "Nd":
         return "0"
     return "".join(each for each in text if not is_loose or unicodedata.category(each) != "Mn")
-
-
-def _folded(run: bytes, is_loose: bool) -> bytes:
-    characters = run.decode(errors="surrogatepass")
-    return "".join([_character(each, is_loose) for each in characters]).encode(
-        errors="surrogatepass"
-    )
 
 
 def _hashed(
