@@ -16,6 +16,8 @@ from registry_core.experiment.resolved_file import (
     parse_config,
 )
 from registry_core.registry.components import plain
+from registry_core.registry.discovery import registered_modules
+from registry_core.registry.registration import register
 from registry_core.registry.settings import (
     ConfigText,
     as_tables,
@@ -134,10 +136,19 @@ def _grid(table: Mapping[str, Any], prefix: str) -> dict[str, list[Any]]:
 
 
 def _layered(base: Tables, changes: Tables) -> Tables:
+    if "layout" in changes.get("batches", ()):  # Only its plugin knows which settings it takes.
+        _register_plugins(base.get("run", {}) | changes.get("run", {}))
     tables: Tables = merged(base, changes, kept=_kept)
     if "resolved" in base and "resolved" in tables and deciding(tables) != deciding(base):
         tables["resolved"] = {"code": ""} | tables["resolved"]  # It is no longer the recorded run.
     return tables
+
+
+def _register_plugins(run: Tables) -> None:
+    loaded = {getattr(module, "__file__", None) for module in registered_modules()}
+    for path in convert(run.get("plugins") or [], tuple[Path, ...], "run.plugins"):
+        if str(path.resolve()) not in loaded:
+            register(path)
 
 
 def _kept(key: str, old: Tables, changes: Tables) -> Tables:

@@ -193,3 +193,13 @@ def test_an_edit_to_the_users_layout_or_objective_starts_a_new_run(project, cli,
     plugin.write_text(plugin.read_text() + "# An edit.\n")
 
     assert load(project, *settings).out != first
+
+
+def test_a_layout_of_run_plugins_drops_the_settings_that_it_does_not_take(project, cli):
+    cli("new", "layout", "mine", "--out", project / "mine")
+    (project / "b.toml").write_text("extends = 'a.toml'\nbatches.max_tokens = 64")
+    plugins = f"run.plugins=['{project / 'mine/mine_layout.py'}']"
+
+    run = load(project, plugins, "batches.layout=mine", name="b.toml")
+
+    assert run.batches().settings.name == "mine"
