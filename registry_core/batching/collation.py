@@ -83,7 +83,7 @@ class Collator:
 
 
 @attrs.frozen(eq=False)
-class Lines:
+class PackedValues:
     """A value for each example in packed rows. A slice of it has a line of `width` for each row."""
 
     values: npt.NDArray[Any]

@@ -105,7 +105,12 @@ class Drawer:
                 tokens = np.concatenate([s.queue.sizes.scored[-1][at] for s, at in spans])[order]
                 count = min(count, int(np.cumsum(tokens).searchsorted(room)) + 1)
             if start.begun is not None:
-                count = min(count, self._before_a_repeat(start, numbers, spans, order))
+                # A round shuffles its units, so it stops before a source leaves its first pass.
+                repeats = []
+                for number, (supply, at) in zip(numbers, spans, strict=True):
+                    is_later = supply.queue.places[at] >= self._end_of_first_pass(start, number)
+                    repeats.append(is_later & ~is_later[:1])
+                count = min([count, *np.flatnonzero(np.concatenate(repeats)[order])[:1].tolist()])
             if count:
                 break
             horizon *= 2
@@ -118,19 +123,6 @@ class Drawer:
                 cursors[number] = int(supply.queue.places[stop - 1]) + 1
                 taken[number] = int(supply.tokens_before[stop] - supply.tokens_before[at.start])
         return Draw(spans, order[:count], start.following(cursors, taken))
-
-    def _before_a_repeat(
-        self, start: RoundStart, numbers: list[int], spans: list[tuple[_Supply, slice]], order: Ints
-    ) -> int:
-        """How many units come before a source leaves its first pass. A round shuffles its units."""
-        counts, first = [len(order)], 0
-        for number, (supply, at) in zip(numbers, spans, strict=True):
-            end = self._end_of_first_pass(start, number)
-            within = int(supply.queue.places[at].searchsorted(end))
-            if start.cursors[number] < end and within < at.stop - at.start:
-                counts.append(int(np.argmax(order == first + within)))
-            first += at.stop - at.start
-        return min(filter(None, counts), default=0)
 
     def _horizon(self, start: RoundStart) -> tuple[float, float]:
         """About how many tokens and units the round has."""

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.collation import Lines
+from registry_core.batching.collation import PackedValues
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
 from registry_core.batching.reader import BatchReader, Source
@@ -139,7 +139,7 @@ class Order(abc.ABC):
             if plan.contents is not None:
                 own = attrs.evolve(some, contents=None).units().values
                 counts = plan.contents.offsets[own + 1] - plan.contents.offsets[own]
-                rows = Lines(rows, offsets_of(counts), counts.max(), -1)[0 : len(own)]
+                rows = PackedValues(rows, offsets_of(counts), counts.max(), -1)[0 : len(own)]
             bounds = offsets_of(some.stops - some.starts).tolist()
             cursors = range(first + 1, first + 1 + len(some))
             after = [Position(start.epoch, cursor, start.round) for cursor in cursors]

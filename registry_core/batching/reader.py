@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.collation import Batch, Collator, Lines
+from registry_core.batching.collation import Batch, Collator, PackedValues
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import Fetched, merge, merge_fetched
 from registry_core.batching.settings import BatchSettings
@@ -132,7 +132,7 @@ class BatchReader:
                     )
             else:
                 fill = -1 if key == "index" else "" if values.dtype == object else 0
-                described[key] = Lines(values, offsets, self.most_per_row, fill)
+                described[key] = PackedValues(values, offsets, self.most_per_row, fill)
         return {f: self._collators[f].pack(own, counts) for f, own in examples.items()}, described
 
     def _finished(self, batches: Sequence[Ints]) -> Iterator[Batch]:

@@ -116,14 +116,13 @@ class BatchSettings:
         """Refuse what cannot work on a split or a mixture with these fields."""
         name, found = self.name, f"and the data has {list(fields)}"
         several = len(fields) > 1 and not self.join
-        join = (
-            "" if isinstance(self.layout, StreamLayout) else f" Pad its rows, or set {prefix}join."
-        )
+        join = f" A source and its target can share a padded or packed row, with {prefix}join."
         if self.join and len(fields) != 2:
             raise ConfigError(f"{prefix}join takes two fields, a source and a target, {found}.")
         if several and self.layout.row_length:
             raise ConfigError(
-                f"{prefix}length: the layout {name!r} takes one field, {found}.{join}"
+                f"{prefix}length: the layout {name!r} takes one field, {found}. "
+                f"Padded rows take several.{join}"
             )
         if several and self.objective:
             raise ConfigError(f"{prefix}objective takes one field, {found}.{join}")

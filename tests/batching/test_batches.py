@@ -279,3 +279,13 @@ def test_padding_on_lm1b_is_under_five_percent(standin):
     for split in data.values():
         places = sum(batch["text"].size for batch in split.batches(max_tokens=4096))
         assert 1 - split.totals().tokens / places < 0.05
+
+
+def test_drawn_counts_a_splits_tokens_over_epochs(splits):
+    batches = splits["long"].batches(max_tokens=100, too_long="skip", epochs=2)
+
+    so_far = [(batch["text_total"], batches.drawn()["train"].tokens) for batch in batches]
+
+    totals, drawn = zip(*so_far, strict=True)
+    assert list(drawn) == np.cumsum(totals).tolist()
+    assert batches.drawn() == batches.forecast()

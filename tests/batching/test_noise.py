@@ -127,3 +127,11 @@ def test_the_numbers_of_noise_are_uniform_and_independent():
 class TestCoin(ObjectiveContract):
     def instance(self, tmp_path):
         return Coin()
+
+
+def test_the_frame_of_a_window_is_no_segment_of_its_own():
+    split = rc.prepare(rc.problem("rows", train=["an owl", "moss"]), ours(BERT), workers=1)["train"]
+
+    (batch,) = split.windows(9, 1, objective=AllText(), segments=True)
+
+    assert batch["text_segments"].tolist() == [[1, 1, 1, 1, 2, 2, 2, 0, 0]]

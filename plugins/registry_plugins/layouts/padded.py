@@ -68,13 +68,14 @@ class Padded(rc.Layout):
             return rc.Plan.in_order(units.longest_first(), self.batch_size or 1)
         lengths, counts = np.unique(units.lengths, return_counts=True)
         place = end = 0
-        starts = []
+        starts: list[int] = []
         for length, count in zip(lengths[::-1].tolist(), counts[::-1].tolist(), strict=True):
             end += count
             # A batch that runs past this length is filled up with the next shorter examples.
-            starts.append(np.arange(place, end, budget // length))
-            place += len(starts[-1]) * (budget // length)
-        bounds = np.concatenate([*starts, [len(units)]])
+            own = range(place, end, budget // length)
+            starts += own
+            place += len(own) * own.step
+        bounds = np.array([*starts, len(units)])
         return rc.Plan(units.longest_first(), bounds[:-1], bounds[1:])
 
 
