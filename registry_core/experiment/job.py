@@ -22,7 +22,7 @@ from registry_core.experiment.startup import begin_imports
 from registry_core.io.cache import locked
 from registry_core.io.outputs import OUTPUT
 from registry_core.preparing.pool import end_with_parent
-from registry_core.registry.code import is_installed, is_shipped
+from registry_core.registry.code import is_shipped
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.registration import register
 
@@ -55,10 +55,11 @@ def imported_libraries(before: Collection[str], own_files: Collection[Path]) -> 
     """
     links = Path("/proc/self/fd").glob("*")
     has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
+    sites = tuple(f"{each}{os.sep}" for each in sys.path if any(Path(each).glob("*.dist-info")))
 
     def is_library(module: object) -> bool:
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        return is_installed(file) and file not in own_files and not has_gpu
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        return file.startswith(sites) and Path(file) not in own_files and not has_gpu
 
     new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
     return [name for name, module in new if is_shipped(name) or is_library(module)]

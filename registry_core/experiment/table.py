@@ -78,23 +78,10 @@ def tabulate(folders: Iterable[Path], over: Sequence[str] = ()) -> RunTable:
     """A row for each run, or one for all that differ only in the settings `over`."""
     read = [_read(folder) for folder in folders]
     recorded = [row.settings for row, _ in read if row.settings]
-    for key in dict.fromkeys(key for run in recorded for key in run):
-        for run in (run for run in recorded if key not in run):
-            with contextlib.suppress(KeyError, Error):
-                run[key] = _default(run, key)
+    _add_defaults(recorded)
     # A default of the runner is known only once it has started, so its absence says nothing.
     rows = [attrs.evolve(row, settings=defaults | row.settings) for row, defaults in read]
-    known = list(dict.fromkeys(key for row in rows for key in row.settings))
-    ignored = [column(key, known) for key in over]
-    if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
-        ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
-    differing = _differing(recorded)
-    differing += [key for key in known if key not in differing and _varies(key, rows)]
-    differing = [key for key in differing if key not in ignored]
-    settings = [key for key in differing if not key.startswith("resolved.")]
-    # Digests of code and data are shown only where nothing else tells two runs apart.
-    alike = _grouped(rows, settings)
-    settings += [key for key in differing if any(_varies(key, group) for group in alike)]
+    settings = _shown_settings(rows, _differing(recorded), over)
     rows = list(map(_averaged, _grouped(rows, settings))) if over else rows
     taken = {"run", "runs", "status", "error", *settings}
     rows = [
@@ -130,6 +117,19 @@ def _read(folder: Path) -> tuple[RunRow, dict[str, Any]]:
     results = {k: v for k, v in _flat(read_json(folder / RESULTS)).items() if type(v) is not list}
     (status, cause), defaults = status_of(folder), _flat(read_json(folder / PARAMS), "params.")
     return RunRow(name, status, settings, results, cause), defaults
+
+
+def _shown_settings(rows: list[RunRow], differing: list[str], over: Sequence[str]) -> list[str]:
+    """Those that differ, but for `over`. Digests come only where nothing else parts two runs."""
+    known = list(dict.fromkeys(key for row in rows for key in row.settings))
+    ignored = [column(key, known) for key in over]
+    if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
+        ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
+    varying = dict.fromkeys([*differing, *(key for key in known if _varies(key, rows))])
+    keys = [key for key in varying if key not in ignored]
+    settings = [key for key in keys if not key.startswith("resolved.")]
+    alike = _grouped(rows, settings)
+    return settings + [key for key in keys if any(_varies(key, group) for group in alike)]
 
 
 def _grouped(rows: Sequence[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:
@@ -186,8 +186,15 @@ def _differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
     return keys
 
 
+def _add_defaults(runs: Sequence[dict[str, Any]]) -> None:
+    """For the settings that only some runs record: they were unset, or an upgrade added them."""
+    for key in dict.fromkeys(key for run in runs for key in run):
+        for run in (run for run in runs if key not in run):
+            with contextlib.suppress(KeyError, Error):  # Its plugin has no such option.
+                run[key] = _default(run, key)
+
+
 def _default(run: Mapping[str, Any], key: str) -> Any:
-    """For a setting that the run does not record: it was unset, or an upgrade has added it."""
     if key == "batches.layout":
         return "windows" if "batches.length" in run else "padded"
     table, _, option = key.rpartition(".")

@@ -456,6 +456,7 @@ def test_runs_import_what_a_single_run_would(config, tmp_path):
     for folder in ("site-packages", "vendor"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "lantern.py").write_text(f"WHERE = {folder!r}")
+    (tmp_path / "site-packages/lantern-1.dist-info").mkdir()
     (tmp_path / "job.py").write_text(
         f"import sys\nsys.path.insert(0, {str(tmp_path / 'vendor')!r})\nimport lantern\n"
         "def main(run):\n    return {'where': lantern.WHERE}"
@@ -467,3 +468,21 @@ def test_runs_import_what_a_single_run_would(config, tmp_path):
 
     rows = tabulate(find_runs(tmp_path / "runs")).rows
     assert [row.results["where"] for row in rows] == ["vendor", "vendor"]
+
+
+def test_a_library_is_imported_ahead_of_the_runs_and_the_users_code_in_each(config, tmp_path):
+    for folder, name in {"libraries": "lantern", "project": "owl"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"{name}.py").write_text("import os\nIMPORTER = os.getpid()")
+    (tmp_path / "libraries/lantern-1.dist-info").mkdir()
+    (tmp_path / "job.py").write_text(
+        "import os, lantern, owl\n"
+        "def main(run):\n    return {m.__name__: m.IMPORTER == os.getpid() for m in (lantern, owl)}"
+    )
+    path = os.pathsep.join([str(tmp_path / "libraries"), str(tmp_path / "project"), *sys.path])
+
+    sweep = command("run", config, "--sweep", "params.n=1")
+    subprocess.run(sweep, env=os.environ | {"PYTHONPATH": path}, check=True, capture_output=True)
+
+    (row,) = tabulate(find_runs(tmp_path / "runs")).rows
+    assert row.results == {"lantern": sys.platform != "linux", "owl": True}
