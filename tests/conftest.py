@@ -34,6 +34,7 @@ def session_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REGISTRY_CORE_CACHE", str(tmp_path_factory.mktemp("session-cache")))
         patch.setenv("REGISTRY_CORE_OFFLINE", "1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.delenv("REGISTRY_CORE_MIRROR", raising=False)
         patch.delenv("REGISTRY_CORE_DISABLE", raising=False)
         yield

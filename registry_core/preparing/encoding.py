@@ -10,8 +10,7 @@ import numpy as np
 from registry_core.arrays import Ragged, Texts
 from registry_core.errors import DataError, PluginError, blaming, quote
 from registry_core.kernels.spans import count_words
-from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.padded_rows import required_eos
+from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers

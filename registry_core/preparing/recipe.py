@@ -11,8 +11,7 @@ import attrs
 from registry_core.errors import Error
 from registry_core.io.checksums import digest_of, sha256_of
 from registry_core.io.files import find_files
-from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.padded_rows import required_eos
+from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.encoders import Encoders

@@ -7,8 +7,7 @@ from collections.abc import Callable
 import attrs
 
 from registry_core.errors import PluginError
-from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.padded_rows import required_eos
+from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.learning import fit
 from registry_core.preparing.workspace import Workspace
