@@ -148,20 +148,22 @@ def encode_around(
     encode: Callable[[list[str]], tuple[Ragged, Ragged, Ragged]],
 ) -> tuple[Ragged, Ragged, Ragged]:
     """Ids and offsets, where the spans `found` are tokens of `ids` and `encode` does the rest."""
-    between = []
+    between: list[str] = []
+    firsts, tokens = [], []
     for text, spans in zip(texts, found, strict=True):
         cuts = [0, *itertools.chain(*spans), len(text)]
+        tokens += [(len(between) + n, ids[text[a:b]], a, b) for n, (a, b) in enumerate(spans, 1)]
         between += [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
-    parts = map(zip, *(each.tolist() for each in encode(between)))
-    rows = []
-    for text, spans in zip(texts, found, strict=True):
-        tokens = list(next(parts))
-        for start, end in spans:
-            tokens.append((ids[text[start:end]], start, end))
-            tokens += ((number, end + a, end + b) for number, a, b in next(parts))
-        rows.append(tokens)
+        firsts += cuts[::2]
+    next_piece, *inserted = np.array(tokens, np.int64).reshape(-1, 4).T
+    numbers, starts, ends = encode(between)
+    shifts = np.repeat(np.array(firsts, np.int64), numbers.lengths)
+    columns = numbers.values.astype(np.int64), starts.values + shifts, ends.values + shifts
+    tokens_before = offsets_of(list(map(len, found)))
+    offsets = numbers.offsets[tokens_before + np.arange(len(texts) + 1)] + tokens_before
     numbers, starts, ends = (
-        Ragged.from_rows([t[k] for t in row] for row in rows) for k in range(3)
+        Ragged(np.insert(column, numbers.offsets[next_piece], more), offsets)
+        for column, more in zip(columns, inserted, strict=True)
     )
     return numbers, starts, ends
 

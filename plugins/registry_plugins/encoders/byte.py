@@ -38,6 +38,15 @@ class Byte(ReservingEncoder):
         texts = rc.Texts((ids - len(_SPECIAL)).astype(np.uint8).tobytes(), rows.offsets)
         return [data.decode("utf-8", "replace") for data in texts.as_bytes()]
 
+    def encode_offsets(self, texts: Sequence[str]) -> tuple[rc.Ragged, rc.Ragged, rc.Ragged]:
+        if self.reserved:
+            return super().encode_offsets(texts)
+        texts = rc.Texts.of(texts)
+        ids = self.encode_batch(texts)
+        characters = rc.offsets_of(texts.array & 0xC0 != 0x80)  # Those begun before each byte.
+        ends = characters[1:] - np.repeat(characters[ids.offsets[:-1]], ids.lengths)
+        return ids, rc.Ragged(ends - 1, ids.offsets), rc.Ragged(ends, ids.offsets)
+
     def _encode(self, text: str) -> list[int]:
         try:
             data = text.encode()

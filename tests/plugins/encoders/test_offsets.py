@@ -82,6 +82,12 @@ def test_a_rows_spans_are_those_of_matching_it_token_by_token(encoder):
     assert spans_of(encoder.encode_offsets([])) == []
 
 
+def test_each_byte_has_the_span_of_its_character():
+    found = spans_of(rc.encoder("byte").encode_offsets(TEXTS))
+
+    assert found == [[(n, n + 1) for n, c in enumerate(t) for _ in c.encode()] for t in TEXTS]
+
+
 def test_the_first_token_that_touches_a_word_is_the_first_that_spells_it(encoder):
     words = ["the", "unbelievable", "Привет", "owl", "x1", "naïve", "moss"]
     text = " ".join(words)
