@@ -142,9 +142,9 @@ class Build:
             shards, parts = [each.shard for each in own], tuple(each.part for each in own)
             records[split] = SplitRecord.of(shards, self.head.fields, {}, parts=parts)
             if not records[split].examples:
-                raise empty_split(
-                    split, *Transformed(self._problem).losses(0, records[split].tallies)
-                )
+                tallies = records[split].tallies
+                losses = Transformed(self._problem).losses(0, tallies)
+                raise empty_split(split, *(losses or (f"{k} ({n:,})." for k, n in tallies.items())))
         return records
 
     def run(

@@ -38,18 +38,20 @@ class Chat(Conversations):
         return self.score
 
     def parse(self, row: Mapping[str, Any]) -> Sequence[messages.Example]:
-        if str(row["label"]).lower() == "false" and "label" not in self.values:
+        if str(row["label"]).lower() in ("false", "0") and "label" not in self.values:
             raise messages.InvalidRowError(
-                "rows whose label is false", "the row's label is false, which marks a bad reply."
+                "rows whose label is false",
+                f"the row's label is {row['label']}, which marks a bad reply. If it is a class, "
+                "name the column in the option `values`.",
             )
         opening = messages.opening_of(row)
         if opening is None:
             raise messages.malformed(
-                "the row has none of the keys messages, conversations, instruction and prompt. "
+                "the row has no messages, conversations, instruction or prompt. "
                 "If its columns have other names, give them in the option `keys`."
             )
-        if isinstance(opening, list) and (row["messages"] or row["conversations"]):
-            return [messages.conversation_of(row, opening, 0)]
+        if row["messages"] or row["conversations"]:
+            return [messages.conversation_of(row, messages.as_messages(opening, "user"), 0)]
         is_alpaca = row["instruction"] is not None
         key = "output" if is_alpaca else "completion"
         if row[key] is None:

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -43,6 +44,7 @@ def examples(folder, *rows, **options):
         {"instruction": "Name a bird.", "input": "", "output": "An owl."},
         {"prompt": BIRD[:1], "completion": BIRD[1:], "label": True},
         {"prompt": BIRD[:1], "completion": "An owl."},
+        {"messages": [], "prompt": BIRD[:1], "completion": "An owl."},
     ],
 )
 def test_every_layout_gives_the_same_messages_and_the_same_row(tmp_path, row):
@@ -83,6 +85,13 @@ def test_tool_calls_have_their_arguments_as_an_object_however_the_file_has_them(
 
     assert [each["messages"][1]["tool_calls"][0]["function"] for each in found] == [function] * 3
     assert [each["tools"] for each in found] == [TOOLS] * 3
+
+
+@pytest.mark.parametrize("content", [{"rain": 2}, [1, 2], [{"rain": 2}], 0.5])
+def test_a_tools_result_that_is_not_text_becomes_its_json(tmp_path, content):
+    (example,) = examples(tmp_path, {"messages": [user("Rain?"), call({}), result(content)]})
+
+    assert example["messages"][2]["content"] == json.dumps(content)
 
 
 def test_json_parquet_csv_and_rows_in_memory_give_the_same_examples(tmp_path):
@@ -158,6 +167,15 @@ def test_a_learned_vocabulary_has_the_plain_templates_words(tmp_path, encoder):
     assert "".join(text.replace("⟦:", ":⟦").split()) == "".join(BIRD_ROW.split())
 
 
+@pytest.mark.parametrize("name", ["sentencepiece", "word"])
+def test_a_learned_vocabulary_has_the_words_of_a_template_of_ones_own(tmp_path, name):
+    encoder = rc.encoder(name, reserved=["<|im_start|>", "<|im_end|>"])
+
+    data = prepared(tmp_path, [{"messages": [SYSTEM, *BIRD]}], encoder, template=CHATML)
+
+    assert data.encoder.specials.unk not in data["train"][0]["text"]
+
+
 def test_two_strings_get_no_template_and_the_completion_is_scored_with_its_eos(tmp_path):
     rows = [
         {"prompt": "Colour of moss: ", "completion": "green"},
@@ -224,6 +242,64 @@ def test_where_a_turn_has_no_end_token_the_next_header_is_scored(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("turn", "header", "wanted"),
+    [
+        ("<{{ m.role }}>{{ m.content }}", "<assistant>", ["An owl.<user>", "Moss."]),
+        ("# {{ m.role }}: {{ m.content }}\n", "# assistant:", [" An owl.\n# user:", " Moss.\n"]),
+        ("{{ m.role }}: {{ m.content }} END\n", "assistant:", [" An owl. END\n", " Moss. END\n"]),
+    ],
+)
+def test_a_generation_prompt_that_is_always_there_is_not_scored(tmp_path, turn, header, wanted):
+    template = "{% for m in messages %}" + turn + "{% endfor %}" + header
+
+    (text,) = marked(prepared(tmp_path, [{"messages": TWO_TURNS}], template=template))
+
+    assert re.findall("(?s)⟦(.*?)⟧", text) == wanted
+
+
+def test_no_header_is_scored_where_the_last_message_ends_in_its_own_way(tmp_path):
+    template = CHATML.replace("<|im_end|>", "{{ '</s>' if loop.last else '<|im_end|>' }}")
+    rows = [{"messages": [*BIRD, reply("Or a jay.")]}]
+
+    first, second = marked(prepared(tmp_path, rows, template=template))
+
+    assert first.endswith("assistant\n⟦An owl.</s>\n⟧")
+    assert second.endswith("An owl.<|im_end|>\n<|im_start|>assistant\n⟦Or a jay.</s>\n⟧")
+
+
+def test_a_template_may_insist_on_a_system_prompt(tmp_path):
+    check = "{{ raise_exception('No system') if messages[0].role != 'system' }}"
+
+    (text,) = marked(prepared(tmp_path, [{"messages": [SYSTEM, *BIRD]}], template=check + CHATML))
+
+    assert text.endswith("assistant\n⟦An owl.<|im_end|>\n⟧")
+
+
+@pytest.mark.parametrize("change", ["upper", "urlencode", "replace(' ', '_')"])
+def test_a_template_may_change_the_text_of_messages(tmp_path, change):
+    template = CHATML.replace("m.content", f"m.content | {change}")
+
+    (text,) = marked(prepared(tmp_path, [{"messages": TWO_TURNS}], template=template))
+
+    assert text.count("⟦") == 2
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML.replace("in messages", "in messages if 'plant' not in m.content"),
+        CHATML.replace("m.content", "m.content if m.content != 'And a plant?'"),
+        CHATML.replace("m.content", "m.content if m.content != 'Moss.'"),
+        CHATML.replace("m.content", "m.content[:20 if loop.last else 0]"),
+        CHATML.replace("m.content", "m.content if loop.last or m.content is not string"),
+    ],
+)
+def test_a_message_that_is_dropped_for_its_text_or_place_is_an_error(tmp_path, template):
+    with pytest.raises(rc.DataError, match=r"line 1\b.*leaves out message"):
+        prepared(tmp_path, [{"messages": TWO_TURNS}], template=template)
+
+
+@pytest.mark.parametrize(
     ("row", "word"),
     [
         ({"messages": [{"role": "robot", "content": "Hi"}, *BIRD]}, "robot"),
@@ -238,6 +314,8 @@ def test_where_a_turn_has_no_end_token_the_next_header_is_scored(tmp_path):
         ({"messages": [SYSTEM, *BIRD]}, r"leaves out message 1 \(system\)"),
         ({"messages": [user("No"), BIRD[1]]}, "Not that"),
         ({"prompt": "a", "completion": "b", "label": False}, "label"),
+        ({"prompt": "a", "completion": "b", "label": 0}, "label"),
+        ({"instruction": "a", "output": "b", "history": 5}, "history"),
         ({"prompt": "a"}, "completion"),
         ({"text": "a"}, "keys"),
     ],
@@ -252,6 +330,11 @@ def test_a_bad_row_is_an_error_with_its_line_or_is_skipped_and_counted(tmp_path,
     data = prepared(tmp_path, rows, template=template, invalid="skip")
 
     assert (len(data["train"]), counted(data, "skipped")) == (1, 1)
+
+
+def test_if_every_row_is_skipped_the_error_says_why(tmp_path):
+    with pytest.raises(rc.DataError, match=r"unknown role \(1\)"):
+        prepared(tmp_path, [{"messages": [{"role": "robot", "content": "Hi"}]}], invalid="skip")
 
 
 def test_a_row_with_an_empty_reply_is_skipped_and_counted(tmp_path):

@@ -92,9 +92,12 @@ class Conversations(OwnText):
         return rc.take_rows(block, np.array(list(map(bool, parsed)), np.bool_))
 
     def fit_texts(self) -> Iterator[rc.Block]:
-        from registry_plugins.problems._conversations.rendering import PLAIN_WORDS
+        from registry_plugins.problems._conversations.rendering import PLAIN, own_words
 
-        return itertools.chain([dict.fromkeys(self.fields, [PLAIN_WORDS] * 8)], super().fit_texts())
+        date = datetime.date.fromisoformat(self.date)
+        words = [*own_words(self._own_template() or PLAIN, self.template_args, date)]
+        # Often enough for a learner that leaves out what is rare.
+        return itertools.chain([dict.fromkeys(self.fields, words * 8)], super().fit_texts())
 
     def chat_template(self, encoder: rc.Encoder) -> str:
         return self._templates(encoder)["default"]
@@ -129,16 +132,19 @@ class Conversations(OwnText):
         advice = 'To leave such rows out and count them, set the option `invalid` to "skip".'
         raise fault(block, row, f"{error} {advice}") from None
 
+    def _own_template(self) -> str | None:
+        try:
+            return self.template.read_text("utf-8-sig") if self.template else None
+        except (OSError, UnicodeDecodeError) as error:
+            raise rc.ConfigError(
+                f"The option template must name a Jinja file in UTF-8: {error}"
+            ) from error
+
     def _templates(self, encoder: rc.Encoder) -> Mapping[str, str]:
         from registry_plugins.problems._conversations.rendering import plain_template
 
-        if self.template:
-            try:
-                return {"default": self.template.read_text("utf-8-sig")}
-            except (OSError, UnicodeDecodeError) as error:
-                raise rc.ConfigError(
-                    f"The option template must name a Jinja file in UTF-8: {error}"
-                ) from error
+        if (source := self._own_template()) is not None:
+            return {"default": source}
         if encoder.chat_templates and "default" not in encoder.chat_templates:
             raise rc.ConfigError(
                 f"The tokenizer has the chat templates {rc.quote([*encoder.chat_templates])}, and "

@@ -1,15 +1,18 @@
 """Find the form of messages in which a template leaves nothing out, or say what it leaves out.
 
 A search for a message's own text would pass for "yes" and fail for text that is escaped. So each
-piece is swapped for a mark, and the marks are sought.
+piece is swapped for a mark, and the marks are sought. That is done once for each shape of
+conversation; `check_contents` is for a template that drops a message for what it says.
 """
 
+import contextlib
 import itertools
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message, left_out
+from registry_plugins.problems._conversations.replies import Render
 from registry_plugins.problems._conversations.template import ChatTemplate
 
 Dialect = Callable[[Message], Message]
@@ -44,11 +47,6 @@ def _in_parts(message: Message) -> Message:
 _DIALECTS = (_usual, _with_content, _with_arguments_as_text, _in_parts)
 
 
-class Fit(NamedTuple):
-    dialect: Dialect
-    notes: frozenset[str]  # What is left out though it is no message, for the summary.
-
-
 class _MarkedPiece(NamedTuple):
     mark: str
     message: int
@@ -70,8 +68,13 @@ def shape_of(messages: Sequence[Message]) -> Hashable:
     )
 
 
-def fit(template: ChatTemplate, messages: Sequence[Message], given: Mapping[str, Any]) -> Fit:
-    """The first dialect in which the template gives every message and tool call."""
+def fit(
+    template: ChatTemplate, messages: Sequence[Message], given: Mapping[str, Any]
+) -> tuple[Dialect, set[str]]:
+    """The first dialect in which the template gives every message and tool call.
+
+    With it come notes for the summary, of what else the template leaves out.
+    """
     pieces: list[_MarkedPiece] = []
     marked = [_marked(message, number, pieces) for number, message in enumerate(messages)]
     if given["tools"]:
@@ -88,12 +91,42 @@ def fit(template: ChatTemplate, messages: Sequence[Message], given: Mapping[str,
             continue
         needed = [piece for piece in missing if piece.is_needed]
         if not needed:
-            return Fit(dialect, frozenset(piece.name for piece in missing))
+            return dialect, {piece.name for piece in missing}
         # The dialect that got furthest is the template's own.
         absent = max(absent or needed[0], needed[0], key=lambda piece: piece.message)
     if absent is None and failure:
         raise failure
     raise left_out(f"the chat template leaves out {absent and absent.name}.")
+
+
+def check_contents(messages: Sequence[Message], text: str, render: Render) -> None:
+    """Raise if a message is not in `text`, their rendering, and makes no difference to it."""
+    place = 0
+    for number, message in enumerate(messages):
+        content = message.get("content", "").rpartition(_END_OF_THOUGHT)[2].strip()
+        found = text.find(content, place)  # Most are in order, and then this takes linear time.
+        place = max(place, found)
+        if found >= 0 or content in text or json.dumps(content, ensure_ascii=False)[1:-1] in text:
+            continue
+        # A reply is whole only in its own row.
+        after = [] if message["role"] == "assistant" else messages[number + 1 :]
+        if _is_ignored(messages[:number], message, after, render):
+            raise left_out(f"the chat template leaves out {_name_of(message, number)}.")
+
+
+def _is_ignored(
+    before: Sequence[Message], message: Message, after: Sequence[Message], render: Render
+) -> bool:
+    text = render([*before, message, *after])
+    for stand_in in ([{**message, "content": ""}], []):
+        with contextlib.suppress(InvalidRowError):
+            if render([*before, *stand_in, *after]) == text:
+                return True
+    return False
+
+
+def _name_of(message: Message, number: int) -> str:
+    return f"message {number + 1} ({message['role']})"
 
 
 def _missing(
@@ -103,6 +136,8 @@ def _missing(
     pieces: list[_MarkedPiece],
 ) -> list[_MarkedPiece]:
     whole = template.render(given, messages)
+    if "[{'type': 'text'" in whole:  # It knows no parts, and has printed Python's list of them.
+        raise left_out("the chat template cannot write content in parts.")
     missing = []
     # A template may drop what a reply held once later turns follow. That reply gets its own row.
     absent = [piece for piece in pieces if piece.mark not in whole]
@@ -116,7 +151,7 @@ def _missing(
 
 
 def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Message:
-    marked, name = dict(message), f"message {number + 1} ({message['role']})"
+    marked, name = dict(message), _name_of(message, number)
     if "reasoning_content" in message:
         marked["reasoning_content"] = _add(pieces, number, NO_REASONING, is_needed=False)
     if message.get("content"):
@@ -134,5 +169,6 @@ def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Messag
 
 
 def _add(pieces: list[_MarkedPiece], message: int, name: str, is_needed: bool = True) -> str:
-    pieces.append(_MarkedPiece(f"Zq7Piece{len(pieces)}Zq7", message, name, is_needed))
+    """A new mark. It is digits, which no template escapes or puts in another case."""
+    pieces.append(_MarkedPiece(f"7093{len(pieces):07}3907", message, name, is_needed))
     return pieces[-1].mark

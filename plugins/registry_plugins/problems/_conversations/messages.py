@@ -122,7 +122,7 @@ def opening_of(row: Mapping[str, Any]) -> list[Message] | str | None:
     if row["images"]:
         raise InvalidRowError(_NOT_TEXT, "the row has images, and only text can be read.")
     for key in ("messages", "conversations"):
-        if row[key] is not None:
+        if row[key]:
             return messages_of(row[key], key)
     if row["instruction"] is not None:
         return _alpaca_prompt(row)
@@ -143,8 +143,8 @@ def as_messages(value: list[Message] | str, role: str) -> list[Message]:
 
 
 def _alpaca_prompt(row: Mapping[str, Any]) -> list[Message]:
-    messages = []
-    for pair in _parsed(row["history"] or [], "history"):
+    messages, history = [], _parsed(row["history"] or [], "history")
+    for pair in history if isinstance(history, list) else [history]:
         if not isinstance(pair, list) or len(pair) != 2:
             raise malformed(f"history must hold [question, answer] pairs, not {rc.quote(pair)}.")
         messages += [said("user", pair[0], "history"), said("assistant", pair[1], "history")]
@@ -209,7 +209,10 @@ def _message(item: Any, name: str) -> Message:
 
 
 def _content(content: Any, name: str, role: str) -> str:
-    if role == "tool" and not isinstance(content, str | list):
+    if isinstance(content, str):
+        return content
+    in_parts = isinstance(content, list) and any(type(p) is dict and "type" in p for p in content)
+    if role == "tool" and not in_parts:
         return json.dumps(content, ensure_ascii=False)
     if not isinstance(content, list):
         return text_of(content, f"the content of {name}")

@@ -1,9 +1,10 @@
 """Turn conversations and completions into whole rows of ids with their loss masks."""
 
+import contextlib
 import datetime
 import functools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from registry_plugins.problems._conversations.messages import (
     Conversation,
     Example,
     InvalidRowError,
+    Message,
     malformed,
 )
 from registry_plugins.problems._conversations.template import ChatTemplate
@@ -25,7 +27,7 @@ SPELT_IN_MESSAGES = "conversations that spell a special token, which is kept as 
 SPLIT = "conversations that became several rows, since the template rewrites earlier turns"
 _MOST_SHAPES = 4096
 
-_PLAIN = """\
+PLAIN = """\
 {% if tools %}Tools: {{ tools | tojson }}{{ '\\n\\n' }}{% endif %}
 {% for message in messages %}
 {{ ('' if loop.first else '\\n\\n') ~ message.role | capitalize ~ ':' -}}
@@ -35,13 +37,27 @@ _PLAIN = """\
 {% if message.role == 'assistant' %}{{ eos_token }}{% endif %}
 {% endfor %}
 {% if add_generation_prompt %}{{ '\\n\\nAssistant:' }}{% endif %}"""
-PLAIN_WORDS = 'Tools: System: Developer: User: Assistant: Tool: <think></think> <call>{"": }</call>'
 
 
 def plain_template(encoder: rc.Encoder) -> str:
     """Ours, for an encoder that has none. It needs no special token but EOS."""
     opens_with_bos = encoder.frame and encoder.frame.before == (encoder.specials.bos,)
-    return "{{ bos_token }}" + _PLAIN if opens_with_bos else _PLAIN
+    return "{{ bos_token }}" + PLAIN if opens_with_bos else PLAIN
+
+
+def own_words(source: str, template_args: Mapping[str, Any], date: datetime.date) -> Iterator[str]:
+    """What a template writes round blank messages, which a learned vocabulary must have too."""
+    template = ChatTemplate(source, {"bos_token": "", "eos_token": "", **template_args}, date)
+    user, system, developer, reply, result = (
+        {"role": role, "content": " "}
+        for role in ("user", "system", "developer", "assistant", "tool")
+    )
+    calls = [{"type": "function", "function": {"name": "", "arguments": {}}}]
+    call: Message = {**reply, "reasoning_content": " ", "tool_calls": calls}
+    for opening in ([], [system], [developer], [user, call, result, reply]):
+        with contextlib.suppress(InvalidRowError):
+            tools = calls if call in opening else None
+            yield template.render({"tools": tools}, [*opening, user, reply])
 
 
 class Rendered(NamedTuple):
@@ -65,8 +81,7 @@ class Renderer:
         self._templates = {
             name: ChatTemplate(text, variables, date) for name, text in sources.items()
         }
-        self._fits: dict[Hashable, dialects.Fit] = {}
-        self._endings = functools.lru_cache(_MOST_SHAPES)(self._find_endings)
+        self._fits: dict[Hashable, tuple[dialects.Dialect, set[str], replies.Endings]] = {}
         special, reserved = encoder.special_tokens(), set(encoder.reserved_ids())
         self._spellings = {number: token for token, number in special.items()}
         markup = [token for token, number in special.items() if number not in reserved]
@@ -138,29 +153,34 @@ class Renderer:
         messages, tools, arguments = msgspec.json.decode(dumped)
         name = "tool_use" if tools and "tool_use" in self._templates else "default"
         template, given = self._templates[name], {**(arguments or {}), "tools": tools}
-        setting = name, msgspec.json.encode(arguments or {})
-        shape = setting, bool(tools), dialects.shape_of(messages)
+        shape = name, msgspec.json.encode(arguments), bool(tools), dialects.shape_of(messages)
         if shape not in self._fits:
             if len(self._fits) == _MOST_SHAPES:
                 self._fits.clear()
-            self._fits[shape] = dialects.fit(template, messages, given)
-        dialect, left_out = self._fits[shape]
-        notes |= left_out
-        messages = list(map(dialect, messages))
+            dialect, left_out = dialects.fit(template, messages, given)
+            system = [{**m, "content": "Hi"} for m in messages[:1] if m["role"] == "system"]
+            endings = replies.Endings(_in_dialect(template, given, dialect), system)
+            self._fits[shape] = dialect, left_out, endings
+        dialect, left_out, endings = self._fits[shape]
+        render, spoken = functools.partial(template.render, given), [*map(dialect, messages)]
         if score == "all":
-            text = template.render(given, messages)
-            return [replies.Row(text, [(0, len(text))])]
-        endings = self._endings(*setting, dialect)
-        scored = scored[-1:] if score == "last" else scored
-        rows = replies.rows_of(messages, scored, functools.partial(template.render, given), endings)
-        notes |= {SPLIT} if len(rows) > 1 else set()
+            text = render(spoken)
+            rows = [replies.Row(text, [(0, len(text))])]
+        else:
+            rows = replies.rows_of(
+                spoken, scored[-1:] if score == "last" else scored, render, endings
+            )
+        dialects.check_contents(messages, rows[-1].text, _in_dialect(template, given, dialect))
+        notes |= left_out | ({SPLIT} if len(rows) > 1 else set())
         return rows
 
-    def _find_endings(
-        self, name: str, arguments: bytes, dialect: dialects.Dialect
-    ) -> replies.Endings:
-        template, given = self._templates[name], {**msgspec.json.decode(arguments), "tools": None}
-        return replies.Endings(lambda messages: template.render(given, [*map(dialect, messages)]))
+
+def _in_dialect(
+    template: ChatTemplate, given: Mapping[str, Any], dialect: dialects.Dialect
+) -> replies.Render:
+    return lambda messages, generation_prompt=False: template.render(
+        given, [*map(dialect, messages)], generation_prompt
+    )
 
 
 def _starts_of(tokens: Sequence[str]) -> re.Pattern[str]:

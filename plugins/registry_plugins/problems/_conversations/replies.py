@@ -18,9 +18,10 @@ from registry_plugins.problems._conversations.messages import (
 
 Span = tuple[int, int]
 
-_MARK, _NEXT_MARK = "Zq7Mark1Zq7", "Zq7Mark2Zq7"
+_MARK, _NEXT_MARK = "709313907", "709323907"
 _QUESTION: Message = {"role": "user", "content": "Why?"}
 _TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
+_OPENER = re.compile(rf"{_TAG.pattern}|\S+")
 _MANY_REPLIES = 8
 
 
@@ -34,25 +35,27 @@ class Row(NamedTuple):
 
 
 class Endings:
-    """How a template ends a reply, learned from short conversations."""
+    """How a template ends a reply, learned from a short conversation that opens with `system`."""
 
-    def __init__(self, render: Callable[[list[Message]], str]) -> None:
+    def __init__(self, render: Render, system: Sequence[Message]) -> None:
         self._render = render
-        self._exchange = [_QUESTION, {"role": "assistant", "content": _MARK}]
+        self._exchange = [*system, _QUESTION, {"role": "assistant", "content": _MARK}]
         self._before: Callable[[str], str] = functools.cache(self._text_before)
-        last = render(self._exchange).partition(_MARK)[2]
-        self.has_end_token = bool(last.strip())
-        self._last = last
+        prompt, _, self._last = render(self._exchange).partition(_MARK)
         # What comes only after the last turn, such as an EOS or a generation prompt.
-        self.appended = ""
-        shared = common_start(last, self._before("user"))
-        if len(shared) < len(last.rstrip()) and (own_end := _TAG.search(shared)):
-            self.appended = last[own_end.end() :].lstrip()
+        self._appended = ""
+        shared = common_start(self._last, self._before("user"))
+        if rest := self._last[len(shared) :].strip():
+            if own_end := _TAG.search(shared):
+                self._appended = self._last[own_end.end() :].lstrip()
+            elif shared != self._before("user") and prompt.rstrip().endswith(rest):
+                self._appended = self._last[shared.rfind("\n") + 1 :]
+        self._has_end_token = bool(self._last.removesuffix(self._appended).strip())
 
     def closed(self, text: str, next_role: str | None) -> str:
         """`text`, which ends in a reply, through the token that stops the model."""
-        if self.has_end_token or next_role is None:
-            return text.removesuffix(self.appended)
+        if self._has_end_token or next_role is None:
+            return text.removesuffix(self._appended)
         header = self._before(next_role)
         stop = header[: tag.end()] if (tag := _TAG.search(header)) else header.rstrip()
         return text.removesuffix(self._last) + stop if stop else text
@@ -82,7 +85,9 @@ def rows_of(
         text, closed, start = _turn(messages, number, render, endings)
         extends = so_far is not None and start >= len(so_far) and closed.startswith(so_far)
         spans = rows.pop().scored if extends else []
-        rows.append(Row(max(text, closed, key=len), [*spans, (start, len(closed))]))
+        rows.append(
+            Row(text if text.startswith(closed) else closed, [*spans, (start, len(closed))])
+        )
         so_far = closed
     if so_far is not None and scored[-1] + 1 < len(messages):
         whole = render(messages)
@@ -112,12 +117,17 @@ def _turn(
 
 def _lined_up(messages: Sequence[Message], render: Render) -> str:
     """The last reply's text, where earlier text may differ between its prompt and the whole."""
-    before = messages[-2] if len(messages) > 1 else _QUESTION
-    in_parts = isinstance(before.get("content"), list)
-    mark = [{"type": "text", "text": _MARK}] if in_parts else _MARK
-    marked = [*messages[:-2], {**before, "content": mark}, messages[-1]]
-    _, found, after = render(marked).rpartition(_MARK)
-    start = len(common_start(render(marked[:-1], True).rpartition(_MARK)[2], after))
+    *earlier, before, reply = messages if len(messages) > 1 else [_QUESTION, *messages]
+    mark = [{"type": "text", "text": _MARK}] if isinstance(reply.get("content"), list) else _MARK
+    marked = [*earlier, {**before, "content": mark}]
+    _, found, after = render([*marked, reply]).rpartition(_MARK)
+    ending, prompt = (render(marked, flag).rpartition(_MARK)[2] for flag in (False, True))
+    if prompt.startswith(ending) and not after.startswith(ending):
+        # The last message ends in a way of its own, so they are lined up at the reply's header.
+        header = _OPENER.search(prompt, len(ending))
+        if header and header[0] in after:
+            prompt, after = prompt[header.start() :], after[after.index(header[0]) :]
+    start = len(common_start(prompt, after))
     cut_tags = (tag.start() for tag in _TAG.finditer(after) if tag.start() < start < tag.end())
     return after[next(cut_tags, start) :] if found else ""
 
