@@ -76,16 +76,22 @@ def _plain(value: Any) -> Any:
 
 def without_surrogates(raw: RawBlock) -> RawBlock:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    encode = msgspec.json.Encoder(enc_hook=str).encode
-    for line, *cells in zip(raw.lines.tolist(), *raw.cells, strict=True):
-        try:
-            encode(cells)
-        except UnicodeEncodeError as error:
-            raise DataError(
-                f"{raw.place(line)}: this holds half of a character, the surrogate "
-                f"{error.object[error.start]!a}. Remove or complete it."
-            ) from error
-    return raw
+    if not _surrogate_in(raw.cells):
+        return raw
+    rows = zip(raw.lines.tolist(), *raw.cells, strict=True)
+    row = next(filter(_surrogate_in, rows))
+    raise DataError(
+        f"{raw.place(row[0])}: this holds half of a character, the surrogate "
+        f"{_surrogate_in(row)!a}. Remove or complete it."
+    )
+
+
+def _surrogate_in(value: object) -> str:
+    try:
+        msgspec.json.encode(value, enc_hook=str)
+    except UnicodeEncodeError as error:
+        return error.object[error.start]
+    return ""
 
 
 def _found(record: Any, column: Column) -> Any:

@@ -4,6 +4,7 @@ The header is the first row with the columns asked for, in their exact letter ca
 that. Every row above it must be shorter, or end in an empty cell, as titles do.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -17,7 +18,9 @@ from registry_core.io.formats.tables import SAY_IF_QUOTED, TableShape, split_row
 from registry_core.io.lines import CR_LINE_ENDS, FileRange
 
 _Rows = dict[int, list[str]]  # The first rows that are not blank, by their lines.
-_ROWS_LOOKED_AT = 1000
+_MOST_ROWS = 1000
+# In how many rows a header is sought, and whether in its exact case. The first nearly always does.
+_SEARCHES = (5, True), (_MOST_ROWS, True), (_MOST_ROWS, False)
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 
@@ -41,19 +44,24 @@ class TableStart:
             return attrs.evolve(self, quoted=True).shape()
         # A delimiter that is not there gives one column, as any other such would.
         tried = [each for each in delimiters if each.encode() in self.head] or [delimiters[0]]
-        splits = {each: rows for each in tried if (rows := self._first_rows(each))}
+
+        @functools.cache
+        def first(count: int) -> dict[str, _Rows]:
+            return {each: rows for each in tried if (rows := self._first_rows(each, count))}
+
         if isinstance(self.columns[0].name, str) and not self.column_names:
-            for is_exact in (True, False):
+            for count, is_exact in _SEARCHES:
+                splits = first(count)
                 found = {each: self._header_line(rows, is_exact) for each, rows in splits.items()}
                 if best := min(filter(found.get, found), key=found.__getitem__, default=None):
                     return self._with_header(best, found[best], splits[best][found[best]])
-        return self._headerless(splits) if splits else None
+        return self._headerless(first(_MOST_ROWS)) if first(_MOST_ROWS) else None
 
-    def _first_rows(self, delimiter: str) -> _Rows:
+    def _first_rows(self, delimiter: str, count: int) -> _Rows:
         head = self.head.replace(b"\r", b" ")  # A lone CR is for reading to refuse.
         rows = split_rows(self.file, [head], TableShape(delimiter, self.quoted), 0, strict=False)
         filled = ((line, row) for line, row in rows if "".join(row).strip())
-        return dict(itertools.islice(filled, _ROWS_LOOKED_AT))
+        return dict(itertools.islice(filled, count))
 
     def _header_line(self, rows: _Rows, is_exact: bool) -> int:
         """0 if no row is the header."""
@@ -181,8 +189,9 @@ class TableStart:
 
 def _may_be_title(row: list[str], header: list[str]) -> bool:
     """Where the header too ends in an empty cell, a title must end in more of them."""
-    ends = _empty_end(row), _empty_end(header)
-    return len(row) < len(header) or (ends[0] > 0 and (not ends[1] or ends[0] > ends[1]))
+    if len(row) < len(header):
+        return True
+    return not row[-1].strip() and _empty_end(row) > _empty_end(header)
 
 
 def _empty_end(row: list[str]) -> int:
