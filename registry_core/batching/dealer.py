@@ -65,7 +65,9 @@ class Dealer:
         count = 1  # The first batch should not wait for a large read.
         while read := list(itertools.islice(steps, count)):
             rows, totals, progress = zip(*read, strict=True)
-            for batch, counts, after in zip(reader.read(rows), totals, progress, strict=True):
+            # The last read is freed after this one is made, so that the allocator keeps its pages.
+            batches = reader.read(rows)
+            for batch, counts, after in zip(batches, totals, progress, strict=True):
                 for number, key in keys:
                     batch[key] = counts[number]
                 yield batch, after

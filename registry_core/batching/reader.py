@@ -96,16 +96,17 @@ class BatchReader:
                 batch[key] = own.tolist() if own.dtype == object else own  # Strings are lists.
             return batch
 
+        def in_pieces(some: Sequence[slice]) -> list[Batch]:
+            arrays, first = collate(slice(some[0].start, some[-1].stop)).items(), some[0].start
+            pieces = (slice(each.start - first, each.stop - first) for each in some)
+            return [{key: array[rows] for key, array in arrays} for rows in pieces]
+
         if not self._width:
-            yield from map(collate, slices)
-            return
+            return map(collate, slices)
         # Segments and positions, with the arrays that they are made from, need more room.
         room = _COLLATED_IDS // (4 if self._settings.packs or self._settings.segments else 1)
-        for some in in_groups(iter(slices), max(1, room // self.ids_per_batch)):
-            arrays, first = collate(slice(some[0].start, some[-1].stop)).items(), some[0].start
-            for each in some:
-                rows = slice(each.start - first, each.stop - first)
-                yield {key: array[rows] for key, array in arrays}
+        groups = in_groups(iter(slices), max(1, room // self.ids_per_batch))
+        return itertools.chain.from_iterable(map(in_pieces, groups))
 
     def _fetch(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
         """The rows of each field, and what a batch says of each row beside them."""
