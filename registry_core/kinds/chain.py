@@ -18,6 +18,7 @@ from registry_core.kinds.steps import COPIES, PlannedPart, Step, label_of
 from registry_core.kinds.transform import Transform
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, held_out_splits
+from registry_core.rows.origins import place_of
 from registry_core.rows.stream import title_of
 from registry_core.rows.survey import Survey
 from registry_core.rows.values import TYPES
@@ -57,12 +58,10 @@ class Chain(Setting):
 
     def _as_read(self, problem: Problem, split: str) -> list[PlannedPart]:
         # Held-out rows are needed for the check too, and their source is read only once.
-        is_replayed = split in held_out_splits(problem.splits)
-        title, new_file = title_of(problem), self.workplace.new_file
-        return [
-            PlannedPart(part, title, split, number, new_file() if is_replayed else None)
-            for number, part in enumerate(problem.parts(split))
-        ]
+        is_replayed, title = split in held_out_splits(problem.splits), title_of(problem)
+        replay = self.workplace.new_file if is_replayed else lambda: None
+        parts = enumerate(problem.parts(split))
+        return [PlannedPart(part, title, place_of(split, n, part), replay()) for n, part in parts]
 
     def _next(self, name: str, split: str, left: int) -> list[PlannedPart]:
         """The parts after the one transform that leaves `left` more."""

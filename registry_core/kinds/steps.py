@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from registry_core.arrays import Ints, Texts
-from registry_core.errors import ConfigError, PluginError, blaming, quote
+from registry_core.errors import ConfigError, PluginError, blaming
 from registry_core.kernels.row_hashes import Mask
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
@@ -69,8 +69,7 @@ class PlannedPart(NamedTuple):
 
     inner: Any
     title: str  # Names are found once, since a worker may not know those of registered plugins.
-    split: str
-    number: int
+    place: str
     replay: Path | None  # For its blocks as they were read, if several passes need them.
     steps: tuple[Step, ...] = ()
 
@@ -85,14 +84,13 @@ class PlannedPart(NamedTuple):
 
     def run(self, problem: Problem) -> Iterator[tuple[Block, list[Loss]]]:
         """For each block, what is left of it, which may be nothing, and what each step dropped."""
-        place = f"part {self.number} of {self.split!r} ({quote(self.inner, 200)})"
         first_rows = [0] * len(self.steps)
         memos = [dict(saved_records(step.memo)) for step in self.steps]
-        for block in replayed(self.replay, blocks_of(problem, self.inner, self.title, place)):
+        for block in replayed(self.replay, blocks_of(problem, self.inner, self.title, self.place)):
             losses = []
             for number, step in enumerate(self.steps):
                 if size := size_of(block):
-                    with blaming(str(step), f"in {place}"):
+                    with blaming(str(step), f"in {self.place}"):
                         result, rules = _run(step, block, first_rows[number], memos[number])
                     losses.append(Loss(step.name, block, rules))
                     block, first_rows[number] = result, first_rows[number] + size

@@ -1,6 +1,5 @@
 """A problem followed by transforms, which is what `problem.then(...)` makes."""
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -50,6 +49,7 @@ class Transformed(Problem):
     _name: str = attrs.field(default="", repr=False)
     _setting: Setting = attrs.field(factory=Setting, repr=False)
     _workplace: Workplace | None = attrs.field(default=None, repr=False, eq=False)
+    _stages: Stages = attrs.field(init=False, repr=False, eq=False)
 
     splits = _forwarded("splits")
     cut_splits = _forwarded("cut_splits")
@@ -70,7 +70,7 @@ class Transformed(Problem):
         if isinstance(inner, Transformed) and not (self.transforms and inner._peers):
             object.__setattr__(self, "transforms", (*inner.transforms, *self.transforms))
             object.__setattr__(self, "problem", inner.problem)
-        self._stages  # noqa: B018 (A mistake in them shows now.)
+        object.__setattr__(self, "_stages", Stages(self.problem, self.transforms))
 
     @property
     def fields(self) -> Sequence[str]:
@@ -167,10 +167,6 @@ class Transformed(Problem):
                 note = f"{name} dropped {dropped / rows:.0%} of the rows, the most for"
                 notes.append(f"{note} {max(rules, key=rules.__getitem__)}. {transform.advice}")
         return [note.strip() for note in reversed(notes)]
-
-    @functools.cached_property
-    def _stages(self) -> Stages:
-        return Stages(self.problem, self.transforms)
 
     @property
     def _sources(self) -> dict[str, Stages]:

@@ -10,7 +10,6 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Texts
-from registry_core.errors import quote
 from registry_core.io.checksums import digest_of
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
@@ -18,7 +17,7 @@ from registry_core.preparing.overlap import Overlap
 from registry_core.preparing.part_keys import is_surveyed
 from registry_core.preparing.workspace import Workspace
 from registry_core.rows.blocks import Block, collecting_tallies, fields_of, joined, origins_of
-from registry_core.rows.origins import LINES_PASSED
+from registry_core.rows.origins import LINES_PASSED, place_of
 from registry_core.rows.stream import blocks_of
 from registry_core.store.manifest import Manifest
 from registry_core.store.provenance import write_origins
@@ -69,7 +68,7 @@ class Task(NamedTuple):
         return self.old if is_certain and self.old and not self.old.part.rows else None
 
     def __str__(self) -> str:
-        return f"part {self.number} of {self.split!r} ({quote(self.part, 200)})"
+        return place_of(self.split, self.number, self.part)
 
 
 class ShardMaker(NamedTuple):

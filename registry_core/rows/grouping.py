@@ -33,45 +33,6 @@ class Marks(NamedTuple):
         return np.asarray(self.bits[rows >> 3] >> (rows & 7) & 1, np.bool_)
 
 
-class Groups:
-    """`scans` are those of `sorted_runs`. The distinct keys are kept only `with_keys`."""
-
-    def __init__(
-        self,
-        scans: Sequence[SurveyResults],
-        map_items: Callable[[Any, Sequence[Any]], list[SurveyResults]],
-        with_keys: bool,
-    ) -> None:
-        rows, keys = np.array([scan.load(-1) for scan in scans], np.int64).reshape(-1, 2).T
-        self._scans, self._starts = scans, offsets_of(rows)
-        count = -(-int(keys.sum()) // RUN_KEYS)
-        ranges = [(2**64 * n // count, 2**64 * (n + 1) // count - 1) for n in range(count)]
-        self._merged = map_items(functools.partial(_merged, scans, self._starts, with_keys), ranges)
-
-    def keys(self) -> Iterator[Hashes]:
-        return (merged.load(1) for merged in self._merged)
-
-    def later_rows(self, joining: bool) -> list[Marks]:
-        """For each part, the rows that are not the first of their group.
-
-        With `joining`, groups that share a row are one.
-        """
-        total = int(self._starts[-1])
-        links: Iterable[Array] = itertools.chain(self._links_within_runs(), self._links_between())
-        later = _joined(links, total) if joining else (rows for rows, _ in links)
-        bits = np.zeros(total // 8 + 1, np.uint8)
-        for rows in later:
-            np.bitwise_or.at(bits, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
-        return [_cut(bits, *bounds) for bounds in itertools.pairwise(self._starts.tolist())]
-
-    def _links_within_runs(self) -> Iterator[Array]:
-        for scan, start in zip(self._scans, self._starts, strict=False):
-            yield from (scan.load(number) + start for number in range(1, scan.size, 2))
-
-    def _links_between(self) -> Iterator[Array]:
-        return (merged.load(0) for merged in self._merged)
-
-
 def sorted_runs(keys_of: KeysOf, blocks: Iterator[Block]) -> Iterator[Array]:
     """The two arrays of `_grouped` for each run, and last the numbers of rows and of keys."""
     held: list[Array] = []
@@ -89,6 +50,37 @@ def sorted_runs(keys_of: KeysOf, blocks: Iterator[Block]) -> Iterator[Array]:
     yield np.array([rows, distinct])
 
 
+def keys_in(scan: SurveyResults) -> Iterator[Hashes]:
+    """The distinct keys of each run in a scan by `sorted_runs`."""
+    return (run[:2].T for run in _runs(scan))
+
+
+def later_rows(
+    scans: Sequence[SurveyResults],
+    map_items: Callable[[Any, Sequence[Any]], list[SurveyResults]],
+    joining: bool,
+) -> list[Marks]:
+    """For each part's scan by `sorted_runs`, the rows that are not the first of their group.
+
+    With `joining`, groups that share a row are one.
+    """
+    sizes, keys = np.array([scan.load(-1) for scan in scans], np.int64).reshape(-1, 2).T
+    starts, count = offsets_of(sizes), -(-int(keys.sum()) // RUN_KEYS)
+    ranges = [(2**64 * n // count, 2**64 * (n + 1) // count - 1) for n in range(count)]
+    merged = map_items(functools.partial(_links_between, scans, starts), ranges)
+    pairs = zip(scans, starts, strict=False)
+    within = (scan.load(n) + start for scan, start in pairs for n in range(1, scan.size, 2))
+    links = itertools.chain(within, (each.load() for each in merged))
+    bits = np.zeros(starts[-1] // 8 + 1, np.uint8)
+    for rows in _joined(links, int(starts[-1])) if joining else (later for later, _ in links):
+        np.bitwise_or.at(bits, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+    return [_cut(bits, *bounds) for bounds in itertools.pairwise(starts.tolist())]
+
+
+def _runs(scan: SurveyResults) -> Iterator[Array]:
+    return map(scan.load, range(0, scan.size - 1, 2))
+
+
 def _grouped(keyed: Array) -> tuple[Array, Array]:
     """Of columns (key, key, row): each key's first, sorted; and links (later row, first row)."""
     order, is_first = sort_hashes(keyed[:2].T)
@@ -99,17 +91,16 @@ def _grouped(keyed: Array) -> tuple[Array, Array]:
     return firsts, links[:, is_new & (links[0] != links[1])]
 
 
-def _merged(
-    scans: Sequence[SurveyResults], starts: Offsets, with_keys: bool, bounds: tuple[int, int]
+def _links_between(
+    scans: Sequence[SurveyResults], starts: Offsets, bounds: tuple[int, int]
 ) -> Iterator[Array]:
     (least, most), pieces = np.array(bounds, np.uint64), []
     for scan, start in zip(scans, starts.astype(np.uint64), strict=False):
-        for run in map(scan.load, range(0, scan.size - 1, 2)):
+        for run in _runs(scan):
             inside = slice(run[0].searchsorted(least), run[0].searchsorted(most, "right"))
             pieces.append(np.array(run[:, inside]))
             pieces[-1][2] += start
-    firsts, links = _grouped(np.hstack(pieces))
-    yield from (links, firsts[:2].T) if with_keys else (links,)
+    yield _grouped(np.hstack(pieces))[1]
 
 
 def _joined(links: Iterable[Array], total: int) -> Iterator[Ints]:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints
+from registry_core.errors import quote
 
 LINES_PASSED = "@lines passed"
 """Where a file is cut into several parts, each counts its lines from its own start, and all but
@@ -60,3 +61,8 @@ class Origins:
         """Where the row is, for a message. It may be slow."""
         file, line = self.files[self.numbers[row]], int(self.lines[row])
         return file.place(line) if file.place else f"{file.name}, line {line:,}"
+
+
+def place_of(split: str, number: int, part: object) -> str:
+    """Words for a part, for a message."""
+    return f"part {number} of {split!r} ({quote(part, 200)})"

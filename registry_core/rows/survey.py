@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.errors import quote
 from registry_core.io.checksums import digest_of
 from registry_core.kernels.row_hashes import Hashes, HashSet
 from registry_core.registry.identity import settings_digest
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, held_out_keys
-from registry_core.rows.grouping import Groups, KeysOf, Marks, sorted_runs
+from registry_core.rows.grouping import KeysOf, Marks, keys_in, later_rows, sorted_runs
+from registry_core.rows.origins import place_of
 from registry_core.rows.stream import blocks_of, title_of
 from registry_core.rows.workplace import Array, SurveyResults, Workplace, or_temporary
 
@@ -55,8 +55,9 @@ class Survey(contextlib.ExitStack):
         self, split: str, function: Callable[[Iterator[Block]], Iterable[Array]]
     ) -> list[SurveyResults]:
         """For each part of `split`, the arrays that `function` yields when given its blocks."""
-        read = functools.partial(_read, function, self.problem, title_of(self.problem), split)
-        return self.map(read, list(enumerate(self.parts(split))))
+        read = functools.partial(_read, function, self.problem, title_of(self.problem))
+        parts = enumerate(self.parts(split))
+        return self.map(read, [(part, place_of(split, number, part)) for number, part in parts])
 
     def map(
         self, function: Callable[[Any], Iterable[Array]], items: Sequence[Any]
@@ -66,14 +67,14 @@ class Survey(contextlib.ExitStack):
 
     def hashes(self, splits: Iterable[str], of_block: Callable[[Block], Hashes]) -> HashSet:
         """All the hashes that `of_block` gives for the blocks of `splits`."""
-        return HashSet(self._groups(splits, functools.partial(_of_no_row, of_block), True).keys())
+        return self._keys(splits, functools.partial(_of_no_row, of_block))
 
     def held_out(
         self, splits: Iterable[str], fields: Sequence[str] | None = None, *, is_cut: bool = False
     ) -> HeldOut:
         """What finds copies of the rows of `splits`, in all their fields or in `fields`."""
         keys_of = functools.partial(held_out_keys, fields=fields, is_cut=is_cut)
-        return HeldOut(HashSet(self._groups(splits, keys_of, True).keys()), fields)
+        return HeldOut(self._keys(splits, keys_of), fields)
 
     def repeats(self, split: str, keys_of: KeysOf, *, chains: bool = False) -> list[Marks]:
         """For each part, marks on the rows that share a key with an earlier row of `split`.
@@ -81,20 +82,18 @@ class Survey(contextlib.ExitStack):
         `keys_of(block)` gives rising row numbers, and a hash for each. With `chains`, a row with
         several keys joins their groups, and only the first row of them all is left unmarked.
         """
-        return self._groups([split], keys_of, False).later_rows(chains)
+        scans = self.scan(split, functools.partial(sorted_runs, keys_of))
+        return later_rows(scans, self.map, chains)
 
-    def _groups(self, splits: Iterable[str], keys_of: KeysOf, with_keys: bool) -> Groups:
+    def _keys(self, splits: Iterable[str], keys_of: KeysOf) -> HashSet:
         runs = functools.partial(sorted_runs, keys_of)
-        return Groups([each for s in splits for each in self.scan(s, runs)], self.map, with_keys)
+        return HashSet(
+            np.array(k) for s in splits for scan in self.scan(s, runs) for k in keys_in(scan)
+        )
 
 
-def _read(
-    function: Any, problem: "Problem", culprit: str, split: str, item: Any
-) -> Iterable[Array]:
-    number, part = item
-    place = f"part {number} of {split!r} ({quote(part, 200)})"
-    arrays: Iterable[Array] = function(blocks_of(problem, part, culprit, place))
-    return arrays
+def _read(function: Any, problem: "Problem", culprit: str, item: tuple[Any, str]) -> Any:
+    return function(blocks_of(problem, item[0], culprit, item[1]))
 
 
 def _of_no_row(of_block: Callable[[Block], Hashes], block: Block) -> tuple[Ints, Hashes]:
