@@ -12,14 +12,11 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, Protocol
 
 from registry_core.errors import DataError, quote
 from registry_core.io.cache import cache_folder, working_on
-from registry_core.io.compression import HAS_ZSTD, STREAM_ERRORS, compressed
-
-if TYPE_CHECKING:
-    from registry_core.io.sources import Source
+from registry_core.io.compression import HAS_ZSTD, STREAM_ERRORS, NamedFile, compressed
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +33,22 @@ ARCHIVE_SUFFIX = re.compile(
 )
 
 
+class Packed(NamedFile, Protocol):
+    """What unpacking needs of an `rc.io.Source`, which itself opens archives."""
+
+    @property
+    def size(self) -> int | None: ...
+
+    def open(self) -> Any: ...
+
+
 def archive_stem(name: str) -> str:
     """`name` without the suffix of an archive; empty if it has none."""
     ends = (each for each in ARCHIVE_SUFFIX.finditer(name) if each.end() == len(name))
     return next((name[: each.start()] for each in ends), "")
 
 
-def refuse_lfs_pointer(source: "Source", file: Any) -> None:
+def refuse_lfs_pointer(source: Packed, file: Any) -> None:
     is_small = (source.size or 0) <= _LONGEST_LFS_POINTER
     if is_small and file.peek().startswith(b"version https://git-lfs.github.com/spec/"):
         raise DataError(
@@ -51,7 +57,7 @@ def refuse_lfs_pointer(source: "Source", file: Any) -> None:
 
 
 @contextlib.contextmanager
-def seekable_copy(source: "Source", stream: IO[bytes]) -> Iterator[IO[bytes]]:
+def seekable_copy(source: Packed, stream: IO[bytes]) -> Iterator[IO[bytes]]:
     """A temporary file with the rest of `stream`, which reads `source`."""
     limit = _limit(source)
     with tempfile.TemporaryFile() as copy:
@@ -62,19 +68,19 @@ def seekable_copy(source: "Source", stream: IO[bytes]) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _limit(source: "Source") -> int:
+def _limit(source: Packed) -> int:
     size = _ALWAYS_ALLOWED_BYTES if source.size is None else source.size
     return max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * size)
 
 
-def _too_large(source: "Source", limit: int) -> DataError:
+def _too_large(source: Packed, limit: int) -> DataError:
     return DataError(
         f"{source} unpacks to more than the limit of {limit:,} bytes. "
         "If you trust it, unpack it yourself and give that instead."
     )
 
 
-def unpack(archive: "Source", version: str, max_bytes: int | None = None) -> Path:
+def unpack(archive: Packed, version: str, max_bytes: int | None = None) -> Path:
     """The folder in the cache that holds the members of this version of `archive`."""
     entry = cache_folder() / "unpacked" / version[:32]
     folder, partial = entry / "files", entry / "partial"
@@ -95,7 +101,7 @@ def unpack(archive: "Source", version: str, max_bytes: int | None = None) -> Pat
     return folder
 
 
-def _unpack(archive: "Source", folder: Path, max_bytes: int) -> None:
+def _unpack(archive: Packed, folder: Path, max_bytes: int) -> None:
     # The backport is Python 3.14's tarfile, whose filter early releases of 3.11 lack.
     tarfile = importlib.import_module("tarfile" if HAS_ZSTD else "backports.zstd.tarfile")
     total = 0

@@ -9,11 +9,7 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from registry_core.io.sources import Source
+from typing import IO, Any, Protocol
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 """The file name endings that are decompressed when read, such as ".gz"."""
@@ -26,7 +22,14 @@ _INPUT_BYTES = 2**16
 _LONGEST_ZSTD_WINDOW_LOG = 31
 
 
-def is_compressed(file: "Path | Source") -> bool:
+class NamedFile(Protocol):
+    """A `Path` or an `rc.io.Source`."""
+
+    @property
+    def name(self) -> str: ...
+
+
+def is_compressed(file: NamedFile) -> bool:
     """Whether the file's name ends in one of `rc.COMPRESSED_SUFFIXES`."""
     return file.name.lower().endswith(COMPRESSED_SUFFIXES)
 
@@ -36,7 +39,7 @@ def plain_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSED_SUFFIXES) else name
 
 
-def compressed(file: IO[bytes], like: "Path | Source", mode: str) -> Any:
+def compressed(file: IO[bytes], like: NamedFile, mode: str) -> Any:
     """`file`, unpacked ("rb") or packed ("wb") as the name of `like` says. Use it in `with`."""
     if not is_compressed(like):
         return contextlib.nullcontext(file)
