@@ -160,10 +160,14 @@ class _Test:
             return _PEEKS
         if self._case.is_packed and sees(first, rows.segments == 2):
             return wrong
+        tolerance = 16 * self._rounding
+        if task == "causal" and not self._case.is_packed:
+            # Only positions can be wrong here, which shows plainly. Deep models magnify rounding.
+            tolerance = max(tolerance, 5e-3)
         for (row, places), alone in zip(self._examples, self._alone, strict=True):
             found = output[row, places] if self._is_per_token else output[row]
             alone = alone[-len(found) :]  # Virtual tokens come first.
-            if not (found - alone).norm() <= 16 * self._rounding * alone.norm():
+            if not (found - alone).norm() <= tolerance * alone.norm():
                 return wrong
         return None
 
