@@ -32,14 +32,14 @@ def main(run: rc.Experiment) -> dict[str, Any]:
     if sampler is None or not batches.total_steps:
         raise rc.ConfigError("This runner needs a [sampler], and a number of epochs in [batches].")
     torch.manual_seed(params.seed)
-    model = inputs, outputs = nn.ModuleList(
-        nn.Embedding(sampler.size, params.size, sparse=True) for _ in range(2)
-    )
+    inputs, outputs = (nn.Embedding(sampler.size, params.size, sparse=True) for _ in range(2))
+    model = nn.ModuleList([inputs, outputs])
     nn.init.uniform_(inputs.weight, -1 / params.size, 1 / params.size)
     nn.init.zeros_(outputs.weight)
     optimizer = torch.optim.SGD(model.parameters())
 
-    checkpoint, stateful, losses = run.out / "checkpoint.pt", [model, batches, sampler], []
+    stateful: list[Any] = [model, batches, sampler]
+    checkpoint, losses = run.out / "checkpoint.pt", list[float]()
     if checkpoint.exists():
         *states, losses = torch.load(checkpoint)
         for part, state in zip(stateful, states, strict=True):
