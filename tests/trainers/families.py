@@ -162,8 +162,16 @@ def flash_kernels():
         yield
 
 
-def _close(found, expected):
-    return bool((found - expected).norm() <= 2e-4 * expected.norm())
+def _error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+def _own_rounding(model):
+    """How far a causal model's logits for a text and for its first tokens differ, with no help."""
+    ids = torch.arange(20, 33)[None]
+    whole = model(input_ids=ids).logits
+    starts = (model(input_ids=ids[:, :length]).logits for length in range(6, 13))
+    return max(_error(whole[:, : each.shape[1]], each) for each in starts)
 
 
 def _causal_is_right(model, batch, inputs):
@@ -176,7 +184,9 @@ def _causal_is_right(model, batch, inputs):
             places = segments[row] == number
             ids, scored = batch["text_input"][row, places], batch["text_mask"][row, places]
             alone = model(input_ids=ids[None]).logits[0, -len(ids) :]
-            if not _close(logits[row, places], alone):
+            error = _error(logits[row, places], alone)
+            # Some deep random models magnify rounding beyond the usual tolerance.
+            if not (error <= 2e-4 or error <= min(5e-3, 4 * _own_rounding(model))):
                 return False
             losses += [cross_entropy(alone, batch["text"][row, places], reduction="none")[scored]]
     # Some models add a small term of their own, such as a router's.
@@ -191,7 +201,7 @@ def _rows_are_right(model, batch, inputs):
             target = batch["target"][row, batch["target_mask"][row]]
             alone["decoder_input_ids"] = torch.tensor([[START, *target[:-1]]])
         expected = model(**alone).logits[0]
-        if not _close(logits[row, : len(expected)], expected):
+        if not _error(logits[row, : len(expected)], expected) <= 2e-4:
             return False
     return True
 
@@ -205,10 +215,7 @@ def judge(model, batches):
     except rc.ConfigError:
         return "refused"
     is_right = _causal_is_right if "text_input" in batch else _rows_are_right
-    if is_right(model, batch, inputs):
-        return "right"
-    # A recurrent layer can magnify rounding, which double precision rules out.
-    return "right" if is_right(copy.deepcopy(model).double(), batch, inputs) else "wrong"
+    return "right" if is_right(model, batch, inputs) else "wrong"
 
 
 def layouts_of(kind, split):
