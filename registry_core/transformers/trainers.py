@@ -46,12 +46,20 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         model: Any = None,
         args: Any = None,
         data_collator: Any = None,
+        train_dataset: Any = None,
         *arguments: Any,
         label: str | None = None,
         check: bool = True,
         **options: Any,
     ) -> None:
-        super().__init__(model, args, None, *arguments, **options)
+        batches = getattr(train_dataset, "batches", train_dataset)
+        is_unbounded = isinstance(batches, Batches) and not batches.total_steps
+        if is_unbounded and (args is None or args.max_steps <= 0):
+            raise ConfigError(
+                "The steps of a mixture, or of batches with epochs=None, are not known beforehand, "
+                "and the learning rate's schedule needs them. Set max_steps in the arguments."
+            )
+        super().__init__(model, args, None, train_dataset, *arguments, **options)
         self._refuse_what_would_be_ignored(data_collator)
         self._label, self._check = label, check
         self._checkpoint: Path | None = None

@@ -320,6 +320,13 @@ def test_a_finished_run_takes_no_step_more(folders, tmp_path):
     assert train_on_a_mixture(folders, tmp_path, 1, tmp_path / "checkpoint-12") == losses
 
 
+def test_a_mixture_needs_max_steps(folders, tmp_path):
+    rows = rc.mix({"a": train_of(folders, "gpt2")}).packed(64, 2, tokens=500)
+
+    with pytest.raises(rc.ConfigError, match="max_steps"):
+        Trainer(tiny("gpt2"), arguments(tmp_path), train_dataset=rows)
+
+
 def test_no_private_method_of_the_stock_trainer_is_replaced():
     own = [name for name in vars(Trainer) if name.startswith("_") and not name.endswith("__")]
 
