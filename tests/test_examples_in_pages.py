@@ -49,6 +49,8 @@ WITH_FILES = {
     "translate",
     "word-vectors",
 }
+# `run` prints a runner's scores to standard error.
+WITH_SCORES = {"registry-core run": "2>&1 registry-core run"}
 
 
 @pytest.fixture(scope="module")
@@ -228,7 +230,9 @@ def test_the_guide_to_pretraining(read, clone, tmp_path):
 
 
 def test_the_guide_to_bert_and_t5(read, clone):
-    assert read("guides/bert-t5", {"max_steps = 300": "max_steps = 2"}).count("eval_loss") == 2
+    stand_ins = {"max_steps = 300": "max_steps = 2"} | WITH_SCORES
+
+    assert read("guides/bert-t5", stand_ins).count("eval_loss: ") == 2
 
 
 def test_the_guide_to_conversations(read, clone, tmp_path, monkeypatch):
@@ -259,7 +263,7 @@ def test_the_guide_to_classifiers(read, clone, tmp_path):
     BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
     rows = (f"{text} {word},{word}s\n" for text in sentences(80) for word in words[5:])
     (tmp_path / "rows.csv").write_text("text,category\n" + "".join(rows))
-    stand_ins = {"distilbert/distilbert-base-uncased": f"{tmp_path}/bert"}
+    stand_ins = {"distilbert/distilbert-base-uncased": f"{tmp_path}/bert"} | WITH_SCORES
 
     printed = read("guides/classify", stand_ins)
 

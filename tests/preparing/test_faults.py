@@ -1,5 +1,6 @@
 """After each fault, the same command again gives the bytes of an undisturbed run."""
 
+import fnmatch
 import os
 import random
 import signal
@@ -52,7 +53,9 @@ class Scene:
 
     def shards(self):
         """The parts whose shards are finished."""
-        return {path.stem for path in self.out.rglob("*-*.done")}
+        # Unlike rglob, os.walk passes over a folder that the run removes meanwhile.
+        names = (name for _, _, files in os.walk(self.out) for name in files)
+        return {name.removesuffix(".done") for name in fnmatch.filter(names, "*-*.done")}
 
     def assert_no_dataset(self):
         with pytest.raises(rc.DataError, match="no finished dataset"):
