@@ -3,6 +3,7 @@
     python benchmarks/conversations.py [CONVERSATIONS]
 
 The messages are runs of the lines of inputs.py, in one to five exchanges. Figures are CPU time.
+Both sides have loaded the tokenizer beforehand.
 """
 
 import itertools
@@ -34,10 +35,15 @@ def write_conversations(path, count, exchanges=range(1, 6)):
     return path
 
 
-def prepare(path, **options):
-    encoder = rc.encoder("huggingface", tokenizer=SMOL)
-    out = tempfile.mkdtemp(dir=path.parent)
-    return rc.prepare(rc.problem("chat", train=path, **options), encoder, out=out, workers=1)
+def preparation(path, rounds=2):
+    """A function that prepares the file, each time with an encoder that has met no word yet."""
+    encoders = [rc.encoder("huggingface", tokenizer=SMOL) for _ in range(rounds)]
+
+    def run():
+        out = tempfile.mkdtemp(dir=path.parent)
+        return rc.prepare(rc.problem("chat", train=path), encoders.pop(), out=out, workers=1)
+
+    return run
 
 
 def trl_preparation(path):
@@ -66,15 +72,15 @@ def main(count=4000):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         path = write_conversations(folder / "talks.jsonl", count)
-        peer, kept = trl_preparation(path), []
+        peer, prepare, kept = trl_preparation(path), preparation(path), []
         theirs = cpu_seconds(lambda: kept.append(peer()))
-        (ours,) = best_seconds(lambda: kept.append(prepare(path)["train"]), rounds=2)
+        (ours,) = best_seconds(lambda: kept.append(prepare()["train"]), rounds=2)
         assert all(kept[0][n]["input_ids"] == kept[1][n]["text"].tolist() for n in range(99))
         result = f"{count / ours:,.0f} against {count / theirs:,.0f} a second: {theirs / ours:.1f}x"
         report("prepare of conversations, against TRL", result, "5x")
 
         short, long = (write_conversations(folder / f"{n}.jsonl", 200, [n // 2]) for n in (20, 200))
-        few, many = best_seconds(lambda: prepare(short), lambda: prepare(long), rounds=2)
+        few, many = best_seconds(preparation(short), preparation(long), rounds=2)
         report("200 turns against 20", f"{many / few:.1f} times as long", "at most 15")
 
         peaks = []

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import jinja2
 import jinja2.ext
 import jinja2.parser
+import jinja2.runtime
 import jinja2.sandbox
 import jinja2.utils
 
@@ -19,11 +20,12 @@ import registry_core as rc
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_NUMBERS = frozenset({"first", "last", "index", "index0"})
 _SAFE_ATTRIBUTES: set[tuple[type, str]] = set()
 
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    """Jinja's own rules, without the two costs that take half of a usual template's time."""
+    """Jinja's own rules, without the costs that take half of a usual template's time."""
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         # The verdict depends on the type and the name alone.
@@ -36,6 +38,8 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         # Jinja gets to `message.role` by way of an exception.
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
+        if attribute in _LOOP_NUMBERS and type(obj) is jinja2.runtime.LoopContext:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 
