@@ -22,7 +22,7 @@ import xxhash
 from harness import best_seconds, cpu_seconds, report
 
 import registry_core as rc
-from registry_plugins.transforms._words import Words
+from registry_plugins.transforms._words import loose_words
 
 
 def records(path):
@@ -123,12 +123,12 @@ def compare(name, transform, peer, folder, warm_up):
 
 
 def signatures(texts):
-    """From shingles that are hashed already, and from texts, neither being normalised."""
+    """From shingles that are hashed already, and from texts, which only we normalise."""
     from rensa import RMinHash
 
     near = rc.transform("near_dedup")
     blocks = list(rc.Texts.of(texts).blocks(2**20))
-    hashed = [Words(block).runs_by_row(5) for block in blocks]
+    hashed = [loose_words(block).runs_by_row(5) for block in blocks]
     flat = [(shingles, offsets.astype(np.uint64)) for shingles, offsets in hashed]
 
     def shingles(text):
@@ -140,7 +140,7 @@ def signatures(texts):
     for measure, *runs in [
         (
             "signatures of texts, against rensa given their shingles",
-            lambda: [near.signatures(*Words(block).runs_by_row(5)) for block in blocks],
+            lambda: [near.signatures(*loose_words(block).runs_by_row(5)) for block in blocks],
             lambda: RMinHash.digest_matrix_from_token_sets(strings, 112, 1),
         ),
         (
@@ -150,7 +150,7 @@ def signatures(texts):
         ),
         (
             "signatures of texts, against rensa",
-            lambda: [near.signatures(*Words(block).runs_by_row(5)) for block in blocks],
+            lambda: [near.signatures(*loose_words(block).runs_by_row(5)) for block in blocks],
             lambda: RMinHash.digest_matrix_from_token_sets(list(map(shingles, texts)), 112, 1),
         ),
     ]:
