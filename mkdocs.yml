@@ -77,7 +77,6 @@ nav:
       - training.md
       - objectives.md
       - samplers.md
-  - Experiments:
       - experiments.md
   - Reference:
       - commands.md
