@@ -55,7 +55,7 @@ def race(sides, inputs):
     times = {name: [] for name in sides}
 
     def is_done(runs):
-        # A small input's first run may include imports, so it never counts alone.
+        # A small input's first run meets cold caches, so it never counts alone.
         is_long = inputs.is_large and sum(runs) > LONG_RUN
         return is_long or len(runs) == MOST_RUNS or (len(runs) > 1 and sum(runs) > SECONDS_A_SIDE)
 
@@ -63,7 +63,9 @@ def race(sides, inputs):
         for name in waiting:
             inputs.reset()
             try:
-                times[name].append(cpu_seconds(sides[name]))
+                modules, seconds = len(sys.modules), cpu_seconds(sides[name])
+                if len(sys.modules) == modules:  # A run that imports does not count.
+                    times[name].append(seconds)
             except ModuleNotFoundError:
                 if name == "ours":
                     raise
