@@ -169,11 +169,14 @@ class Encoder(Component, Shown, abc.ABC):
 
     def find_markup(self, text: str, plain: Sequence[Span] = ()) -> list[Span]:
         """Where `text` spells a special token that is not reserved, outside the spans `plain`."""
+        found = (match.span() for match in self._markup_pattern.finditer(text))
+        return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
+
+    @functools.cached_property
+    def _markup_pattern(self) -> re.Pattern[str]:
         reserved = set(self.reserved_ids())
         tokens = [token for token, n in self.special_tokens().items() if n not in reserved]
-        pattern = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
-        found = (match.span() for match in re.finditer(pattern or "(?!)", text))
-        return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
+        return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
 
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
