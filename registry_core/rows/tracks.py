@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import numpy as np
 
-from registry_core.arrays import Ints, Ragged, offsets_of
+from registry_core.arrays import Ints, Ragged
 from registry_core.errors import PluginError, quote
 from registry_core.rows.values import Label
 
@@ -63,7 +63,7 @@ class Track:
         counts = np.maximum(token_starts.searchsorted(flat[:, 1] + rows * step) - firsts, 0)
         counts = np.minimum(counts, 1) if self.type is Label else counts
         counts[flat[:, 0] == flat[:, 1]] = 0
-        places = np.repeat(firsts - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
+        places = Ragged.gather(np.arange(len(shifts)), firsts, counts).values
         track = np.full(len(shifts), FILLS[self.word], TRACK_DTYPES[self.word])
         track[places[::-1]] = 1 if self.type is bool else np.repeat(flat[:, 2], counts)[::-1]
         return Ragged(track, starts.offsets)

@@ -100,7 +100,7 @@ class SkipGrams(rc.StreamLayout):
         lefts = np.maximum(centers - reaches, sentences.searchsorted(own))
         rights = np.minimum(centers + reaches + 1, sentences.searchsorted(own, "right"))
         counts = rights - lefts - 1
-        contexts = np.repeat(lefts - rc.offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
+        contexts = rc.Ragged.gather(np.arange(len(words)), lefts, counts).values
         centers = np.repeat(centers, counts)
         return words[centers], words[contexts + (contexts >= centers)]
 
