@@ -128,6 +128,20 @@ def entry_of(component: object) -> Entry | None:
     return None
 
 
+def name_of(component: object) -> str:
+    """Its registered name, or else that of its class."""
+    entry = entry_of(component)
+    return entry.name if entry else type(component).__name__
+
+
+def title_of(component: object) -> str:
+    """How a message names it, as in "The problem 'pydoc'"."""
+    if entry := entry_of(component):
+        return entry.title
+    kind = kind_of(type(component))
+    return f"The {kind.label if kind else 'plugin'} {type(component).__name__}"
+
+
 def check_options(
     factory: Factory, given: Mapping[str, Any], owner: str, prefix: str = ""
 ) -> dict[str, Any]:
@@ -159,8 +173,7 @@ def _nested(prefix: str) -> Callable[[Any, type], Any]:
 
 def _changed(component: Any, options: Mapping[str, Any], prefix: str) -> Any:
     """`component` with some options changed; with those alone, if they contradict its own."""
-    entry, cls = entry_of(component), type(component)
-    title = entry.title if entry else cls.__name__
+    title, cls = title_of(component), type(component)
     checked = check_options(cls, options, title, prefix)
     try:
         with _refusing_values(title):
