@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -195,6 +196,31 @@ class Problem(Component, Shown, RowSource):
         return RowSelection(
             self.as_stored(), split, num_samples, num_shards, shard_id, equal_shards
         ).count()
+
+
+def forwarded(name: str) -> Any:
+    """In a `Wrapper`: the attribute or method of this name that its inner problem has."""
+    return property(operator.attrgetter(f"_inner.{name}"))
+
+
+class Wrapper(Problem):
+    """A problem whose rows come from another, which it has as `_inner`."""
+
+    fields = forwarded("fields")
+    values = forwarded("values")
+    classes = forwarded("classes")
+    tracks = forwarded("tracks")
+    riders = forwarded("riders")
+    example_keys = forwarded("example_keys")
+    part_files = forwarded("part_files")
+    encode = forwarded("encode")
+    encodes_itself = forwarded("encodes_itself")
+    chat_template = forwarded("chat_template")
+    default_encoder = forwarded("default_encoder")
+    fit_texts_is_sample = forwarded("fit_texts_is_sample")
+
+    def nested_files(self, split: str) -> list[Any]:
+        return []  # Its own `files` has those of the inner problem that count.
 
 
 def _nested_cuts(problem: Problem) -> list[str]:
