@@ -55,6 +55,15 @@ def blaming(culprit: str, doing: str, sparing: type[Exception] = Error) -> Itera
         raise PluginError(f"{culprit} failed {doing}: {explain(error)}") from error
 
 
+@contextlib.contextmanager
+def os_errors(doing: str, advice: str = "") -> Iterator[None]:
+    """Turn an OSError into a DataError, which says "Cannot `doing`", why, and the `advice`."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot {doing}: {error.strerror or error}. {advice}".rstrip()) from error
+
+
 def explain(error: BaseException) -> str:
     """An exception in one line, with the first place outside the core that it passed through."""
     core, library = str(Path(__file__).parent) + os.sep, str(Path(os.__file__).parent) + os.sep
