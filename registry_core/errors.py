@@ -64,6 +64,16 @@ def os_errors(doing: str, advice: str = "") -> Iterator[None]:
         raise DataError(f"Cannot {doing}: {error.strerror or error}. {advice}".rstrip()) from error
 
 
+@contextlib.contextmanager
+def naming(place: str, caught: type[Error] = Error) -> Iterator[None]:
+    """Put `place`, such as the key of a config, before the message of an error of ours."""
+    try:
+        yield
+    except caught as error:
+        error.args = (f"{place}: {error}",)
+        raise
+
+
 def explain(error: BaseException) -> str:
     """An exception in one line, with the first place outside the core that it passed through."""
     core, library = str(Path(__file__).parent) + os.sep, str(Path(os.__file__).parent) + os.sep
