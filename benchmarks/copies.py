@@ -65,7 +65,7 @@ def unchecked(problem, run):
     """No option turns the check off, so it is told that nothing is held out."""
     with (
         mock.patch.object(type(problem), "cut_splits", ()),
-        mock.patch("registry_core.kinds.problem.held_out_splits", return_value=[]),
+        mock.patch("registry_core.kinds.transformed.held_out_splits", return_value=[]),
         mock.patch("registry_core.preparing.overlap.held_out_splits", return_value=[]),
     ):
         run()

@@ -1,7 +1,6 @@
 """Keep each source's held-out rows out of the other sources of a mixture, or report them."""
 
 import contextlib
-import functools
 import itertools
 import json
 import logging
@@ -17,11 +16,10 @@ from registry_core.arrays import offsets_of
 from registry_core.io.atomic import atomic_write
 from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import digest_of
-from registry_core.kinds.chain import Setting
 from registry_core.kinds.problem import Problem
-from registry_core.kinds.stages import Stages
 from registry_core.kinds.transform import Transform
-from registry_core.kinds.transformed import Transformed
+from registry_core.kinds.transformed import Setting, Transformed
+from registry_core.preparing.comparing import stored_blocks
 from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.overlap import Overlap, Share
@@ -33,7 +31,6 @@ from registry_core.store.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
-_BLOCK_IDS = 2**18
 _MOST_SEARCHED = 2**26  # Ids of a dataset's train. All of a corpus would take hours to fetch.
 
 
@@ -66,10 +63,7 @@ class Decoded(Problem):
         return parts[:: self.step] if split == "train" else parts
 
     def read(self, part: tuple[str, range]) -> Iterator[Block]:
-        split, rows = self.dataset[part[0]], part[1]
-        size = max(1, _BLOCK_IDS * len(split) // split.totals().tokens)
-        for first in rows[::size]:
-            taken = split.take(np.arange(first, min(first + size, rows.stop)))
+        for taken in stored_blocks(self.dataset[part[0]], part[1]):
             texts = {f: self.dataset.encoders[f].decode_batch(taken[f]) for f in self.fields}
             yield texts | {name: taken[name] for name in self.values}
 
@@ -83,15 +77,14 @@ def mixed_problems(
     """Each problem after its own transforms and the `shared` ones, with the sources it must see."""
     alone = {name: Transformed(each, (*steps, *shared)) for name, (each, steps) in own.items()}
     # Datasets come first: of two copies, theirs is the one that cannot be dropped.
-    sources = {name: Stages(Decoded.of(each), ()) for name, each in datasets.items()}
-    sources |= {name: Stages(each.problem, each.transforms) for name, each in alone.items()}
+    sources = {name: Transformed(Decoded.of(each)) for name, each in datasets.items()} | alone
     surveys = any(transform.surveys for transform in shared)
-    seen = [n for n in sources if (surveys or sources[n].problem.cut_splits) and not as_released]
+    seen = [n for n in sources if (surveys or sources[n].cut_splits) and not as_released]
     problems: dict[str, Problem] = {}
     for name, rows in alone.items():
         peers = {other: each for other, each in sources.items() if other in (name, *seen)}
         checks_first = bool(as_released and rows.cut_splits and rows.transforms)
-        placed = attrs.evolve(rows, name=name, setting=Setting(peers, len(shared), checks_first))
+        placed = attrs.evolve(rows, setting=Setting(name, peers, len(shared), checks_first))
         problems[name] = placed if rows.transforms or len(sources) > 1 else rows.problem
     return problems
 
@@ -105,15 +98,14 @@ def shared_workplace(
 ) -> Iterator[Workplace]:
     """One for all the sources. It lies in the cache, and stays there only if the work fails."""
     inputs = [
-        Inputs.of(p, encoders, {}, splits[n], workers) for n, p in problems.items() if encoders
+        Inputs(each, encoders, splits[n], workers) for n, each in problems.items() if encoders
     ]
-    names = [each.fingerprint if each.identified else secrets.token_hex() for each in inputs]
+    names = [(each.fingerprint, each.stamp()) for each in inputs]
     folder = cache_folder() / "surveys" / digest_of(names or secrets.token_hex())[:32]
     with working_on(folder):
         folder.mkdir(exist_ok=True)
-        sizes = {file: size for each in inputs for file, size in each.sizes().items()}
-        workers.share(folder, [c for each in inputs for c in each.components()], sizes)
-        yield Workplace(folder, functools.partial(workers.map, doing="Surveying"))
+        sizes = {file: size for each in inputs for file, size in each.files.sizes().items()}
+        yield workers.share(folder, [c for each in inputs for c in each.components()], sizes)
         shutil.rmtree(folder, ignore_errors=True)
 
 

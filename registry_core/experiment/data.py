@@ -16,7 +16,7 @@ from registry_core.io.cache import dataset_folder
 from registry_core.io.sources import Source
 from registry_core.kinds.problem import Problem
 from registry_core.preparing.prepare import prepare
-from registry_core.preparing.shared_vocabulary import learn_shared
+from registry_core.preparing.vocabulary import learn_shared
 from registry_core.preparing.workers import Workers
 from registry_core.registry.components import describe, entry_of, plain
 from registry_core.registry.values import convert
@@ -116,7 +116,7 @@ class Data:
         ):
             problems = {name: each.as_stored(workplace) for name, each in self.problems.items()}
             if encoders:
-                encoders, options["classes"] = learn_shared(encoders, [*problems.values()], pool)
+                encoders = learn_shared(encoders, [*problems.values()], pool)
             datasets = {name: prepared(name, problem) for name, problem in problems.items()}
             if self._released is None:
                 report_overlap(problems, self.loaded | datasets, workplace)

@@ -273,7 +273,8 @@ def _undisguised(
 def _passing(file: FileRange, blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Count the lines of a range that another follows, whose origins start after them."""
     # Also if it lies within one long line, and so has none.
-    row_blocks.tally(LINES_PASSED, 0, even_zero=file.stop is not None)
+    if file.stop is not None:
+        row_blocks.add_tallies({LINES_PASSED: 0})
     for data in blocks:
         if file.stop is not None:
             row_blocks.tally(LINES_PASSED, count_lines(data))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import operator
 import types
@@ -9,31 +10,56 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from registry_core.errors import ConfigError, Error
+from registry_core.errors import ConfigError, Error, PluginError, quote
 from registry_core.io.cache import downloads_suspended
 from registry_core.io.files import find_files
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.showing import Shown
 from registry_core.registry.code import Component
-from registry_core.registry.components import make
+from registry_core.registry.components import make, title_of
 from registry_core.registry.identity import held_by, named_files
-from registry_core.rows.blocks import Block
-from registry_core.rows.copies import held_out_splits
+from registry_core.rows.blocks import Block, Columns, is_plain_name
 from registry_core.rows.origins import Dropped
 from registry_core.rows.sample import even_sample
 from registry_core.rows.selection import RowSelection
-from registry_core.rows.source import RowSource
-from registry_core.rows.stream import blocks_of, title_of
-from registry_core.rows.tracks import Encoded
+from registry_core.rows.stream import PartReader, named_splits
+from registry_core.rows.tracks import Encoded, Track
 from registry_core.rows.workplace import Workplace
 
 
-class Problem(Component, Shown, RowSource):
+class Problem(Component, Shown, abc.ABC):
     """A source of text. Write `splits` and `read`; the rest is optional."""
 
     # Read-only for type checkers, so that a plugin may use a constant, a field or a property.
     if TYPE_CHECKING:
+
+        @property
+        def splits(self) -> Sequence[str]:
+            """The names of its splits, such as `("train", "valid")`."""
+
+        @property
+        def fields(self) -> Sequence[str]:
+            """The columns that are encoded; by default `("text",)`. The last is predicted."""
+
+        @property
+        def values(self) -> Mapping[str, Any]:
+            """The other columns, each with its type: int, float, str or `rc.Label`."""
+
+        @property
+        def tracks(self) -> Mapping[str, Track]:
+            """Arrays with a place for each id, such as a loss mask: an `rc.Track` by name."""
+
+        @property
+        def riders(self) -> Sequence[str]:
+            """Columns of any Python values, for `encode` and `examples`. Transforms never see them.
+
+            By default they are the tracks, whose columns hold spans.
+            """
+
+        @property
+        def example_keys(self) -> Sequence[str]:
+            """The columns that `examples` gives: by default the fields, values and riders."""
 
         @property
         def classes(self) -> Mapping[str, Sequence[str]]:
@@ -59,7 +85,10 @@ class Problem(Component, Shown, RowSource):
             """The licence of the text. `info` shows it."""
 
     else:
-        classes = types.MappingProxyType({})
+        fields = ("text",)
+        values = tracks = classes = types.MappingProxyType({})
+        riders = property(lambda self: tuple(self.tracks))
+        example_keys = property(lambda self: (*self.fields, *self.values, *self.riders))
         cut_splits = property(lambda self: _nested_cuts(self))
         allow_overlap = True
         citation = ""
@@ -67,6 +96,25 @@ class Problem(Component, Shown, RowSource):
 
     def _summary(self) -> str:
         return f": {', '.join([*self.fields, *self.values])}"
+
+    @abc.abstractmethod
+    def read(self, part: Any) -> Iterator[Block]:
+        """The rows of one part, in blocks of `{field: strings}`, the same on every call."""
+
+    def parts(self, split: str) -> Sequence[Any]:
+        """The split's units of parallel work, in order. Each is picklable and read by itself."""
+        return [split]
+
+    def part_readers(self, split: str) -> list[PartReader]:
+        """For the core: each of the split's parts as an object that reads and checks it."""
+        columns, title = Columns.of(self.fields, self.values, self.riders), title_of(self)
+        readers = []
+        for number, part in enumerate(self.parts(split)):
+            place = f"part {number} of {split!r} ({quote(part, 200)})"
+            reader = PartReader(self.read, part, columns, title, place)
+            is_surveyed = isinstance(part, PartReader) and part.is_surveyed  # It wraps such rows.
+            readers.append(reader._replace(is_surveyed=is_surveyed))
+        return readers
 
     def files(self, split: str) -> Sequence[Path | Source]:
         """Every file that the split is read from; a dataset is rebuilt when one changes."""
@@ -125,8 +173,7 @@ class Problem(Component, Shown, RowSource):
                 "There is no train split to learn a vocabulary from. Give one, or use an encoder "
                 "that needs none, such as that of another dataset (--encoder-from DIR)."
             )
-        rows, title = self.as_stored(), title_of(self)
-        return even_sample([blocks_of(rows, part, title) for part in rows.parts("train")])
+        return even_sample([part.blocks() for part in self._stored_parts("train")])
 
     @property
     def fit_texts_is_sample(self) -> bool:
@@ -150,8 +197,7 @@ class Problem(Component, Shown, RowSource):
 
     def as_stored(self, workplace: Workplace | None = None) -> Problem:
         """The rows that `prepare` stores: those of `read`, less train's copies of `cut_splits`."""
-        is_checked = self.cut_splits or (workplace and held_out_splits(self.splits))
-        return self.then().as_stored(workplace) if is_checked else self
+        return self.then().as_stored(workplace) if self.cut_splits or workplace else self
 
     def dropped(self, split: str) -> Iterator[Dropped]:
         """The rows that `split` loses to transforms or as copies of valid, with rule and origin."""
@@ -178,10 +224,8 @@ class Problem(Component, Shown, RowSource):
         `equal_shards` fills the last shards with rows from the start. `shuffle` reorders the shard,
         and `num_samples` then limits its length.
         """
-        selection = RowSelection(
-            self.as_stored(), split, num_samples, num_shards, shard_id, equal_shards
-        )
-        return selection.examples(shuffle, seed)
+        selection = RowSelection(split, num_samples, num_shards, shard_id, equal_shards)
+        return selection.examples(self._stored_parts(split), self.example_keys, shuffle, seed)
 
     def count(
         self,
@@ -193,9 +237,12 @@ class Problem(Component, Shown, RowSource):
         equal_shards: bool = False,
     ) -> int:
         """How many rows `examples` yields with the same arguments, counted from the files."""
-        return RowSelection(
-            self.as_stored(), split, num_samples, num_shards, shard_id, equal_shards
-        ).count()
+        selection = RowSelection(split, num_samples, num_shards, shard_id, equal_shards)
+        return selection.count(self._stored_parts(split))
+
+    def _stored_parts(self, split: str) -> list[PartReader]:
+        splits, rows = named_splits(self.splits, [split]), self.as_stored()
+        return [part for each in splits for part in rows.part_readers(each)]
 
 
 def forwarded(name: str) -> Any:
@@ -221,6 +268,22 @@ class Wrapper(Problem):
 
     def nested_files(self, split: str) -> list[Any]:
         return []  # Its own `files` has those of the inner problem that count.
+
+
+def check_declaration(problem: Problem) -> None:
+    Columns.of(problem.fields, problem.values, list({*problem.riders, *problem.tracks}))
+    for name, track in problem.tracks.items():
+        if not isinstance(track, Track) or track.field not in problem.fields:
+            raise PluginError(
+                f"The track {name!r} must be an rc.Track of one of the fields "
+                f"{quote(problem.fields)}, not {quote(track)}."
+            )
+    splits = problem.splits
+    if isinstance(splits, str) or not splits or not all(map(is_plain_name, splits)):
+        raise PluginError(
+            f"The splits of {type(problem).__name__} must be a tuple of names made of letters, "
+            f"digits and _.+-, not {quote(splits)}."
+        )
 
 
 def _nested_cuts(problem: Problem) -> list[str]:

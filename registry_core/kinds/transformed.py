@@ -1,26 +1,47 @@
-"""A problem followed by transforms, which is what `problem.then(...)` makes."""
+"""A problem followed by transforms, which is what `problem.then(...)` makes and `prepare` reads.
 
+In a mixture, the transforms that all sources share survey those sources as one, and each train
+split loses its copies of the splits that any source cuts.
+"""
+
+from __future__ import annotations
+
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
 
-from registry_core.kinds.chain import Chain, Setting
-from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem
-from registry_core.kinds.stages import Stages
-from registry_core.kinds.steps import COPIES, PlannedPart, dropped_rows, label_of
+from registry_core.errors import ConfigError, PluginError, blaming
+from registry_core.kernels.row_hashes import HashSet, Mask
+from registry_core.kinds.problem import Problem, Wrapper, check_declaration, forwarded
+from registry_core.kinds.steps import Step, dropped_rows
 from registry_core.kinds.transform import Transform
-from registry_core.rows.blocks import Block
+from registry_core.registry.components import name_of
+from registry_core.rows.blocks import Block, Columns
+from registry_core.rows.copies import HeldOut, held_out_splits
 from registry_core.rows.origins import Dropped
-from registry_core.rows.stream import named_splits
-from registry_core.rows.values import TYPES
+from registry_core.rows.stream import PartReader, named_splits
+from registry_core.rows.survey import Survey
 from registry_core.rows.workplace import Workplace, or_temporary
 
+_COPIES = "examples dropped for repeating one of valid"
 _MOSTLY_COPIES = (
     "valid_fraction dropped most rows, since their first field is that of a row of valid. If a "
     "template puts a prompt or a label there, give that field a new name, and list it in `keep`."
 )
+
+
+@attrs.frozen
+class Setting:
+    """What decides a transformed problem's rows, besides its options."""
+
+    name: str = ""  # Its own among `sources`.
+    # The sources of its mixture that bear on it, in order.
+    sources: Mapping[str, Transformed] = attrs.field(factory=dict, hash=False)
+    shared: int = 0  # How many of the last transforms they share. A stored source has none at all.
+    checks_first: bool = False  # For copies of cut splits, as resolved configs of 0.2.0 expect.
+    keeps_rows: bool = False  # Whether filters and that check are left out.
 
 
 class _Heading(NamedTuple):
@@ -32,12 +53,8 @@ class _Heading(NamedTuple):
         return self.name
 
 
-def _forwarded(name: str) -> Any:
-    return property(lambda self: getattr(self.problem, name))
-
-
 @attrs.frozen
-class Transformed(Problem):
+class Transformed(Wrapper):
     """Another `problem`, whose rows go through `transforms` in order.
 
     `problem.then(...)`, `--transform` and a config's `[[transforms]]` make one.
@@ -45,133 +62,258 @@ class Transformed(Problem):
 
     problem: Problem
     transforms: tuple[Transform, ...] = ()
-    # In a mixture: its name there, and the sources that decide which of its rows stay.
-    _name: str = attrs.field(default="", repr=False)
     _setting: Setting = attrs.field(factory=Setting, repr=False)
     _workplace: Workplace | None = attrs.field(default=None, repr=False, eq=False)
-    _stages: Stages = attrs.field(init=False, repr=False, eq=False)
+    steps: list[Step] = attrs.field(init=False, repr=False, eq=False)
 
-    splits = _forwarded("splits")
-    cut_splits = _forwarded("cut_splits")
-    allow_overlap = _forwarded("allow_overlap")
-    classes = _forwarded("classes")
-    tracks = _forwarded("tracks")
-    riders = _forwarded("riders")
-    encodes_itself = _forwarded("encodes_itself")
-    citation = _forwarded("citation")
-    license = _forwarded("license")
-    audit = _forwarded("audit")
-    default_encoder = _forwarded("default_encoder")
-    encode = _forwarded("encode")
-    chat_template = _forwarded("chat_template")
+    _inner = property(lambda self: self.problem)
+    fields = property(lambda self: self.columns().fields)
+    values = property(lambda self: self.columns().types)
+    splits = forwarded("splits")
+    cut_splits = forwarded("cut_splits")
+    allow_overlap = forwarded("allow_overlap")
+    citation = forwarded("citation")
+    license = forwarded("license")
+    audit = forwarded("audit")
 
     def __attrs_post_init__(self) -> None:
         inner = self.problem
-        if isinstance(inner, Transformed) and not (self.transforms and inner._peers):
+        if isinstance(inner, Transformed) and not inner.peers:
             object.__setattr__(self, "transforms", (*inner.transforms, *self.transforms))
             object.__setattr__(self, "problem", inner.problem)
-        object.__setattr__(self, "_stages", Stages(self.problem, self.transforms))
+        check_declaration(self.problem)
+        object.__setattr__(self, "steps", list(_steps(self.problem, self.transforms)))
+
+    @classmethod
+    def of(cls, problem: Problem) -> Transformed:
+        """Any problem in this form, so that the core need not ask whether it has transforms."""
+        return problem if isinstance(problem, Transformed) else cls(problem)
 
     @property
-    def fields(self) -> Sequence[str]:
-        return self._stages.columns[-1].fields
+    def peers(self) -> list[Transformed]:
+        """The other sources that decide which of its rows stay."""
+        return [each for name, each in self._setting.sources.items() if name != self._setting.name]
 
-    @property
-    def values(self) -> Mapping[str, type]:
-        return {name: TYPES[kind] for name, kind in self._stages.columns[-1].values.items()}
+    def columns(self, left: int = 0) -> Columns:
+        """Those before the last `left` transforms."""
+        if left < len(self.steps):
+            return self.steps[-1 - left].columns
+        return Columns.of(self.problem.fields, self.problem.values)
 
     @property
     def example_keys(self) -> Sequence[str]:
-        first, last = self._stages.columns[0], self._stages.columns[-1]
-        hidden = {*first.names, *self.riders}.difference(self.problem.example_keys)
-        return [name for name in (*last.names, *self.riders) if name not in hidden]
+        given = {*self.problem.fields, *self.problem.values, *self.riders}
+        hidden = given.difference(self.problem.example_keys)
+        return [name for name in (*self.columns().names, *self.riders) if name not in hidden]
 
     def as_stored(self, workplace: Workplace | None = None) -> Self:
         return attrs.evolve(self, workplace=self._workplace or workplace)
 
     def unfiltered(self) -> Problem:
-        whole = self.problem.unfiltered()
-        return attrs.evolve(self, problem=whole, setting=Setting(keeps_rows=True))
+        setting = Setting(self._setting.name, keeps_rows=True)
+        return attrs.evolve(self, problem=self.problem.unfiltered(), setting=setting)
 
-    def parts(self, split: str) -> list[PlannedPart]:
-        setting = attrs.asdict(attrs.evolve(self._setting, sources=self._sources), recurse=False)
+    def parts(self, split: str) -> list[PartReader]:
+        setting, name = attrs.evolve(self._setting, sources=self._sources), self._setting.name
         with or_temporary(self._workplace) as workplace:
-            return Chain(**setting, workplace=workplace).parts(self._name, split)
+            return _Stage(setting, workplace, (name,), left=0).parts_of(name, split)
 
-    def read(self, part: PlannedPart) -> Iterator[Block]:
-        return part.blocks(self.problem)
+    part_readers = parts
+
+    def read(self, part: PartReader) -> Iterator[Block]:
+        return part.blocks()
 
     def dropped(self, split: str) -> Iterator[Dropped]:
-        for each in named_splits(self, [split]):
-            yield from dropped_rows(part.run(self.problem) for part in self.parts(each))
+        for each in named_splits(self.splits, [split]):
+            yield from dropped_rows(self.parts(each))
 
-    def part_files(self, part: PlannedPart) -> Mapping[str, Any] | None:
-        return self.problem.part_files(part.inner)
+    def part_files(self, part: PartReader) -> Mapping[str, Any] | None:
+        return self.problem.part_files(part.part)
 
     def files(self, split: str) -> list[Any]:
-        applied = self._stages.applied(split).values()
+        applied = [step.transform for step in self._applied(split)]
         is_joint = split == "train" or any(each.surveys for each in applied)
-        problems = {n: s.problem for n, s in self._sources.items() if is_joint or n == self._name}
-        known = [*{each: 0 for problem in problems.values() for each in problem.splits}]
+        sources = list(self._sources.values()) if is_joint else [self]
+        known = list(dict.fromkeys(each for source in sources for each in source.splits))
         read = [split, *(other for each in applied for other in each.surveyed_splits(known))]
-        files: list[Any] = [_Heading("checked first")] * self._setting.checks_first
-        for name, problem in problems.items():
-            if len(problems) > 1:
-                files.append(_Heading("its own" if name == self._name else "another"))
-            for each in (each for each in dict.fromkeys(read) if each in problem.splits):
-                files += [*problem.files(each), *problem.nested_files(each)]
+        files: list[Any] = [_Heading("checked first")] if self._setting.checks_first else []
+        for source in sources:
+            if len(sources) > 1:
+                files.append(_Heading("its own" if source is self else "another"))
+            for each in (each for each in dict.fromkeys(read) if each in source.splits):
+                files += [*source.problem.files(each), *source.problem.nested_files(each)]
         return files
-
-    def nested_files(self, split: str) -> list[Any]:
-        return []
-
-    def peer_components(self) -> list[object]:
-        """The problems and transforms of other sources that decide which of its rows stay."""
-        return [component for each in self._peers for component in (each.problem, *each.transforms)]
-
-    def check_encoders(self, encoders: Mapping[str, Encoder]) -> None:
-        for transform in self.transforms:
-            transform.check_encoders(encoders)
 
     def fit_texts(self) -> Iterator[Block]:
         has_own = type(self.problem).fit_texts is not Problem.fit_texts
-        if has_own and (self.encodes_itself or not self._stages.applied("train")):
+        if has_own and (self.encodes_itself or not self._applied("train")):
             return self.problem.fit_texts()
         return super().fit_texts()
 
     @property
     def fit_texts_is_sample(self) -> bool:
-        return bool(self._stages.applied("train")) or self.problem.fit_texts_is_sample
+        return bool(self._applied("train")) or self.problem.fit_texts_is_sample
 
     def published_counts(self, split: str) -> Mapping[str, int]:
-        return {} if self._stages.applied(split) else self.problem.published_counts(split)
+        return {} if self._applied(split) else self.problem.published_counts(split)
 
     def remarks(self) -> list[str]:
-        return [*self.problem.remarks()] + [
-            f"The split {split!r} went through {', '.join(names)}, so its scores may not compare "
-            "with published ones."
-            for split in self.splits
-            if split != "train"
-            and (names := self._stages.applied(split))
-            and self.problem.published_counts(split)
-        ]
+        remarks = list(self.problem.remarks())
+        for split in self.splits:
+            names = ", ".join(step.name for step in self._applied(split))
+            if names and split != "train" and self.problem.published_counts(split):
+                remarks.append(
+                    f"The split {split!r} went through {names}, so its scores may not compare "
+                    "with published ones."
+                )
+        return remarks
 
     def losses(self, examples: int, tallies: Mapping[str, int]) -> list[str]:
-        """A note for each step that dropped over half of the rows that reached it."""
-        rows = examples + tallies.get(COPIES, 0)
-        notes = [_MOSTLY_COPIES] if 2 * examples < rows and self.transforms else []
-        for name, transform in reversed(self._stages.named.items()):
-            rows += (dropped := tallies.get(label := label_of(name), 0))
-            rules = {k[len(label) + 2 : -1]: n for k, n in tallies.items() if f"{label} (" in k}
-            if rules and 2 * dropped > rows:
-                note = f"{name} dropped {dropped / rows:.0%} of the rows, the most for"
-                notes.append(f"{note} {max(rules, key=rules.__getitem__)}. {transform.advice}")
-        return [note.strip() for note in reversed(notes)]
+        """A note for each step with rules that dropped over half of the rows that reached it."""
+        rows = examples + tallies.get(_COPIES, 0)
+        notes = [_MOSTLY_COPIES] if 2 * examples < rows and self.steps else []
+        for step in reversed(self.steps):
+            dropped = tallies.get(step.label, 0)
+            rows += dropped
+            if 2 * dropped > rows and (rule := step.commonest_rule(tallies)):
+                note = f"{step.name} dropped {dropped / rows:.0%} of the rows, the most for {rule}."
+                notes.insert(0, f"{note} {step.transform.advice}".strip())
+        return notes
+
+    def _applied(self, split: str) -> list[Step]:
+        return [step for step in self.steps if split in step.splits]
 
     @property
-    def _sources(self) -> dict[str, Stages]:
-        return {**self._setting.sources, self._name: self._stages}
+    def _sources(self) -> dict[str, Transformed]:
+        return {**self._setting.sources, self._setting.name: self}
+
+
+def _steps(problem: Problem, transforms: Sequence[Transform]) -> Iterator[Step]:
+    """Each transform with its splits, its columns and its name, numbered if it comes again."""
+    columns, seen = Columns.of(problem.fields, problem.values), collections.Counter[str]()
+    fixed = problem.fields if problem.encodes_itself else [t.field for t in problem.tracks.values()]
+    for transform in transforms:
+        seen[name := name_of(transform)] += 1
+        name = name if seen[name] == 1 else f"{name} {seen[name]}"
+        title = f"The transform {name!r}"
+        if transform.splits is None:
+            splits = [
+                split for split in problem.splits if split == "train" or not transform.drops_rows
+            ]
+        elif not (splits := named_splits(problem.splits, transform.splits)):
+            raise ConfigError(f"{title} is given no splits.")
+        with blaming(title, "to give its columns"):
+            before, columns = columns, Columns.of(*transform.columns(columns.fields, columns.types))
+        if columns != before and (left_out := [s for s in problem.splits if s not in splits]):
+            raise ConfigError(
+                f"{title} changes the columns, so it must apply to {left_out[0]} too. Set its "
+                'option splits to ["all"].'
+            )
+        yield Step(transform, name, f"rows dropped by {name}", columns, splits, fixed)
+
+
+@attrs.frozen
+class _Stage(Problem):
+    """The rows of some sources with the same columns, in order, as a survey sees them.
+
+    They stand before the last `left` transforms. Counted so, a shared transform has the same place
+    in every source.
+    """
+
+    setting: Setting
+    workplace: Workplace
+    names: tuple[str, ...]
+    left: int
+
+    _first = property(lambda self: self.setting.sources[self.names[0]])
+    fields = property(lambda self: self._first.columns(self.left).fields)
+    values = property(lambda self: self._first.columns(self.left).types)
+    classes = property(lambda self: self._first.classes)
+    cut_splits = ()
 
     @property
-    def _peers(self) -> list[Stages]:
-        return [each for name, each in self._setting.sources.items() if name != self._name]
+    def splits(self) -> Sequence[str]:
+        sources = self.setting.sources
+        return tuple(dict.fromkeys(split for name in self.names for split in sources[name].splits))
+
+    def parts(self, split: str) -> list[PartReader]:
+        having = [name for name in self.names if split in self.setting.sources[name].splits]
+        return [part for name in having for part in self.parts_of(name, split)]
+
+    part_readers = parts
+
+    def read(self, part: PartReader) -> Iterator[Block]:
+        return part.blocks()
+
+    def parts_of(self, name: str, split: str) -> list[PartReader]:
+        """One source's parts with their steps so far. The surveys that these need run now."""
+        key = ("parts", name, split, self.left, self.setting.keeps_rows)
+        return self.workplace.once(key, lambda: self._planned(name, split))
+
+    def _planned(self, name: str, split: str) -> list[PartReader]:
+        setting, source = self.setting, self.setting.sources[name]
+        if is_first := self.left >= len(source.steps):
+            parts = source.problem.part_readers(split)
+            if split in held_out_splits(source.splits):  # The check for copies needs them too.
+                parts = [part._replace(replay=self.workplace.new_file()) for part in parts]
+        else:
+            parts = self._after(source.steps[-1 - self.left], name, split)
+        is_checked = split == "train" and (is_first if setting.checks_first else self.left == 0)
+        cutting = [each for each in setting.sources if setting.sources[each].cut_splits]
+        if setting.keeps_rows or not (is_checked and cutting):
+            return parts
+        held_out = HeldOut(HashSet(self._cut_keys(each).hashes for each in cutting))
+        columns = source.columns(self.left)
+        step = Step(_WithoutCopies(), "valid_fraction", _COPIES, columns, finding=held_out)
+        return [part._replace(steps=(*part.steps, step.run), is_surveyed=True) for part in parts]
+
+    def _after(self, step: Step, name: str, split: str) -> list[PartReader]:
+        transform, keeps_rows = step.transform, self.setting.keeps_rows
+        before = attrs.evolve(self, names=(name,), left=self.left + 1)
+        parts, columns = before.parts_of(name, split), before._first.columns(before.left)
+        is_filter = transform.drops_rows and columns == step.columns
+        if split not in step.splits or (keeps_rows and is_filter):
+            return parts
+        findings = before._findings(step, name, split) if transform.surveys else [None] * len(parts)
+        is_spared = keeps_rows or (transform.splits is None and split != "train")
+        step = step._replace(
+            spares_rows=is_spared and not transform.drops_rows, is_strict=not keeps_rows
+        )
+        new_file = self.workplace.new_file
+        return [
+            part._replace(
+                steps=(*part.steps, step._replace(finding=found, memo=new_file()).run),
+                is_surveyed=part.is_surveyed or found is not None,
+            )
+            for part, found in zip(parts, findings, strict=True)
+        ]
+
+    def _findings(self, step: Step, name: str, split: str) -> Sequence[Any]:
+        """Those for one source's parts, from a survey of all the sources that share the step."""
+        sources, names = self.setting.sources, self.names
+        if self.left <= self.setting.shared:
+            columns = sources[name].columns(self.left)
+            names = tuple(each for each in sources if sources[each].columns(self.left) == columns)
+        rows = attrs.evolve(self, names=names)
+        key = ("findings", names, split, self.left, self.setting.keeps_rows)
+        findings = self.workplace.once(key, lambda: rows._surveyed(step, split))
+        first = len(attrs.evolve(self, names=names[: names.index(name)]).parts(split))
+        return findings[first : first + len(self.parts(split))]
+
+    def _surveyed(self, step: Step, split: str) -> list[Any]:
+        count = len(self.parts(split))
+        with blaming(str(step), f"in its survey of {split!r}"):
+            findings = step.transform.survey(Survey(self, split, self.workplace), split)
+        if findings is not None and len(findings) != count:
+            raise PluginError(f"{step}: survey must give one finding for each part.")
+        return [None] * count if findings is None else list(findings)
+
+    def _cut_keys(self, name: str) -> HashSet:
+        survey = Survey(attrs.evolve(self, names=(name,)), "cut rows", self.workplace)
+        splits, key = self.setting.sources[name].cut_splits, ("cut", name, self.left)
+        return self.workplace.once(key, lambda: survey.held_out(splits, is_cut=True).keys)
+
+
+class _WithoutCopies(Transform):
+    def flag(self, block: Block, finding: HeldOut, first_row: int) -> dict[str, Mask]:
+        return {"": finding.copies_in(block)}

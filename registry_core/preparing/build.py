@@ -1,9 +1,7 @@
 """The steps of one run on a folder: learn, list the parts, encode them, and publish."""
 
 import collections
-import functools
 import logging
-import secrets
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -13,24 +11,24 @@ import attrs
 from registry_core.errors import blaming
 from registry_core.io.checksums import digest_of
 from registry_core.io.sources import Source
-from registry_core.kinds.transformed import Transformed
+from registry_core.kinds.encoder import Encoder
 from registry_core.preparing.encoding import BlockEncoder
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.labels import find_classes
+from registry_core.preparing.labels import Classes, find_classes
 from registry_core.preparing.markup import refuse_markup
 from registry_core.preparing.overlap import Overlap
-from registry_core.preparing.part_keys import part_keys
 from registry_core.preparing.shards import ShardMaker, Task, Written
-from registry_core.preparing.vocabulary import fitted
+from registry_core.preparing.vocabulary import stored
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import Workspace
 from registry_core.rows.stream import empty_split
-from registry_core.rows.workplace import Workplace
+from registry_core.rows.values import value_types
+from registry_core.store.checks import require_sound
 from registry_core.store.columns import ShardedColumn
-from registry_core.store.manifest import Manifest
+from registry_core.store.manifest import Manifest, TrackRecord, Vocabulary
 from registry_core.store.manifest_file import to_json
 from registry_core.store.shard_records import File, SplitRecord
-from registry_core.version import __version__
+from registry_core.store.stored_encoder import restore_encoder
 
 log = logging.getLogger(__name__)
 
@@ -55,23 +53,12 @@ class Job(NamedTuple):
     def is_sound(self, files: Iterable[File]) -> bool:
         return not any(file in self.damaged for file in files)
 
-    def workspace(self, *, apart: bool) -> Workspace:
-        """Start or resume work; if `apart`, in a subfolder that no earlier manifest has used."""
-        inputs, name = self.inputs, self.inputs.fingerprint
-        if apart:
-            name = digest_of([name, to_json(self.old).decode()])[:32]
-        stamps = [(str(file), stamp) for file, stamp in inputs.stamps.items()]
-        stamp = digest_of([__version__, stamps]) if inputs.identified else secrets.token_hex()
-        workspace = Workspace(self.out, name, stamp)
-        workspace.begin(self.old)
-        self.workers.share(workspace.scratch, inputs.components(), inputs.sizes())
-        return workspace
-
 
 class Build:
     """A run that looks `splits` over, and that keeps what `base` learned unless it must `relearn`.
 
-    `head` is the new manifest but for its splits.
+    If it is `apart`, it writes into a subfolder that no earlier manifest has used. `head` is the
+    new manifest but for its splits.
     """
 
     def __init__(
@@ -83,103 +70,142 @@ class Build:
         relearn: bool,
         apart: bool,
     ) -> None:
-        self.workspace = workspace = job.workspace(apart=apart)
-        survey = functools.partial(job.workers.map, doing="Surveying")
-        workplace = Workplace(workspace.surveys, survey)
-        self._problem = problem = job.inputs.problem.as_stored(workplace)
-        self._inputs = inputs = attrs.evolve(job.inputs, problem=problem)
-        self._job, self._culprit = job, inputs.recipe.problem.title("problem")
-        with blaming(self._culprit, "to look its splits over"):
+        self._job, inputs, name = job, job.inputs, job.inputs.fingerprint
+        name = digest_of([name, to_json(job.old).decode()])[:32] if apart else name
+        self.workspace = Workspace(job.out, name, inputs.stamp())
+        self.workspace.begin(job.old)
+        scratch = self.workspace.scratch
+        workplace = job.workers.share(scratch, inputs.components(), inputs.files.sizes())
+        self._problem = problem = inputs.problem.as_stored(workplace)
+
+        with blaming(inputs.title, "to look its splits over"):
             self._notes = problem.audit([s for s in problem.splits if s in splits], problem)
-            at_hand = [split for split, digest in inputs.sources.items() if digest]
+            at_hand = [split for split, digest in inputs.files.digests.items() if digest]
             overlap = Overlap.within(problem, splits, at_hand, workplace)
         kept = base.classes if base and not relearn else {}
         classes = find_classes([problem], {**inputs.classes, **kept}, workplace)
-        stored: dict[str, Any] = {}
-        for fields in inputs.encoders.groups:
-            held = base.vocabulary_of(fields[-1]) if base else None
-            keep = bool(held and not relearn and job.is_sound(held.files))
-            stored |= dict.fromkeys(fields, fitted(inputs, fields, workspace, held, keep))
-        vocabularies, encoders = ({f: stored[f][n] for f in problem.fields} for n in (0, 1))
-        Transformed(problem).check_encoders(encoders)
-        self.head = inputs.manifest(base, classes, vocabularies, encoders[problem.fields[-1]])
-        context = digest_of([classes, [each.contents() for each in vocabularies.values()]])
+        fitted = {group: self._fitted(group, base, relearn) for group in inputs.encoders.groups}
+        vocabularies, encoders = {}, {}
+        for field in problem.fields:
+            vocabularies[field], encoders[field] = fitted[inputs.encoders.group_of(field)]
+        for transform in problem.transforms:
+            transform.check_encoders(encoders)
+
+        self.head = self._head(base, classes, vocabularies, encoders[problem.fields[-1]])
+        self._learned = [classes, [each.contents() for each in vocabularies.values()]]
         encode = BlockEncoder(problem, encoders, classes)
-        self.maker = ShardMaker(self.head, encode, workspace, context, overlap)
+        self.maker = ShardMaker(self.head, encode, self.workspace, overlap)
+
+    def _fitted(
+        self, fields: tuple[str, ...], base: Manifest | None, relearn: bool
+    ) -> tuple[Vocabulary, Encoder]:
+        """The encoder that `fields` share, once it is stored."""
+        job, given = self._job, self._job.inputs.encoders.groups[fields]
+        held = base.vocabulary_of(fields[-1]) if base else None
+        if held and given.needs_fit and not relearn and job.is_sound(held.files):
+            require_sound(job.out, held.files, read=True)
+            encoder = restore_encoder(type(given), job.out / held.path)
+            return Vocabulary.of(encoder, held.files, held.folder), encoder
+        name = "encoder" if self._problem.fields[-1] in fields else f"encoder-{fields[-1][:70]}"
+        return stored(
+            given, lambda: job.inputs.learn(fields, self._problem), self.workspace, name, held
+        )
+
+    def _head(
+        self, base: Manifest | None, classes: Classes, stored: dict[str, Vocabulary], last: Encoder
+    ) -> Manifest:
+        """`base` knows the files of any splits that are no longer at hand."""
+        problem, inputs = self._problem, self._job.inputs
+        digests, names = (base.sources, base.file_names) if base else ({}, {})
+        with blaming(inputs.title, "to give its remarks and template"):
+            remarks, template = tuple(problem.remarks()), problem.chat_template(last)
+        return Manifest(
+            fingerprint=inputs.fingerprint,
+            recipe=inputs.recipe,
+            sources={name: now or digests.get(name) for name, now in inputs.files.digests.items()},
+            file_names=dict(sorted((names | inputs.files.names).items())),
+            fields=tuple(problem.fields),
+            values=value_types(problem.values),
+            tracks={name: TrackRecord(t.field, t.word) for name, t in problem.tracks.items()},
+            whole_rows=problem.encodes_itself,
+            chat_template=template,
+            classes=classes,
+            remarks=remarks,
+            vocabulary=stored[problem.fields[-1]],
+            field_vocabularies={field: stored[field] for field in inputs.recipe.field_encoders},
+            splits={},
+        )
 
     def tasks(self, splits: Collection[str], old: Mapping[str, SplitRecord]) -> list[Task]:
         """The parts of `splits`, each with the shard of `old` that may stand in for it."""
-        tasks = []
+        tasks, inputs = [], self._job.inputs
         for split in (split for split in self._problem.splits if split in splits):
-            with blaming(self._culprit, "to list its parts", sparing=OSError):
+            with blaming(inputs.title, "to list its parts", sparing=OSError):
                 if not (parts := self._problem.parts(split)):
                     raise empty_split(split)
-                keys = part_keys(self._inputs, self.maker.context, split, parts)
+                keys = inputs.part_keys(split, parts, digest_of(self._learned))
             by_place = dict(enumerate(_written(old[split]) if split in old else ()))
-            by_key = {each.part.key: each for each in by_place.values()}
+            by_key = {each.part.key: each for each in by_place.values() if each.part.key}
             for number, (part, key) in enumerate(zip(parts, keys, strict=True)):
-                same = by_key.get(key) if key else None
-                is_unchanged = bool(same and self._job.is_sound(same.files()))
-                tasks += [
-                    Task(split, number, part, key, same or by_place.get(number), is_unchanged)
-                ]
+                before = by_key.get(key or "", by_place.get(number))
+                is_unchanged = key in by_key and self._job.is_sound(by_key[key].files())
+                tasks.append(Task(split, number, part, key, before, is_unchanged))
         return tasks
 
-    def encode(self, tasks: Sequence[Task]) -> dict[str, SplitRecord]:
-        todo, done = [task for task in tasks if not task.kept], collections.defaultdict(list)
-        before = len(tasks) - sum(not self.workspace.claims(task.name) for task in todo)
-        said = f", of which {before:,} are done" if before else ""
-        log.info("Encoding %s part%s%s", f"{len(tasks):,}", "s" * (len(tasks) != 1), said)
-        made = {}
-        with self.workspace.flushing() as flush:
-            for task, new in zip(todo, self.run(self.maker.make, todo, "Encoding"), strict=True):
-                made[task.name] = new
-                flush(new.files())
+    def encode(
+        self, splits: Collection[str], old: Mapping[str, SplitRecord]
+    ) -> dict[str, SplitRecord]:
+        """Make the shards of `splits`, but for those of `old` that are still good."""
+        tasks = self.tasks(splits, old)
+        todo = [task for task in tasks if not task.kept]
+        done = len(tasks) - sum(not self.workspace.claims(task.name) for task in todo)
+        parts = "1 part" if len(tasks) == 1 else f"{len(tasks):,} parts"
+        log.info("Encoding %s%s", parts, f", of which {done:,} are done" if done else "")
+        made = iter(list(self.run(self.maker.make, todo, "Encoding")))
+        written, records = collections.defaultdict(list), {}
         for task in tasks:
-            done[task.split].append(task.kept or made[task.name])
-        records = {}
-        for split, own in done.items():
-            shards, parts = [each.shard for each in own], tuple(each.part for each in own)
-            records[split] = SplitRecord.of(shards, self.head.fields, {}, parts=parts)
-            if not records[split].examples:
-                tallies = records[split].tallies
-                losses = Transformed(self._problem).losses(0, tallies)
-                raise empty_split(split, *(losses or (f"{k} ({n:,})." for k, n in tallies.items())))
+            written[task.split].append(task.kept or next(made))
+        for split, own in written.items():
+            shards, origins = [each.shard for each in own], tuple(each.part for each in own)
+            records[split] = record = SplitRecord.of(shards, self.head.fields, {}, parts=origins)
+            if not record.examples:
+                counts = [f"{what} ({count:,})." for what, count in record.tallies.items()]
+                raise empty_split(split, *(self._problem.losses(0, record.tallies) or counts))
         return records
 
     def run(
         self, work: Callable[..., T], tasks: Sequence[Task], doing: str
     ) -> Generator[T, None, None]:
         """The result of each task, in order."""
-        if not (workers := self._job.workers).can_stream:
-            return workers.each(work, tasks, doing)
-        # Each part's share of the bytes of its files, as far as the problem names them.
-        files = [[*(self._problem.part_files(task.part) or {}).values()] for task in tasks]
-        sharing = collections.Counter(file for own in files for file in own)
-        sizes = {file: (Source.of(file).size or 0) / count for file, count in sharing.items()}
-        shares = [sum(sizes[file] for file in own) for own in files]
-        return workers.each_sharing_largest(work, tasks, shares, doing)
+        sizes = []
+        if self._job.workers.can_stream:
+            # Each part's share of the bytes of its files, as far as the problem names them.
+            files = [[*(self._problem.part_files(task.part) or {}).values()] for task in tasks]
+            sharing = collections.Counter(file for own in files for file in own)
+            shares = {file: (Source.of(file).size or 0) / count for file, count in sharing.items()}
+            sizes = [sum(shares[file] for file in own) for own in files]
+        return self._job.workers.each_sharing_largest(work, tasks, sizes, doing)
 
     def publish(self, records: Mapping[str, SplitRecord], **changes: Any) -> Manifest:
         """Make the dataset appear, with these splits and these changes to `head`."""
-        problem, splits = self._problem, {}
+        problem, fields, splits = self._problem, self.head.fields, {}
         memos = [part.copies for part in records["train"].parts] if "train" in records else []
-        overlaps = dict(self.maker.overlap.notes(problem, memos))
+        overlaps = self.maker.overlap.notes(problem, memos)
         for name in (name for name in problem.splits if name in records):
-            record, fields = records[name], self.head.fields
-            with blaming(self._culprit, "to give its published counts"):
+            record = records[name]
+            with blaming(self._job.inputs.title, "to give its published counts"):
                 published = dict(problem.published_counts(name))
-            notes = [*self._notes.get(name, ()), *([overlaps[name]] if name in overlaps else [])]
-            notes += Transformed(problem).losses(record.examples, record.tallies)
+            losses = problem.losses(record.examples, record.tallies)
+            notes = (*self._notes.get(name, ()), *overlaps.get(name, ()), *losses)
             percentiles = record.percentiles or {
                 f: ShardedColumn(self.workspace.path, record.shards, f, "uint8").percentiles()
                 for f in fields
             }
-            rest = {"notes": tuple(notes), "percentiles": percentiles, "parts": record.parts}
+            rest = {"notes": notes, "percentiles": percentiles, "parts": record.parts}
             splits[name] = SplitRecord.of(record.shards, fields, published, **rest)
         if not problem.citation and not any(split.published for split in splits.values()):
             refuse_markup(problem, splits, self.maker.encode.encoders.values())
-        self._inputs.require_same_sources()
+        self._job.inputs.files.require_unchanged()
         manifest = attrs.evolve(self.head, splits=splits, **changes)
         return self.workspace.publish(manifest, self._job.old)
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.registry.identity import names_file
 from registry_core.registry.options import leaves, option_values
@@ -23,9 +22,9 @@ class Changes(NamedTuple):
 def changes_since(old: Manifest, inputs: Inputs) -> Changes:
     changes = _compare(old.recipe, inputs.recipe, set(_file_options(old, inputs)))
     if old.recipe.problem.name == inputs.recipe.problem.name:
-        for split in dict.fromkeys([*inputs.sources, *old.splits]):
-            before, now = old.sources.get(split), inputs.sources.get(split)
-            if split not in inputs.sources:
+        for split in dict.fromkeys([*inputs.files.digests, *old.splits]):
+            before, now = old.sources.get(split), inputs.files.digests.get(split)
+            if split not in inputs.files.digests:
                 changes.files.append(f"its split {split!r} has no files now")
             elif before and now and before != now:
                 changes.files.append(f"the files of the split {split!r} have changed")
@@ -36,13 +35,13 @@ def changes_since(old: Manifest, inputs: Inputs) -> Changes:
 
 def has_same_files(old: Manifest, inputs: Inputs, split: str) -> bool:
     """Whether the split's files have the contents and names that they had, or are not here."""
-    now = inputs.sources[split], inputs.file_names.get(split)
+    now = inputs.files.digests[split], inputs.files.names.get(split)
     return not now[0] or now == (old.sources.get(split), old.file_names.get(split, now[1]))
 
 
 def _file_options(old: Manifest, inputs: Inputs) -> Iterator[str]:
     """The problem's options that name files and nothing else, or did before they were emptied."""
-    for name, value in option_values(Transformed(inputs.problem).problem).items():
+    for name, value in option_values(inputs.problem.problem).items():
         now = [each for each in leaves(value) if each is not None]
         before = set(leaves(old.recipe.problem.options.get(name))) - {None}
         if all(map(names_file, now)) and (now or before == {"<path>"}):

@@ -1,19 +1,22 @@
 """Decide whether a folder's dataset is reused, added to, mended, updated, replaced or refused."""
 
+import collections
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import attrs
+
 from registry_core.errors import ConfigError, DataError, Error
-from registry_core.preparing.build import Job
+from registry_core.preparing.build import Build, Job
 from registry_core.preparing.changes import changes_since, has_same_files
-from registry_core.preparing.comparing import MismatchError
+from registry_core.preparing.comparing import stored_digest
 from registry_core.preparing.fingerprint import Inputs
-from registry_core.preparing.ways import confirm, make_anew, revise
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import lock, tidy, unfinished
 from registry_core.store.checks import find_faults, require_sound
+from registry_core.store.dataset import Dataset
 from registry_core.store.manifest import Manifest
 from registry_core.store.manifest_file import (
     MANIFEST,
@@ -21,12 +24,17 @@ from registry_core.store.manifest_file import (
     looks_like_ours,
     read_manifest,
 )
+from registry_core.store.shard_records import PartRecord
 
 log = logging.getLogger(__name__)
 
 
 class StaleError(ConfigError):
     """The folder holds another dataset than the one that is asked for."""
+
+
+class _MismatchError(Error):
+    """The plugins now give something else than the dataset holds."""
 
 
 def bring_up_to_date(
@@ -46,14 +54,14 @@ def bring_up_to_date(
         log.info("Reusing the dataset in %s", folder)
         return old
     with lock(folder):
-        job = Job(inputs, workers, folder, old := _existing(folder, force))
+        job = Job(inputs, workers, folder, _existing(folder, force))
         try:
-            if old:
-                with contextlib.suppress(*[StaleError] if may_replace else []):
-                    return _keep(job, old, force, update)
-            return make_anew(job)
+            with contextlib.suppress(StaleError) if may_replace else contextlib.nullcontext():
+                if job.old:
+                    return _keep(job, job.old, force, update)
+            return _make_anew(job)
         except Error:
-            inputs.require_same_sources()  # The likelier cause, if it is so.
+            inputs.files.require_unchanged()  # The likelier cause, if it is so.
             raise
 
 
@@ -67,25 +75,86 @@ def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
     job = job._replace(damaged=find_faults(folder, old.files(), read=force))
     if update and (changes.files or changes.names or job.damaged):
         same = [s for s in job.held if not changes.code and has_same_files(old, inputs, s)]
-        return revise(job, old, same, updating=True)
+        return _revise(job, old, same, updating=True)
     doubts = changes.code + changes.names
     try:
         if doubts and job.damaged:
-            raise MismatchError("it is damaged")
+            raise _MismatchError("it is damaged")
         if doubts or (force and not job.damaged):
             log.info("Encoding again, to compare with %s", ": ".join([str(folder), *doubts[:1]]))
-            old = confirm(job, old, relearn=not update and (force or not old.updated))
+            old = _confirm(job, old, relearn=not update and (force or not old.updated))
+            job = job._replace(old=old)
         if job.damaged or not set(inputs.splits) <= set(old.splits):
-            return revise(job._replace(old=old), old, old.splits, updating=False)
-    except MismatchError as error:
+            return _revise(job, old, old.splits, updating=False)
+    except _MismatchError as error:
         if update:
-            return revise(job._replace(old=old), old, (), updating=True)
+            return _revise(job, old, (), updating=True)
         if not force:
             tidy(folder, keep=old)
         raise _refusal(folder, [*doubts, str(error)], can_update=True) from None
     tidy(folder, keep=old)
     log.info("Reusing the dataset in %s", folder)
     return old
+
+
+def _make_anew(job: Job) -> Manifest:
+    """Learn and encode everything."""
+    inputs, taken = job.inputs, {file.subfolder for file in job.old.files()} if job.old else ()
+    job.workers.warm_up(inputs.files.sizes())
+    build = Build(job, inputs.splits, None, relearn=True, apart=inputs.fingerprint in taken)
+    return build.publish(build.encode(inputs.splits, {}))
+
+
+def _revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: bool) -> Manifest:
+    """Keep the vocabulary and classes, and encode only what is missing, damaged or changed.
+
+    Unless it is `updating`, the examples of the old splits must stay as they were.
+    """
+    held, splits = job.held, {*job.held, *job.inputs.splits}
+    whole = {s: each for s, each in held.items() if s in unchanged and job.is_sound(each.files())}
+    is_repair, apart = not updating and splits == set(held), updating or bool(job.damaged)
+    build = Build(job, () if is_repair else splits, old, relearn=False, apart=apart)
+    if build.head.vocabularies() != old.vocabularies():
+        if not updating:
+            raise _MismatchError("it has another vocabulary")
+        whole = {}
+    records = whole | build.encode(splits - set(whole), held)
+    if not updating and any(records[s].files() != held[s].files() for s in held):
+        raise _MismatchError("it cannot be repaired")
+    if is_repair:  # The manifest is as true as before.
+        return build.workspace.publish(old, old)
+    return build.publish(records, updated=updating or old.updated)
+
+
+def _confirm(job: Job, old: Manifest, *, relearn: bool) -> Manifest:
+    """Encode again, and keep the shards if they hold the same examples in the same order."""
+    held, stored = job.held, Dataset(job.out, old)
+    build = Build(job, held, old, relearn=relearn, apart=True)
+    for what in ("fields", "values", "tracks", "whole_rows", "classes"):
+        if getattr(build.head, what) != getattr(old, what):
+            raise _MismatchError(f"it has other {what.replace('_', ' ')}")
+    tasks, done = build.tasks(held, {}), collections.Counter[str]()
+    parts: dict[str, list[PartRecord]] = {name: [] for name in held}
+    with contextlib.closing(build.run(build.maker.digest, tasks, "Comparing")) as results:
+        for task, (part, digest) in zip(tasks, results, strict=True):
+            rows = range(len(stored[task.split]))[done[task.split] :][: part.examples]
+            done[task.split] += part.examples
+            if digest != stored_digest(stored[task.split], rows):
+                raise _MismatchError(f"its split {task.split!r} has other ids or values")
+            # Origins that are the same stay in place, since a reader may have them open.
+            for before in held[task.split].parts[task.number : task.number + 1]:
+                if before.origins.sha256 == part.origins.sha256:
+                    part = attrs.evolve(part, origins=before.origins, key=part.key or before.key)
+            parts[task.split].append(part)
+    if longer := [name for name in held if done[name] < held[name].examples]:
+        raise _MismatchError(f"its split {longer[0]!r} has more examples")
+    records = {name: attrs.evolve(split, parts=tuple(parts[name])) for name, split in held.items()}
+    # The record of plugins that cannot be identified would say less than the old one.
+    is_known = job.inputs.identified or build.head.vocabularies() != old.vocabularies()
+    maker, updated = build.head if is_known else old, old.updated and not relearn
+    return build.publish(
+        records, fingerprint=maker.fingerprint, recipe=maker.recipe, updated=updated
+    )
 
 
 def _refusal(folder: Path, differences: Sequence[str], can_update: bool) -> StaleError:

@@ -7,9 +7,8 @@ from registry_core.errors import ConfigError, blaming, quote, suggest
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
-from registry_core.registry.components import make
+from registry_core.registry.components import make, title_of
 from registry_core.registry.values import convert
-from registry_core.rows.stream import title_of
 from registry_core.store.dataset import Dataset, load
 
 
@@ -17,10 +16,15 @@ class Encoders(NamedTuple):
     """`groups` has one encoder for each set of fields that share a vocabulary."""
 
     groups: dict[tuple[str, ...], Encoder]
-    classes: dict[str, Any]  # Of the labels of the datasets that the encoders were taken from.
+    classes: dict[
+        str, Any
+    ]  # Of labels: those given, or of the datasets that the encoders are from.
+
+    def group_of(self, field: str) -> tuple[str, ...]:
+        return next(fields for fields in self.groups if field in fields)
 
     def of(self, field: str) -> Encoder:
-        return next(encoder for fields, encoder in self.groups.items() if field in fields)
+        return self.groups[self.group_of(field)]
 
 
 def choose_encoders(problem: Problem, chosen: Any) -> Encoders:

@@ -16,6 +16,7 @@ from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
 from registry_core.preparing.markup import MARKUP, MarkupFinder
 from registry_core.preparing.own_tokens import with_own_tokens
+from registry_core.registry.components import title_of
 from registry_core.rows.blocks import (
     Block,
     collecting_tallies,
@@ -28,7 +29,6 @@ from registry_core.rows.blocks import (
     with_columns,
 )
 from registry_core.rows.origins import Origins
-from registry_core.rows.stream import title_of
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES, Encoded, Track
 from registry_core.store.manifest import dtype_for
 from registry_core.store.shard_records import Counts
@@ -55,9 +55,7 @@ class BlockEncoder:
     def _find_titles(self) -> dict[str, str]:
         """That of each field's encoder, and under "" that of the problem."""
         reader = self.problem.problem if isinstance(self.problem, Transformed) else self.problem
-        return {"": title_of(reader)} | {
-            f: title_of(e, "encoder") for f, e in self.encoders.items()
-        }
+        return {"": title_of(reader)} | {f: title_of(e) for f, e in self.encoders.items()}
 
     def __call__(self, split: str, place: str, block: Block) -> EncodedBlock:
         """`block` is checked, and its fields are `Texts`. `place` names its part in messages."""

@@ -68,40 +68,36 @@ class JobFile(NamedTuple):
         return job
 
 
-class Shared(NamedTuple):
-    """What every job of a run needs on the workers."""
-
-    folder: Path
-    components: Sequence[object]
-    sizes: dict[Path, int]
-
-    @contextlib.contextmanager
-    def job_file(self, function: _Job) -> Iterator[JobFile]:
-        installed, by_value = [], []
-        by_class: dict[type, object] = {type(each): each for each in self.components}
-        for cls, component in by_class.items():
-            entry, digest = entry_of(component), code_digest(cls)
-            if entry and entry.plugin.entry_point and digest and "." not in cls.__qualname__:
-                plugin = entry.plugin
-                title = f"{plugin.kind.label} plugin {entry.name!r} ({plugin.distribution})"
-                installed.append((title, cls.__module__, cls.__name__, digest))
-            else:
-                by_value.append(cls)
-        try:
-            data = pickle.dumps((installed, self.sizes, pickled(function, by_value)))
-        except Exception as error:
-            raise PluginError(
-                f"The plugins cannot be sent to workers: {error}. Open files and make locks "
-                "inside methods, or use one worker."
-            ) from error
-        path = self.folder / f"job-{secrets.token_hex(8)}.partial"
-        _written_here[path] = function
-        try:
-            path.write_bytes(data)
-            yield JobFile(path, hashlib.sha256(data).hexdigest(), core_digest())
-        finally:
-            del _written_here[path]
-            path.unlink(missing_ok=True)
+@contextlib.contextmanager
+def job_file(
+    folder: Path, components: Sequence[object], sizes: dict[Path, int], function: _Job
+) -> Iterator[JobFile]:
+    """A worker that loads it checks that it has these `components`, and files of these `sizes`."""
+    installed, by_value = [], []
+    by_class: dict[type, object] = {type(each): each for each in components}
+    for cls, component in by_class.items():
+        entry, digest = entry_of(component), code_digest(cls)
+        if entry and entry.plugin.entry_point and digest and "." not in cls.__qualname__:
+            plugin = entry.plugin
+            title = f"{plugin.kind.label} plugin {entry.name!r} ({plugin.distribution})"
+            installed.append((title, cls.__module__, cls.__name__, digest))
+        else:
+            by_value.append(cls)
+    try:
+        data = pickle.dumps((installed, sizes, pickled(function, by_value)))
+    except Exception as error:
+        raise PluginError(
+            f"The plugins cannot be sent to workers: {error}. Open files and make locks "
+            "inside methods, or use one worker."
+        ) from error
+    path = folder / f"job-{secrets.token_hex(8)}.partial"
+    _written_here[path] = function
+    try:
+        path.write_bytes(data)
+        yield JobFile(path, hashlib.sha256(data).hexdigest(), core_digest())
+    finally:
+        del _written_here[path]
+        path.unlink(missing_ok=True)
 
 
 def cannot_see(path: Path) -> DataError:

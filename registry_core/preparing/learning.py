@@ -12,11 +12,12 @@ from registry_core.errors import ConfigError, PluginError, blaming, quote
 from registry_core.kernels.hashing import stable_hash
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
-from registry_core.registry.components import make
+from registry_core.kinds.transformed import Transformed
+from registry_core.registry.components import make, title_of
 from registry_core.registry.values import convert
-from registry_core.rows.blocks import Block, take_rows
+from registry_core.rows.blocks import Block, size_of, take_rows
 from registry_core.rows.sample import SAMPLE_BYTES
-from registry_core.rows.stream import blocks_of, empty_split, title_of
+from registry_core.rows.stream import empty_split
 
 
 def fit(
@@ -41,7 +42,7 @@ def fit(
     if not learner.needs_fit:
         return learner
     streams = [
-        (texts_to_learn_from(make("problem", problem, {}), learner, fields), share)
+        (_texts(Transformed.of(make("problem", problem, {})), learner, fields), share)
         for problem, share in zip(named.values(), shares, strict=True)
         if share
     ]
@@ -55,7 +56,7 @@ def fit(
 
 
 def learn(encoder: Encoder, blocks: Iterator[Block]) -> Encoder:
-    culprit = title_of(encoder, "encoder")
+    culprit = title_of(encoder)
     with blaming(culprit, "while learning"):
         fitted = encoder.fit(blocks)
     if type(fitted) is not type(encoder) or fitted.needs_fit:
@@ -63,24 +64,16 @@ def learn(encoder: Encoder, blocks: Iterator[Block]) -> Encoder:
     return fitted
 
 
-def texts_to_learn_from(
-    problem: Problem, encoder: Encoder, fields: Sequence[str] | None
-) -> Iterator[Block]:
+def _texts(problem: Transformed, encoder: Encoder, fields: Sequence[str] | None) -> Iterator[Block]:
     """Blocks of `fields` alone, at least one."""
+    title, is_empty = title_of(problem.problem), True
     if unknown := [field for field in fields or () if field not in problem.fields]:
-        raise ConfigError(f"{title_of(problem)} has no field {quote(unknown[0])}.")
-    title, is_empty = title_of(problem), True
+        raise ConfigError(f"{title} has no field {quote(unknown[0])}.")
     left_out = {*problem.values, *problem.fields}.difference(fields or problem.fields)
     with blaming(title, "to give the text to learn from"):
-        if (
-            encoder.learns_from_all_of_train
-            and problem.fit_texts_is_sample
-            and "train" in problem.splits
-        ):
-            rows = problem.as_stored()
-            blocks: Iterator[Block] = (
-                b for part in rows.parts("train") for b in blocks_of(rows, part, title)
-            )
+        reads_all = encoder.learns_from_all_of_train and problem.fit_texts_is_sample
+        if reads_all and "train" in problem.splits:
+            blocks: Iterator[Block] = (b for part in problem.parts("train") for b in part.blocks())
         else:
             blocks = problem.fit_texts()
         for block in blocks:
@@ -94,11 +87,7 @@ def _shares(names: list[Any], weights: Sequence[float] | Mapping[str, float] | N
     if isinstance(weights, Mapping):
         weights = [weights[name] for name in names] if set(weights) == set(names) else []
     given = [1.0] * len(names) if weights is None else convert(weights, list[float], "weights")
-    if (
-        len(given) != len(names)
-        or not all(0 <= each < math.inf for each in given)
-        or not any(given)
-    ):
+    if len(given) != len(names) or not all(0 <= w < math.inf for w in given) or not any(given):
         raise ConfigError("fit needs problems, and a weight of at least 0 for each, not all zero.")
     return [each / sum(given) for each in given]
 
@@ -111,14 +100,11 @@ def _size(sample: list[Block]) -> int:
 def _resized(sample: list[Block], size: float) -> Iterator[Block]:
     """About `size` bytes: the whole sample as often as it fits, then rows spread over it."""
     repeats, fraction = divmod(round(size / _size(sample), 6), 1)
-    if repeats > 1:  # As one block, since a tiny sample may come a million times.
-        for block in sample:
-            columns = {name: Texts.of(column) for name, column in block.items()}
-            yield {name: _repeated(texts, int(repeats)) for name, texts in columns.items()}
-    elif repeats:
-        yield from sample
+    for block in sample if repeats else ():
+        # As one block, since a tiny sample may come a million times.
+        yield {name: _repeated(Texts.of(column), int(repeats)) for name, column in block.items()}
     for number, block in enumerate(sample):
-        rows = np.arange(len(next(iter(block.values()))))
+        rows = np.arange(size_of(block))
         if (chosen := stable_hash(rows, number) < fraction * 2.0**64).any():
             yield take_rows(block, chosen)
 

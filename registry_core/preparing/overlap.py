@@ -6,6 +6,7 @@ was found. So the report costs no pass of its own, and an update need not read o
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -16,7 +17,7 @@ from registry_core.kernels.row_hashes import HashSet, Mask
 from registry_core.kinds.problem import Problem
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, blank_rows, held_out_keys, held_out_splits
-from registry_core.rows.stream import blocks_of, title_of
+from registry_core.rows.stream import PartReader
 from registry_core.rows.survey import Survey
 from registry_core.rows.workplace import Array, SurveyResults, Workplace
 
@@ -77,16 +78,15 @@ class Overlap:
     def found_in(self, problem: Problem, memos: Sequence[str | None] = ()) -> Mask:
         """Which of the keys the problem's train has. A part is read unless its memo tells."""
         found, unknown = np.zeros(len(self._held_out.keys), np.bool_), []
-        parts = problem.parts("train")
-        for number, part in enumerate(parts):
-            digest, *places = ((len(memos) == len(parts) and memos[number]) or "").split(" ")
+        parts = problem.part_readers("train")
+        for part, memo in itertools.zip_longest(parts, memos if len(memos) == len(parts) else ()):
+            digest, *places = (memo or "").split(" ")
             if digest == self._digest:
                 found[list(map(int, places))] = True
             else:
                 unknown.append(part)
-        search = functools.partial(self._search, problem, title_of(problem))
-        for array in self._workplace.on_workers(search, unknown):
-            found[array] = True
+        for places in self._workplace.on_workers(self._search, unknown):
+            found[list(places)] = True
         return found
 
     def share(self, name: str, split: str, found: Mask) -> Share:
@@ -97,20 +97,18 @@ class Overlap:
             rows += len(np.unique(keyed[:, 2]))
         return Share(copied, rows)
 
-    def notes(self, problem: Problem, memos: Sequence[str | None]) -> Iterator[tuple[str, str]]:
-        """For one made `within` the problem: each split that has copies, and a note of them."""
-        if not self._scans:
-            return
-        found = self.found_in(problem, memos)
+    def notes(self, problem: Problem, memos: Sequence[str | None]) -> dict[str, list[str]]:
+        """For one made `within` the problem: a note for each split that has copies."""
+        notes, found = {}, self.found_in(problem, memos) if self._scans else np.zeros(0, np.bool_)
         for name, split in self._scans:
             if (share := self.share(name, split, found)).copied:
                 if not problem.allow_overlap:
                     share.refuse_most(split, "", "train")
-                yield split, f"{share} are also in train"
+                notes[split] = [f"{share} are also in train"]
+        return notes
 
-    def _search(self, problem: Problem, title: str, part: object) -> Array:
-        blocks = blocks_of(problem, part, title)
-        return np.fromiter({place for block in blocks for place in self.places_in(block)}, np.int64)
+    def _search(self, part: PartReader) -> set[int]:
+        return {place for block in part.blocks() for place in self.places_in(block)}
 
 
 def _keyed_rows(is_cut: bool, blocks: Iterator[Block]) -> Iterator[Array]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.errors import ConfigError, DataError
+from registry_core.io.cache import dataset_folder
 from registry_core.io.checksums import digest_of
 from registry_core.io.files import listing_once
 from registry_core.io.sources import Source
 from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem
+from registry_core.kinds.problem import Problem, check_declaration
 from registry_core.preparing.changes import changes_since
 from registry_core.preparing.decide import StaleError, bring_up_to_date
 from registry_core.preparing.encoders import Encoders, choose_encoders
@@ -26,7 +27,7 @@ from registry_core.preparing.workers import Workers
 from registry_core.registry.components import make
 from registry_core.registry.events import emit
 from registry_core.registry.values import convert
-from registry_core.rows.stream import check_declaration, named_splits
+from registry_core.rows.stream import named_splits
 from registry_core.store.checks import require_sound
 from registry_core.store.dataset import Dataset
 from registry_core.store.manifest import Manifest
@@ -61,16 +62,16 @@ def prepare(
     """
     rows: Problem = make("problem", problem, {})
     check_declaration(rows)
-    wanted = named_splits(rows, [splits] if isinstance(splits, str) else splits or ["all"])
+    wanted = named_splits(rows.splits, [splits] if isinstance(splits, str) else splits or ["all"])
     target, force = convert(out, Source | None, "out"), convert(force, bool, "force")
     if convert(update, bool, "update") and not target:
         raise ConfigError("An update needs the folder of the dataset: give --out (out=).")
     encoders = choose_encoders(rows, encoder)
-    given = convert(encoders.classes if classes is None else classes, Classes, "classes")
-    if classes:
-        check_classes(rows, given)
+    if classes is not None:
+        encoders = encoders._replace(classes=convert(classes, Classes, "classes"))
+        check_classes(rows, encoders.classes)
     with Workers(workers, executor) as pool, listing_once():
-        inputs = Inputs.of(rows, encoders, given, wanted, pool)
+        inputs = Inputs(rows, encoders, wanted, pool)
         remote = None
         if target and not target.path:
             remote = prepare_at(target, inputs, pool, force=force, update=update)
@@ -96,7 +97,8 @@ def prepare(
 
 def _prepare_in_cache(inputs: Inputs, workers: Workers, force: bool) -> tuple[Path, Manifest]:
     """Other programs may use what the cache holds, so a dataset that differs is left alone."""
-    home, folders = inputs.cache_folder(inputs.fingerprint), _cache_folders(inputs)
+    home = dataset_folder(inputs.recipe.problem.name, inputs.fingerprint)
+    folders = _cache_folders(home, inputs)
     while True:
         folder = next(folders)
         may_replace = force and inputs.identified and folder == home
@@ -106,12 +108,11 @@ def _prepare_in_cache(inputs: Inputs, workers: Workers, force: bool) -> tuple[Pa
             )
 
 
-def _cache_folders(inputs: Inputs) -> Iterator[Path]:
+def _cache_folders(home: Path, inputs: Inputs) -> Iterator[Path]:
     """The fingerprint's own folder, those of the same files and settings, and then new ones."""
-    home = inputs.cache_folder(inputs.fingerprint)
     if is_taken := (home / MANIFEST).exists():
         yield home
-    alike, digests = {}, [digest.encode() for digest in inputs.sources.values() if digest]
+    alike, digests = {}, [digest.encode() for digest in inputs.files.digests.values() if digest]
     for path in home.parent.glob(f"{home.name.rpartition('-')[0]}-*/{MANIFEST}"):
         with contextlib.suppress(OSError, DataError):
             data = path.read_bytes()
@@ -119,10 +120,12 @@ def _cache_folders(inputs: Inputs) -> Iterator[Path]:
                 old = parse_manifest(data, path)
                 require_sound(path.parent, old.files(), read=False)
                 found = changes_since(old, inputs)
-                if old.sources == inputs.sources and not found.settings:
+                if old.sources == inputs.files.digests and not found.settings:
                     alike[path.parent] = len(found.code), -path.stat().st_mtime
     yield from sorted(alike, key=alike.__getitem__)[:_MOST_COMPARED]
     if not is_taken:
         yield home
-    others = (inputs.cache_folder(digest_of([inputs.fingerprint, n])) for n in itertools.count())
-    yield from (folder for folder in others if not (folder / MANIFEST).exists())
+    for number in itertools.count():
+        folder = dataset_folder(inputs.recipe.problem.name, digest_of([inputs.fingerprint, number]))
+        if not (folder / MANIFEST).exists():
+            yield folder

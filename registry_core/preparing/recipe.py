@@ -30,17 +30,15 @@ IDS_VERSION = "3"
 _LONGEST_SHOWN = 1000
 
 
-def recipe_of(problem: Problem, encoders: Encoders, classes: Mapping[str, Any]) -> Recipe:
+def recipe_of(problem: Transformed, encoders: Encoders, classes: Mapping[str, Any]) -> Recipe:
     records = {fields: _record(encoder) for fields, encoder in encoders.groups.items()}
-    last = next(fields for fields in records if problem.fields[-1] in fields)
-    rows = problem if isinstance(problem, Transformed) else Transformed(problem)
     return Recipe(
         core_version=__version__,
         core_code=IDS_VERSION,
-        problem=_problem_record(rows),
-        encoder=records.pop(last),
+        problem=_problem_record(problem),
+        encoder=records.pop(encoders.group_of(problem.fields[-1])),
         field_encoders={field: record for fields, record in records.items() for field in fields},
-        transforms=tuple(map(_record, rows.transforms)),
+        transforms=tuple(map(_record, problem.transforms)),
         given_classes=digest_of(classes)[:32] if classes else None,
     )
 
@@ -48,10 +46,12 @@ def recipe_of(problem: Problem, encoders: Encoders, classes: Mapping[str, Any]) 
 def _problem_record(rows: Transformed) -> PluginRecord:
     """In a mixture it also stands for the other sources that decide which rows stay."""
     own = _record(rows.problem)
-    records = [own, *map(_record, rows.peer_components())]
+    if not rows.peers:
+        return own
+    records = [own, *(_record(c) for peer in rows.peers for c in (peer.problem, *peer.transforms))]
     codes, states = [r.code for r in records], [r.state and [r.name, r.state] for r in records]
     code, state = (digest_of(each)[:32] if all(each) else None for each in (codes, states))
-    return attrs.evolve(own, code=code, state=state) if len(records) > 1 else own
+    return attrs.evolve(own, code=code, state=state)
 
 
 def _record(component: object) -> PluginRecord:
@@ -92,11 +92,9 @@ def _state(component: object) -> str | None:
 def _listed_files(component: Any) -> list[Any]:
     if isinstance(component, Problem):
         return [file for split in component.splits for file in files_of(component, split)]
-    return list(
-        component.files()
-        if hasattr(component, "files")
-        else find_files(identity.named_files(component))
-    )
+    if hasattr(component, "files"):
+        return list(component.files())
+    return find_files(identity.named_files(component))
 
 
 def _stored_files(encoder: Encoder) -> dict[str, str]:

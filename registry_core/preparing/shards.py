@@ -4,7 +4,7 @@ import collections
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -14,17 +14,17 @@ from registry_core.io.checksums import digest_of
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
 from registry_core.preparing.overlap import Overlap
-from registry_core.preparing.part_keys import is_surveyed
 from registry_core.preparing.workspace import Workspace
 from registry_core.rows.blocks import Block, collecting_tallies, fields_of, joined, origins_of
-from registry_core.rows.origins import LINES_PASSED, place_of
-from registry_core.rows.stream import blocks_of
+from registry_core.rows.origins import LINES_PASSED
+from registry_core.rows.stream import PartReader
 from registry_core.store.manifest import Manifest
 from registry_core.store.provenance import write_origins
 from registry_core.store.shard_records import File, PartRecord, Shard
 from registry_core.store.shard_writer import ShardWriter
 
-_USUAL_BYTES = 2**20  # A word cache wastes time on few new words a call.
+# A word cache wastes time on few new words a call. On 2,000 small files: 0.8 s for 2.7.
+_USUAL_BYTES = 2**20
 _HEAP_BYTES = 30 * 2**20
 
 MapBlocks = Callable[[Callable[[Block], EncodedBlock], Iterator[Block]], Iterable[EncodedBlock]]
@@ -32,11 +32,10 @@ MapBlocks = Callable[[Callable[[Block], EncodedBlock], Iterator[Block]], Iterabl
 
 @attrs.frozen
 class Written:
-    """What one part became. `context` is a digest of the vocabularies and classes."""
+    """What one part became."""
 
     shard: Shard
     part: PartRecord
-    context: str = ""
 
     def files(self) -> list[File]:
         return [*self.shard.files(), self.part.origins]
@@ -52,7 +51,7 @@ class Task(NamedTuple):
 
     split: str
     number: int
-    part: Any
+    part: PartReader
     key: str | None
     old: Written | None
     is_unchanged: bool  # Whether `old` has the same key, and is sound.
@@ -64,38 +63,36 @@ class Task(NamedTuple):
     @property
     def kept(self) -> Written | None:
         """`old`, if it is good for certain. A survey may now keep other rows of the same file."""
-        is_certain = self.is_unchanged and not is_surveyed(self.part)
+        is_certain = self.is_unchanged and not self.part.is_surveyed
         return self.old if is_certain and self.old and not self.old.part.rows else None
-
-    def __str__(self) -> str:
-        return place_of(self.split, self.number, self.part)
 
 
 class ShardMaker(NamedTuple):
     head: Manifest
     encode: BlockEncoder
     workspace: Workspace
-    context: str
     overlap: Overlap
 
     def make(self, task: Task, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
         finished, old = self.workspace.delivered(task.name, Written), task.old
-        if finished and finished.context == self.context:
+        if finished and finished.part.key == task.key:
             return finished
-        if old and task.is_unchanged and old.part.rows == self._rows_digest(task):
-            return old
+        if old and task.is_unchanged:  # Reading it shows whether a survey keeps the same rows.
+            with collecting_tallies() as read_tallies:
+                collections.deque(self._blocks(task, rows := RowsDigest(), set()), maxlen=0)
+            if old.part.rows == _rows_digest(task, rows, read_tallies):
+                return old
         with self.workspace.draft() as draft:
             with ShardWriter(draft / task.name, self.head) as writer:
                 part, tallies = self._encode(
                     task, draft, lambda block: writer.add(block.columns, block.counts), map_blocks
                 )
-            written = Written(writer.record(tallies, self.workspace.file), part, self.context)
+            written = Written(writer.record(tallies, self.workspace.file), part)
             paths = [draft / Path(file.path).name for file in written.files()]
             # A shard that comes out as before keeps its place, which repairs it if it is damaged.
             if old and old.contents() == written.contents():
-                part = attrs.evolve(part, origins=old.part.origins)
-                written = Written(old.shard, part, self.context)
+                written = Written(old.shard, attrs.evolve(part, origins=old.part.origins))
             self.workspace.deliver(task.name, written, written.files(), paths)
         return written
 
@@ -107,19 +104,12 @@ class ShardMaker(NamedTuple):
             self.workspace.deliver(f"{task.name}.origins", None, [part.origins], [*draft.iterdir()])
         return part, digest.hexdigest()
 
-    def _rows_digest(self, task: Task) -> str | None:
-        """What `PartRecord.rows` would now be. The part is read, and not encoded."""
-        with collecting_tallies() as tallies:
-            collections.deque(self._blocks(task, digest := RowsDigest(), set()), maxlen=0)
-        return _rows_digest(task, digest, tallies)
-
     def _blocks(self, task: Task, digest: RowsDigest, copied: set[int]) -> Iterator[Block]:
         """The part's blocks. `copied` gets the held-out keys that a part of train has too."""
-        blocks = blocks_of(self.encode.problem, task.part, self.encode.titles[""], str(task))
-        for block in joined(map(with_texts, blocks), _size, _USUAL_BYTES):
+        for block in joined(map(with_texts, task.part.blocks()), _size, _USUAL_BYTES):
             if task.split == "train":
                 copied.update(self.overlap.places_in(block))
-            if is_surveyed(task.part) and (origins := origins_of(block)):
+            if task.part.is_surveyed and (origins := origins_of(block)):
                 digest.add({**block, "@files": origins.numbers, "@lines": origins.lines})
             yield block
 
@@ -131,7 +121,7 @@ class ShardMaker(NamedTuple):
         # it may return and refault each block's arrays, which costs a third of the time.
         np.empty(_HEAP_BYTES, np.uint8)
         digest, path, examples = RowsDigest(), draft / f"{task.name}.origins", 0
-        encode = functools.partial(self.encode, task.split, str(task))
+        encode = functools.partial(self.encode, task.split, task.part.place)
         names: dict[str, int] = {}
         tallies: collections.Counter[str] = collections.Counter()
         with collecting_tallies() as in_reading, path.open("wb") as file:
@@ -157,7 +147,7 @@ class ShardMaker(NamedTuple):
 def _rows_digest(task: Task, rows: RowsDigest, tallies: dict[str, int]) -> str | None:
     """The tallies count too, since another transform may now be the one that drops a row."""
     digest = digest_of([rows.hexdigest(), sorted(tallies.items())])[:32]
-    return digest if is_surveyed(task.part) else None
+    return digest if task.part.is_surveyed else None
 
 
 def _size(block: Block) -> int:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from registry_core.errors import DataError
 from registry_core.io.archives import ARCHIVE_SUFFIX
-from registry_core.io.checksums import Stamp, content_digests, digest_of, stamp
+from registry_core.io.checksums import content_digests, digest_of, stamp
 from registry_core.io.compression import is_compressed
 from registry_core.io.sources import Source
 from registry_core.kinds.problem import Problem, if_at_hand
@@ -17,42 +17,43 @@ from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.workers import Workers
 from registry_core.registry import identity
 
-Stamps = dict[Any, Stamp | str]
 
+class SourceFiles:
+    """A file is a path, or else an object with a `name` and a `version()`, such as a remote one."""
 
-class SourceFiles(NamedTuple):
-    digests: dict[str, str | None]  # Of each split's files, or None where they are not at hand.
-    names: dict[str, str]  # A digest of their names, which only origins depend on.
-    versions: dict[Any, Any]  # Of each file's contents.
-    stamps: Stamps
-    unlisted: list[Path]  # Those that an option names and `files` does not.
+    def __init__(
+        self, problem: Transformed, wanted: Sequence[str], needs_train: bool, workers: Workers
+    ) -> None:
+        files = _files_by_split(problem, wanted, needs_train)
+        listed = dict.fromkeys(file for each in files.values() for file in each)
+        nested = identity.with_nested(problem)
+        named = [Source.of(file).path for each in nested for file in identity.named_files(each)]
+        # A file that an option names counts even if `files` forgets it, unless it is an archive.
+        others = (file for file in named if file and file not in listed and file.is_file())
+        self.unlisted: list[Any] = [f for f in others if not ARCHIVE_SUFFIX.search(f.name)]
+        self.stamps = _stamps([*listed, *self.unlisted])
+        self._versions = self.stamps | content_digests(self.sizes(), workers.hash_pieces)
+        # With the default `files`, nothing says which names the problem goes by.
+        folders = named if type(problem.problem).files is Problem.files else []
+        # For each split, a digest of its files, or None where they are not at hand.
+        self.digests: dict[str, str | None] = dict.fromkeys(problem.splits)
+        for split, each in files.items():
+            contents = self.versions_of(each + self.unlisted)
+            self.digests[split] = digest_of([_labels(each, folders), contents])[:32]
+        # And one of their names, which only origins depend on.
+        self.names = {split: digest_of(_relative_names(each))[:16] for split, each in files.items()}
 
+    def sizes(self) -> dict[Path, int]:
+        return {file: each[0] for file, each in self.stamps.items() if isinstance(file, Path)}
 
-def source_files(
-    problem: Problem, wanted: Sequence[str], needs_train: bool, workers: Workers
-) -> SourceFiles:
-    files = _files_by_split(problem, wanted, needs_train)
-    nested = identity.with_nested(problem)
-    named = [Source.of(file).path for each in nested for file in identity.named_files(each)]
-    # A file that an option names counts even if `files` forgets it, unless it is an archive.
-    listed = {file for each in files.values() for file in each}
-    unlisted = [
-        f
-        for f in named
-        if f and f not in listed and f.is_file() and not ARCHIVE_SUFFIX.search(f.name)
-    ]
-    stamps = stamps_of(file for each in (*files.values(), unlisted) for file in each)
-    local = [file for file in stamps if isinstance(file, Path)]
-    versions: dict[Any, Any] = {**stamps, **content_digests(local, workers.hash_pieces)}
-    # With the default `files`, nothing says which names the problem goes by.
-    reader = problem.problem if isinstance(problem, Transformed) else problem
-    folders = named if type(reader).files is Problem.files else []
-    sources: dict[str, str | None] = dict.fromkeys(problem.splits)
-    for split, each in files.items():
-        contents = [versions[file] for file in each + unlisted]
-        sources[split] = digest_of([_labels(each, folders), contents])[:32]
-    names = {split: digest_of(_relative_names(each))[:16] for split, each in files.items()}
-    return SourceFiles(sources, names, versions, stamps, unlisted)
+    def versions_of(self, files: Iterable[Any]) -> list[Any]:
+        return [self._versions.get(file) or version_of(file) for file in files]
+
+    def require_unchanged(self) -> None:
+        """Refuse a file that has been touched since it was hashed."""
+        for file, now in _stamps(self.stamps).items():
+            if now != self.stamps[file]:
+                raise DataError(f"{file} changed while it was being read. Run the command again.")
 
 
 def _relative_names(files: Sequence[Any]) -> list[str]:
@@ -82,9 +83,7 @@ def _files_by_split(
 
 
 def files_of(problem: Problem, split: str) -> list[Any]:
-    """Paths, and for remote files or rows in memory, objects with a `name` and a `version()`."""
-    listed = [*problem.files(split), *problem.nested_files(split)]
-    files = list(map(path_if_local, listed))
+    files = list(map(path_if_local, [*problem.files(split), *problem.nested_files(split)]))
     for file in files:
         if isinstance(file, Path) and not file.is_file():
             raise DataError(f"{file}, which the split {split!r} needs, is missing or not a file.")
@@ -102,7 +101,7 @@ def version_of(file: Any) -> str:
     return version
 
 
-def stamps_of(files: Iterable[Any]) -> Stamps:
+def _stamps(files: Iterable[Any]) -> dict[Any, Any]:
     """What changes whenever each file does. Servers are asked side by side."""
     stamps: dict[Any, Any] = {
         f: f.exists() and stamp(f) if isinstance(f, Path) else None for f in files
@@ -123,12 +122,9 @@ def _labels(files: Sequence[Any], folders: Sequence[Path | None]) -> list[str]:
             if folder and isinstance(file, Path) and folder in file.parents:
                 return f"{number}/{file.relative_to(folder).as_posix()}"
         # Folders side by side, such as pos and neg, may name classes.
-        prefix = (
-            f"{file.parent.name}/"
-            if isinstance(file, Path) and siblings[file.parent.parent] > 1
-            else ""
-        )
+        has_siblings = isinstance(file, Path) and siblings[file.parent.parent] > 1
         name = Path(file.name.lower())
-        return prefix + "".join(name.suffixes[-2 if is_compressed(name) else -1 :])
+        suffixes = "".join(name.suffixes[-2 if is_compressed(name) else -1 :])
+        return f"{file.parent.name}/{suffixes}" if has_siblings else suffixes
 
     return list(map(label, files))

@@ -1,18 +1,24 @@
-"""Learn an encoder's vocabulary if it has none, and store the encoder in a workspace."""
+"""Store a fitted encoder: in a dataset, or in the cache for the sources that share it."""
 
 import contextlib
+import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from registry_core.errors import PluginError
+from registry_core.io.cache import cache_folder, working_on
+from registry_core.io.checksums import digest_of
 from registry_core.kinds.encoder import Encoder, required_eos
+from registry_core.kinds.problem import Problem
+from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.fingerprint import Inputs
+from registry_core.preparing.labels import Classes, find_classes, labels_of
 from registry_core.preparing.learning import fit
+from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import Workspace
-from registry_core.rows.stream import title_of
-from registry_core.store.checks import require_sound
+from registry_core.registry.components import title_of
 from registry_core.store.manifest import Vocabulary
 from registry_core.store.stored_encoder import restore_encoder, saves_itself, store_encoder
 
@@ -21,31 +27,6 @@ log = logging.getLogger(__name__)
 _PROBE = "The quick brown fox jumps over the lazy dog, 12 times."
 # Loading a large pretrained tokenizer again, only to compare it, would take seconds.
 _MOST_BYTES_RELOADED = 2**20
-
-
-def fitted(
-    inputs: Inputs,
-    fields: tuple[str, ...],
-    workspace: Workspace,
-    held: Vocabulary | None,
-    keep: bool,
-) -> tuple[Vocabulary, Encoder]:
-    """The encoder of `fields`. With `keep`, the dataset's own, `held`, stands in for learning."""
-    given = inputs.encoders.groups[fields]
-    name = "encoder" if inputs.problem.fields[-1] in fields else f"encoder-{fields[-1][:70]}"
-    if held and keep and given.needs_fit:
-        require_sound(workspace.out, held.files, read=True)
-        encoder = restore_encoder(type(given), workspace.out / held.path)
-        return Vocabulary.of(encoder, held.files, held.folder), encoder
-
-    def learned() -> Encoder:
-        if fields not in inputs.learned:
-            whose = f" of {', '.join(fields)}" if len(inputs.encoders.groups) > 1 else ""
-            log.info("Learning the vocabulary%s", whose)
-            inputs.learned[fields] = fit(given, [inputs.problem], fields=fields)
-        return inputs.learned[fields]
-
-    return stored(given, learned, workspace, name, held)
 
 
 def stored(
@@ -62,7 +43,7 @@ def stored(
     if vocabulary := workspace.delivered(name, Vocabulary):
         return vocabulary, restore_encoder(type(given), workspace.out / vocabulary.path)
     encoder = learned() if given.needs_fit else given
-    culprit = title_of(given, "encoder")
+    culprit = title_of(given)
     required_eos(encoder, "Preparing")
     if not all(0 <= each < encoder.vocab_size for each in encoder.specials if each is not None):
         raise PluginError(f"{culprit} has special ids outside its vocabulary.")
@@ -88,6 +69,39 @@ def stored(
             vocabulary = attrs.evolve(vocabulary, files=held.files)
         workspace.deliver(name, vocabulary, vocabulary.files, paths)
     return vocabulary, encoder
+
+
+def learn_shared(encoders: Encoders, problems: Sequence[Problem], workers: Workers) -> Encoders:
+    """`encoders`, fitted to equal shares of `problems`, with the classes of all their labels."""
+    groups, given = dict(encoders.groups), encoders.classes
+    learning = [fields for fields, each in groups.items() if each.needs_fit]
+    if not learning and set(labels_of(problems[0])) <= set(given):
+        return encoders
+    inputs = [Inputs(problem, encoders, ["train"], workers) for problem in problems]
+
+    def learned(fields: tuple[str, ...]) -> Encoder:
+        log.info("Learning from all %s sources", len(problems))
+        encoder = fit(groups[fields], problems, fields=fields)
+        for each in inputs:
+            each.files.require_unchanged()
+        return encoder
+
+    if not all(each.identified for each in inputs):
+        groups |= {fields: learned(fields) for fields in learning}
+        return Encoders(groups, find_classes(problems, given))
+    # Not their fingerprints, which change when another split has been downloaded.
+    key = digest_of([each.fingerprint_of(["train"]) for each in inputs])[:32]
+    workspace = Workspace(cache_folder() / "vocabularies" / key, key)
+    with working_on(workspace.out):
+        workspace.begin()
+        for number, fields in enumerate(learning):
+            learn = functools.partial(learned, fields)
+            vocabulary, _ = stored(groups[fields], learn, workspace, f"encoder-{number}")
+            # Also the first time: a dataset records its options, which storing may not keep.
+            groups[fields] = restore_encoder(type(groups[fields]), workspace.out / vocabulary.path)
+        if (classes := workspace.delivered("classes", Classes)) is None:
+            workspace.deliver("classes", classes := find_classes(problems, given))
+    return Encoders(groups, classes)
 
 
 def _behaviour(encoder: Encoder, numbers: range) -> list[list[int]]:

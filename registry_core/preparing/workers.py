@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from registry_core.errors import Error, check_integer
 from registry_core.io.compression import is_compressed
-from registry_core.preparing.job_file import Shared, cannot_see
+from registry_core.preparing.job_file import cannot_see, job_file
 from registry_core.preparing.pool import available_cores, process_pool
+from registry_core.rows.workplace import Workplace
 
 T = TypeVar("T")
 
@@ -35,10 +36,12 @@ class Workers(contextlib.ExitStack):
         self._count = 1 if is_daemon else count or available_cores()
         self._given, self._pool, self._pool_size = executor, executor, 0
 
-    def share(self, folder: Path, components: Sequence[object], sizes: dict[Path, int]) -> Self:
+    def share(
+        self, folder: Path, components: Sequence[object], sizes: dict[Path, int]
+    ) -> Workplace:
         """Name what workers must have too: a scratch folder, plugins and files of these sizes."""
-        self._shared = Shared(folder, components, sizes)
-        return self
+        self._job_file = functools.partial(job_file, folder, components, sizes)
+        return Workplace(folder, functools.partial(self.each, doing="Surveying"))
 
     @property
     def can_stream(self) -> bool:
@@ -47,13 +50,12 @@ class Workers(contextlib.ExitStack):
 
     def hash_pieces(self, function: Callable[[Any], str], pieces: Sequence[Any]) -> list[str]:
         if self._given:
-            return list(_in_order(self._given, functools.partial(_if_visible, function), pieces))
+            # Dask takes equal calls for one and may reuse a result, though the files have changed.
+            unique = functools.partial(_if_visible, function, secrets.token_hex(8))
+            return list(_in_order(self._given, unique, pieces))
         # hashlib lets other threads run, and threads start faster than processes.
         with futures.ThreadPoolExecutor(self._count) as threads:
             return list(_in_order(threads, function, pieces))
-
-    def map(self, function: Callable[[Any], T], items: Sequence[Any], doing: str) -> list[T]:
-        return list(self.each(function, items, doing))
 
     def each(
         self, function: Callable[[Any], T], items: Sequence[Any], doing: str
@@ -64,7 +66,7 @@ class Workers(contextlib.ExitStack):
             results: Iterable[T] = map(function, items)
             if size > (0 if self._given else 1):
                 pool, job = self._started(size), functools.partial(_call_on_item, function, items)
-                file = stack.enter_context(self._shared.job_file(job))
+                file = stack.enter_context(self._job_file(job))
                 results = _in_order(pool, file.run, range(len(items)))
             if len(items) > 1 and sys.stderr and sys.stderr.isatty():
                 from tqdm import tqdm
@@ -90,7 +92,7 @@ class Workers(contextlib.ExitStack):
         helpers = min(self._count - 1, _MOST_FED)
         pending: collections.deque[futures.Future[T]] = collections.deque()
         pool = self._started(helpers)
-        with self._shared.job_file(function) as file, _explaining_failures():
+        with self._job_file(function) as file, _explaining_failures():
             for item in items:
                 if sum(not future.done() for future in pending) < _WAITING * helpers:
                     pending.append(pool.submit(file.run, item))
@@ -120,12 +122,10 @@ def _in_order(
     executor: futures.Executor, function: Callable[[Any], T], items: Iterable[Any]
 ) -> Iterator[T]:
     """The result for each item; or the first error, with the rest abandoned."""
-    # Dask takes equal calls for one and may reuse a result, though the files have changed.
-    run = secrets.token_hex(8)
     pending: list[futures.Future[T]] = []
     try:
         with _explaining_failures():
-            pending += (executor.submit(_call, function, item, run) for item in items)
+            pending += (executor.submit(function, item) for item in items)
             yield from (future.result() for future in pending)
     finally:
         # Our own pool is ended as a whole. Dask logs a traceback for a cancelled future that
@@ -142,25 +142,20 @@ def _explaining_failures() -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
-        is_dead = (
-            isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker"
-        )
+        name = type(error).__name__
+        is_dead = isinstance(error, futures.BrokenExecutor) or name == "KilledWorker"
         cause = "was killed, perhaps for lack of memory" if is_dead else "failed"
         raise Error(
-            f"A worker {cause} ({type(error).__name__}: {error}). "
+            f"A worker {cause} ({name}: {error}). "
             "Finished shards are kept, so run the same command again."
         ) from error
-
-
-def _call(function: Callable[[Any], T], item: Any, _run: str) -> T:
-    return function(item)
 
 
 def _call_on_item(function: Callable[[Any], T], items: Sequence[Any], number: int) -> T:
     return function(items[number])
 
 
-def _if_visible(function: Callable[[Any], str], piece: tuple[Path, int]) -> str:
+def _if_visible(function: Callable[[Any], str], _run: str, piece: tuple[Path, int]) -> str:
     if not piece[0].is_file():
         raise cannot_see(piece[0])
     return function(piece)

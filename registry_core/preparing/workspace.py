@@ -9,8 +9,7 @@ import contextlib
 import json
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -53,14 +52,10 @@ class Workspace:
     def scratch(self) -> Path:
         return self.out / DATASET_MARK / digest_of([self.name, self.stamp])[:32]
 
-    @property
-    def surveys(self) -> Path:
-        return self.scratch / "surveys"
-
     def begin(self, held: Manifest | None = None) -> None:
         """Discard all other unfinished work, but no file of the dataset that is `held`."""
         tidy(self.out, keep=held, spare=self.scratch)
-        self.surveys.mkdir(parents=True, exist_ok=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
         for partial in self.scratch.glob("*.partial"):
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
 
@@ -105,15 +100,6 @@ class Workspace:
         if receipt.record is None or find_faults(self.out, receipt.files, read=True):
             return None
         return msgspec.convert(receipt.record, cls)
-
-    @contextlib.contextmanager
-    def flushing(self) -> Iterator[Callable[[Iterable[File]], object]]:
-        """Gives files a head start on their way to disk, so that `publish` waits little."""
-        thread = ThreadPoolExecutor(1)
-        try:
-            yield lambda files: [thread.submit(flush, self.path(file)) for file in files]
-        finally:
-            thread.shutdown(wait=False, cancel_futures=True)
 
     def publish(self, manifest: Manifest, replaced: Manifest | None) -> Manifest:
         """Make the dataset appear, and then remove the one that it replaces."""

@@ -18,7 +18,7 @@ import numpy.typing as npt
 from registry_core.arrays import Ints, Texts
 from registry_core.errors import PluginError, quote
 from registry_core.rows.origins import OriginFile, Origins
-from registry_core.rows.values import ValueType, checked_values, value_types
+from registry_core.rows.values import TYPES, ValueType, checked_values, value_types
 
 Block = Mapping[str, Any]
 """Some rows, as a dict from each column's name to its cells. All columns are equally long."""
@@ -99,6 +99,10 @@ class Columns(NamedTuple):
     def names(self) -> tuple[str, ...]:
         return (*self.fields, *self.values)
 
+    @property
+    def types(self) -> dict[str, type]:
+        return {name: TYPES[kind] for name, kind in self.values.items()}
+
     def checked(self, block: Block, origin: str, first_row: int) -> Block:
         """A block that `origin` made, with its values as arrays or `Texts`."""
         wanted = [*self.names, *(name for name in self.riders if name not in riders_of(block))]
@@ -156,7 +160,7 @@ def take_rows(block: Block, rows: npt.ArrayLike) -> Block:
     return _RiddenBlock(_taken(block, numbers), fields_of(block), _taken(riders_of(block), numbers))
 
 
-def _copy_of(block: Block) -> Block:
+def copy_of(block: Block) -> Block:
     """The block, with a copy of each column that could be changed."""
     columns, riders = (
         {name: c.copy() if isinstance(c, list | np.ndarray) else c for name, c in each.items()}
@@ -174,18 +178,20 @@ def _taken(columns: Block, rows: Ints) -> Block:
     }
 
 
-def joined(blocks: Iterable[Block], size_of: Callable[[Block], int], most: int) -> Iterator[Block]:
-    """The same rows, with neighbours joined while their sizes add up to no more than `most`."""
+def joined(blocks: Iterable[Block], weigh: Callable[[Block], int], most: int) -> Iterator[Block]:
+    """The same rows, with neighbours joined while their weights add up to no more than `most`."""
     run: list[Block] = []
-    held, kinds = 0, list[type]()
+    held = 0
     for block in blocks:
-        size, before, kinds = size_of(block), kinds, list(map(type, block.values()))
+        weight = weigh(block)
         # One file may give a label as numbers, and the next as names.
-        if run and (held + size > most or kinds != before):
+        is_unlike = run and list(map(type, block.values())) != list(map(type, run[0].values()))
+        if is_unlike or (run and held + weight > most):
             yield _concatenated(run)
             run, held = [], 0
-        run.append(_copy_of(block))  # A reader may fill the same lists again.
-        if (held := held + size) >= most:
+        run.append(block)
+        held += weight
+        if held >= most:
             yield _concatenated(run)
             run, held = [], 0
     if run:
@@ -220,18 +226,23 @@ def rows_of(block: Block, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     return zip(*(c.tolist() if isinstance(c, np.ndarray) else c for c in columns), strict=True)
 
 
-def tally(what: str, count: int = 1, *, even_zero: bool = False) -> None:
+def tally(what: str, count: int = 1) -> None:
     """From `read` or `encode_batch`: count something, such as "blank lines", for the summary."""
-    counts = _tallies.get(None)
-    if counts is not None and (count or even_zero):
-        counts[what] += int(count)
+    if count:
+        add_tallies({what: int(count)})
+
+
+def add_tallies(counts: Mapping[str, int]) -> None:
+    """Several at once. Here a count of 0 is recorded too."""
+    _tallies.get(collections.Counter()).update(counts)
 
 
 @contextlib.contextmanager
-def collecting_tallies() -> Iterator[collections.Counter[str]]:
-    counts: collections.Counter[str] = collections.Counter()
-    token = _tallies.set(counts)
+def collecting_tallies(
+    counts: collections.Counter[str] | None = None,
+) -> Iterator[collections.Counter[str]]:
+    token = _tallies.set(collections.Counter() if counts is None else counts)
     try:
-        yield counts
+        yield _tallies.get()
     finally:
         _tallies.reset(token)

@@ -50,11 +50,6 @@ def sorted_runs(keys_of: KeysOf, blocks: Iterator[Block]) -> Iterator[Array]:
     yield np.array([rows, distinct])
 
 
-def keys_in(scan: SurveyResults) -> Iterator[Hashes]:
-    """The distinct keys of each run in a scan by `sorted_runs`."""
-    return (run[:2].T for run in _runs(scan))
-
-
 def later_rows(
     scans: Sequence[SurveyResults],
     map_items: Callable[[Any, Sequence[Any]], list[SurveyResults]],
@@ -77,10 +72,6 @@ def later_rows(
     return [_cut(bits, *bounds) for bounds in itertools.pairwise(starts.tolist())]
 
 
-def _runs(scan: SurveyResults) -> Iterator[Array]:
-    return map(scan.load, range(0, scan.size - 1, 2))
-
-
 def _grouped(keyed: Array) -> tuple[Array, Array]:
     """Of columns (key, key, row): each key's first, sorted; and links (later row, first row)."""
     order, is_first = sort_hashes(keyed[:2].T)
@@ -96,7 +87,7 @@ def _links_between(
 ) -> Iterator[Array]:
     (least, most), pieces = np.array(bounds, np.uint64), []
     for scan, start in zip(scans, starts.astype(np.uint64), strict=False):
-        for run in _runs(scan):
+        for run in map(scan.load, range(0, scan.size - 1, 2)):
             inside = slice(run[0].searchsorted(least), run[0].searchsorted(most, "right"))
             pieces.append(np.array(run[:, inside]))
             pieces[-1][2] += start

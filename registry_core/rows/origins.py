@@ -7,11 +7,10 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.errors import quote
 
 LINES_PASSED = "@lines passed"
 """Where a file is cut into several parts, each counts its lines from its own start, and all but
-the last `tally` their number of lines under this name, even if it is 0."""
+the last tally their number of lines under this name, even if it is 0."""
 
 
 class Dropped(NamedTuple):
@@ -61,8 +60,3 @@ class Origins:
         """Where the row is, for a message. It may be slow."""
         file, line = self.files[self.numbers[row]], int(self.lines[row])
         return file.place(line) if file.place else f"{file.name}, line {line:,}"
-
-
-def place_of(split: str, number: int, part: object) -> str:
-    """Words for a part, for a message."""
-    return f"part {number} of {split!r} ({quote(part, 200)})"

@@ -1,24 +1,30 @@
-"""Go through a problem's rows one by one: whole, in shards, or shuffled."""
+"""Go through a split's rows one by one: whole, in shards, or shuffled."""
 
+import collections
 import itertools
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from registry_core.errors import ConfigError, check_integer
+from registry_core.kernels.hashing import permutation
 from registry_core.rows.blocks import Block, rows_of, size_of, take_rows
-from registry_core.rows.shuffling import shuffled
-from registry_core.rows.source import RowSource
-from registry_core.rows.stream import blocks_of, empty_split, named_splits
+from registry_core.rows.stream import PartReader, empty_split
+
+_Row = tuple[Any, ...]
+
+_OPEN_PARTS = 32
+_SHUFFLE_BYTES = 2**26
+_ROW_OVERHEAD_BYTES = 120
 
 
 @attrs.frozen
 class RowSelection:
     """Which rows of a split are wanted."""
 
-    problem: RowSource
     split: str
     num_samples: int | None
     num_shards: int
@@ -31,47 +37,30 @@ class RowSelection:
         check_integer("num_shards", self.num_shards, 1)
         check_integer("shard_id", self.shard_id, 0)
         if self.shard_id >= self.num_shards:
-            raise ConfigError(
-                f"shard_id must be below num_shards, {self.num_shards}, not {self.shard_id}."
-            )
+            raise ConfigError(f"shard_id must be below num_shards, not {self.shard_id}.")
 
-    def count(self) -> int:
-        return len(self._shard(sum(self._sizes(self._parts())))[: self.num_samples])
+    def count(self, parts: Sequence[PartReader]) -> int:
+        return len(self._shard(sum(map(_count, parts)))[: self.num_samples])
 
-    def examples(self, shuffle: bool, seed: int) -> Iterator[dict[str, Any]]:
+    def examples(
+        self, parts: Sequence[PartReader], keys: Sequence[str], shuffle: bool, seed: int
+    ) -> Iterator[dict[str, Any]]:
         check_integer("seed", seed, 0)
-        fields, parts = self.problem.example_keys, self._parts()
-        if self.num_shards == 1:
-            streams = [blocks_of(self.problem, part) for part in parts]
-        else:
-            sizes = self._sizes(parts)
-            cuts = _cuts(sizes, self._shard(sum(sizes)))
-            streams = [self._slice(parts[number], rows) for number, rows in cuts]
-        in_order = (rows_of(block, fields) for stream in streams for block in stream)
+        streams = self._slices(parts) if self.num_shards > 1 else [p.blocks() for p in parts]
+        in_order = (rows_of(block, keys) for stream in streams for block in stream)
         rows = (
-            shuffled(streams, fields, seed) if shuffle else itertools.chain.from_iterable(in_order)
+            _shuffled(streams, keys, seed) if shuffle else itertools.chain.from_iterable(in_order)
         )
         if self.num_shards == 1:
             if (first := next(rows, None)) is None:
                 raise empty_split(self.split)
             rows = itertools.chain([first], rows)
-        return map(
-            dict, map(zip, itertools.repeat(fields), itertools.islice(rows, self.num_samples))
-        )
-
-    def _parts(self) -> list[Any]:
-        splits = named_splits(self.problem, [self.split])
-        return [part for split in splits for part in self.problem.parts(split)]
-
-    def _sizes(self, parts: list[Any]) -> list[int]:
-        field = self.problem.fields[0]
-        sizes = [sum(len(b[field]) for b in blocks_of(self.problem, part)) for part in parts]
-        if not any(sizes):
-            raise empty_split(self.split)
-        return sizes
+        return map(dict, map(zip, itertools.repeat(keys), itertools.islice(rows, self.num_samples)))
 
     def _shard(self, total: int) -> range:
         """The shard's row numbers; those from `total` up wrap round to the start."""
+        if not total:
+            raise empty_split(self.split)
         shard, shards = self.shard_id, self.num_shards
         if not self.equal_shards:
             return range(shard * total // shards, (shard + 1) * total // shards)
@@ -79,21 +68,57 @@ class RowSelection:
         start = shard * size % total
         return range(start, start + size)
 
-    def _slice(self, part: Any, rows: range) -> Iterator[Block]:
-        first = 0
-        for block in blocks_of(self.problem, part):
-            start, stop = max(0, rows.start - first), rows.stop - first
-            first += len(block[self.problem.fields[0]])
-            if first > rows.start:
-                yield take_rows(block, np.arange(size_of(block))[start:stop])
-            if first >= rows.stop:
-                return
+    def _slices(self, parts: Sequence[PartReader]) -> list[Iterator[Block]]:
+        """The shard's blocks in each part that holds some of its rows."""
+        sizes = list(map(_count, parts))
+        wanted, first, slices = self._shard(sum(sizes)), 0, []
+        for part, size in 2 * list(zip(parts, sizes, strict=True)):  # Twice, for wrapping round.
+            start, stop = max(wanted.start - first, 0), min(wanted.stop - first, size)
+            if start < stop:
+                slices.append(_between(part.blocks(), start, stop))
+            first += size
+        return slices
 
 
-def _cuts(sizes: list[int], wanted: range) -> Iterator[tuple[int, range]]:
-    """Each part that holds some of the `wanted` rows, with their numbers within it."""
+def _count(part: PartReader) -> int:
+    return sum(map(size_of, part.blocks()))
+
+
+def _between(blocks: Iterable[Block], start: int, stop: int) -> Iterator[Block]:
     first = 0
-    for number, size in [*enumerate(sizes)] * 2:
-        if rows := range(max(wanted.start - first, 0), min(wanted.stop - first, size)):
-            yield number, rows
-        first += size
+    for block in blocks:
+        if len(rows := np.arange(size_of(block))[max(0, start - first) : stop - first]):
+            yield take_rows(block, rows)
+        first += size_of(block)
+        if first >= stop:
+            return
+
+
+def _shuffled(parts: Sequence[Iterator[Block]], keys: Sequence[str], seed: int) -> Iterator[_Row]:
+    """Every row once. Parts take turns to feed a pool, and half the pool leaves when it is full."""
+    waiting = collections.deque(parts[number] for number in permutation(len(parts), seed))
+    reading = collections.deque(waiting.popleft() for _ in range(min(_OPEN_PARTS, len(parts))))
+    pool: list[_Row] = []
+    held = turn = 0
+    while reading:
+        block = next(reading[0], None)
+        if block is None:
+            reading.popleft()
+            if waiting:
+                reading.append(waiting.popleft())
+        else:
+            reading.rotate(-1)
+            rows = list(rows_of(block, keys))
+            pool += rows
+            held += _footprint(rows)
+        if held > _SHUFFLE_BYTES or not reading:
+            turn += 1
+            pool = [pool[number] for number in permutation(len(pool), seed, turn).tolist()]
+            staying = len(pool) // 2 if reading else 0
+            while len(pool) > staying:
+                yield pool.pop()
+            held = _footprint(pool)
+
+
+def _footprint(rows: list[_Row]) -> int:
+    return sum(operator.length_hint(cell) + _ROW_OVERHEAD_BYTES for row in rows for cell in row)

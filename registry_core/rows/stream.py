@@ -1,99 +1,112 @@
 """The one stream of checked blocks that `examples`, learning and `prepare` all read."""
 
+import collections
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from registry_core.arrays import Texts
-from registry_core.errors import DataError, NotFoundError, PluginError, blaming, quote, suggest
-from registry_core.registry.components import entry_of
+from registry_core.errors import DataError, NotFoundError, blaming, quote, suggest
 from registry_core.rows.blocks import (
     Block,
     Columns,
+    add_tallies,
+    collecting_tallies,
+    copy_of,
     fields_of,
-    is_plain_name,
     joined,
     origins_of,
     size_of,
     with_origins,
 )
-from registry_core.rows.source import RowSource
-from registry_core.rows.tracks import Track
+from registry_core.rows.origins import Dropped
+from registry_core.rows.workplace import RecordFile
 
-_FEW_ROWS, _TINY, _GATHERED, _ROW_COST = 32, 2**14, 2**18, 50
-
-
-def blocks_of(problem: RowSource, part: Any, culprit: str = "", place: str = "") -> Iterator[Block]:
-    """The rows of a part, in blocks that are neither empty nor tiny. Messages blame `culprit`.
-
-    Rows whose reader gives no origins get their numbers in the part, and "" for a file.
-    """
-    culprit = culprit or f"The problem {type(problem).__name__}"
-    place = place or f"the part {quote(part, 200)}"
-    done, in_words = 0, functools.partial("{}, row {:,}".format, place)
-    with blaming(culprit, f"in {place}"):
-        # NumPy's cost for each call would swamp blocks of a line or two.
-        for block in joined(_checked(problem, part, f"{culprit}, in {place},"), _size, _GATHERED):
-            first, done = done + 1, done + size_of(block)
-            if origins_of(block) is None:
-                block = with_origins(block, "", np.arange(first, done + 1), in_words)
-            yield block
+# NumPy's cost for each call would swamp blocks of a line or two, so tiny ones are joined.
+_FEW_ROWS, _TINY_BYTES, _JOINED_BYTES, _BYTES_A_CELL = 32, 2**14, 2**18, 50
 
 
-def _checked(problem: RowSource, part: Any, origin: str) -> Iterator[Block]:
-    columns, first_row = Columns.of(problem.fields, problem.values, problem.riders), 0
-    for given in problem.read(part):
-        if rows := size_of(block := columns.checked(given, origin, first_row)):
-            first_row += rows
-            yield block
+class PartReader(NamedTuple):
+    """One part of a split, with all that it takes to read and transform it on any worker."""
+
+    read: Callable[[Any], Iterator[Block]]
+    part: Any
+    columns: Columns
+    title: str  # The problem's. A worker may not know the names of registered plugins.
+    place: str  # Words for the part, for messages.
+    replay: RecordFile | None = None  # For its blocks as read, if several passes need them.
+    steps: tuple[Callable[..., Iterator[Block]], ...] = ()
+    is_surveyed: bool = False  # Whether other parts decide its rows too.
+
+    def __repr__(self) -> str:
+        return repr(self.part)
+
+    def blocks(self) -> Iterator[Block]:
+        """The rows that are left after the steps, in blocks that are neither empty nor tiny."""
+        blocks = self.run(None)
+        return joined(filter(size_of, blocks), _weight, _JOINED_BYTES) if self.steps else blocks
+
+    def run(self, dropped: list[Dropped] | None) -> Iterator[Block]:
+        """What is left of each block, which may be nothing. `dropped` gets the other rows."""
+        blocks = self._replayed(self.replay) if self.replay else self._as_read()
+        for step in self.steps:
+            blocks = step(blocks, self.place, dropped)
+        return blocks
+
+    def _replayed(self, file: RecordFile) -> Iterator[Block]:
+        if not file.is_usable():
+            yield from self._as_read()
+        elif not file.path.exists():
+            with collecting_tallies() as tallies:
+                file.save(itertools.chain(self._as_read(), [tallies]))
+        for record in file.load():
+            if isinstance(record, collections.Counter):
+                add_tallies(record)
+            else:
+                yield record
+
+    def _as_read(self) -> Iterator[Block]:
+        """Rows whose reader gives no origins get their numbers in the part, and "" for a file."""
+        done, in_words = 0, functools.partial("{}, row {:,}".format, self.place)
+        with blaming(self.title, f"in {self.place}"):
+            for block in joined(self._checked(), _weight, _JOINED_BYTES):
+                first, done = done + 1, done + size_of(block)
+                if origins_of(block) is None:
+                    block = with_origins(block, "", np.arange(first, done + 1), in_words)
+                yield block
+
+    def _checked(self) -> Iterator[Block]:
+        first_row = 0
+        for given in self.read(self.part):
+            block = self.columns.checked(given, f"{self.title}, in {self.place},", first_row)
+            if size := size_of(block):
+                first_row += size
+                yield copy_of(block)  # The problem may fill the same lists again.
 
 
-def title_of(component: object, kind: str = "problem") -> str:
-    entry = entry_of(component)
-    return entry.title if entry else f"The {kind} {type(component).__name__}"
+def _weight(block: Block) -> int:
+    """A block that is not tiny counts as full."""
+    if size_of(block) >= _FEW_ROWS:
+        return _JOINED_BYTES
+    texts = [block[field] for field in fields_of(block)]
+    sizes = (len(c.buffer) if isinstance(c, Texts) else sum(map(len, c)) for c in texts)
+    size = sum(sizes) + _BYTES_A_CELL * len(block) * size_of(block)
+    return size if size < _TINY_BYTES else _JOINED_BYTES
 
 
-def check_declaration(problem: RowSource) -> None:
-    Columns.of(problem.fields, problem.values, list({*problem.riders, *problem.tracks}))
-    for name, track in problem.tracks.items():
-        if not isinstance(track, Track) or track.field not in problem.fields:
-            raise PluginError(
-                f"The track {name!r} must be an rc.Track of one of the fields "
-                f"{quote(problem.fields)}, not {quote(track)}."
-            )
-    if (
-        isinstance(splits := problem.splits, str)
-        or not splits
-        or not all(map(is_plain_name, splits))
-    ):
-        raise PluginError(
-            f"The splits of {type(problem).__name__} must be a tuple of names made of letters, "
-            f"digits and _.+-, not {quote(splits)}."
-        )
-
-
-def named_splits(problem: RowSource, names: Sequence[str]) -> list[str]:
-    """The splits that `names` stand for, in the problem's order; "all" is every one."""
+def named_splits(splits: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Those of `splits` that `names` stand for, in their order; "all" is every one."""
     for name in names:
-        if name != "all" and name not in problem.splits:
-            hint = suggest(str(name), [*problem.splits, "all"])
+        if name != "all" and name not in splits:
+            hint = suggest(str(name), [*splits, "all"])
             raise NotFoundError(f"There is no split {quote(name)}. {hint}")
-    everything = "all" in names and "all" not in problem.splits
-    return [split for split in problem.splits if everything or split in names]
+    everything = "all" in names and "all" not in splits
+    return [split for split in splits if everything or split in names]
 
 
 def empty_split(split: str, *causes: str) -> DataError:
     said = " ".join(causes) or "its files are empty or all blank, or a filter drops every row."
     return DataError(f"The split {split!r} has no examples: {said}")
-
-
-def _size(block: Block) -> int:
-    """A block that is not tiny counts as full."""
-    if size_of(block) >= _FEW_ROWS:
-        return _GATHERED
-    texts = [block[field] for field in fields_of(block)]
-    sizes = (len(c.buffer) if isinstance(c, Texts) else sum(map(len, c)) for c in texts)
-    size = sum(sizes) + _ROW_COST * sum(map(len, block.values()))
-    return size if size < _TINY else _GATHERED

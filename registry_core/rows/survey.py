@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from registry_core.arrays import Ints
 from registry_core.io.checksums import digest_of
 from registry_core.kernels.row_hashes import Hashes, HashSet
 from registry_core.registry.identity import settings_digest
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, held_out_keys
-from registry_core.rows.grouping import KeysOf, Marks, keys_in, later_rows, sorted_runs
-from registry_core.rows.origins import place_of
-from registry_core.rows.stream import blocks_of, title_of
+from registry_core.rows.grouping import KeysOf, Marks, later_rows, sorted_runs
+from registry_core.rows.stream import PartReader
 from registry_core.rows.workplace import Array, SurveyResults, Workplace, or_temporary
 
 if TYPE_CHECKING:
@@ -42,6 +40,7 @@ class Survey(contextlib.ExitStack):
         key = digest_of([settings, purpose])[:24]
         self._names = (f"{key}-{number}" for number in itertools.count())
         self._parts = functools.cache(problem.parts)
+        self._readers = functools.cache(problem.part_readers)
 
     def of(self, problem: "Problem") -> "Survey":
         """A survey of another problem, on the same workers."""
@@ -55,9 +54,7 @@ class Survey(contextlib.ExitStack):
         self, split: str, function: Callable[[Iterator[Block]], Iterable[Array]]
     ) -> list[SurveyResults]:
         """For each part of `split`, the arrays that `function` yields when given its blocks."""
-        read = functools.partial(_read, function, self.problem, title_of(self.problem))
-        parts = enumerate(self.parts(split))
-        return self.map(read, [(part, place_of(split, number, part)) for number, part in parts])
+        return self.map(functools.partial(_scanned, function), self._readers(split))
 
     def map(
         self, function: Callable[[Any], Iterable[Array]], items: Sequence[Any]
@@ -67,14 +64,14 @@ class Survey(contextlib.ExitStack):
 
     def hashes(self, splits: Iterable[str], of_block: Callable[[Block], Hashes]) -> HashSet:
         """All the hashes that `of_block` gives for the blocks of `splits`."""
-        return self._keys(splits, functools.partial(_of_no_row, of_block))
+        of_part = functools.partial(_distinct_hashes, of_block)
+        return HashSet(np.array(each.load()) for s in splits for each in self.scan(s, of_part))
 
     def held_out(
         self, splits: Iterable[str], fields: Sequence[str] | None = None, *, is_cut: bool = False
     ) -> HeldOut:
         """What finds copies of the rows of `splits`, in all their fields or in `fields`."""
-        keys_of = functools.partial(held_out_keys, fields=fields, is_cut=is_cut)
-        return HeldOut(self._keys(splits, keys_of), fields)
+        return HeldOut(self.hashes(splits, functools.partial(_keys, fields, is_cut)), fields)
 
     def repeats(self, split: str, keys_of: KeysOf, *, chains: bool = False) -> list[Marks]:
         """For each part, marks on the rows that share a key with an earlier row of `split`.
@@ -85,17 +82,14 @@ class Survey(contextlib.ExitStack):
         scans = self.scan(split, functools.partial(sorted_runs, keys_of))
         return later_rows(scans, self.map, chains)
 
-    def _keys(self, splits: Iterable[str], keys_of: KeysOf) -> HashSet:
-        runs = functools.partial(sorted_runs, keys_of)
-        return HashSet(
-            np.array(k) for s in splits for scan in self.scan(s, runs) for k in keys_in(scan)
-        )
+
+def _scanned(function: Callable[[Iterator[Block]], Iterable[Array]], part: PartReader) -> Any:
+    return function(part.blocks())
 
 
-def _read(function: Any, problem: "Problem", culprit: str, item: tuple[Any, str]) -> Any:
-    return function(blocks_of(problem, item[0], culprit, item[1]))
+def _distinct_hashes(of_block: Callable[[Block], Hashes], blocks: Iterator[Block]) -> list[Array]:
+    return [HashSet(map(of_block, blocks)).hashes]
 
 
-def _of_no_row(of_block: Callable[[Block], Hashes], block: Block) -> tuple[Ints, Hashes]:
-    hashes = of_block(block)
-    return np.zeros(len(hashes), np.int64), hashes
+def _keys(fields: Sequence[str] | None, is_cut: bool, block: Block) -> Hashes:
+    return held_out_keys(block, fields, is_cut=is_cut)[1]

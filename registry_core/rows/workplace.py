@@ -7,6 +7,7 @@ goes on from those that it had finished.
 import contextlib
 import functools
 import io
+import pickle
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -41,6 +42,32 @@ class SurveyResults(NamedTuple):
         return map(self.load, range(self.size))
 
 
+class RecordFile(NamedTuple):
+    """Keeps what one pass over a part has worked out, for the other passes of that run."""
+
+    path: Path
+
+    def is_usable(self) -> bool:
+        """Outside `prepare`, the folder is gone before the parts are read, and nothing is kept."""
+        return self.path.parent.exists()
+
+    def save(self, records: Iterable[Any]) -> None:
+        import cloudpickle
+
+        with writing_in(self.path.parent):
+            # Only its owner can read it, since origins may refer to a source with credentials.
+            with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as file:
+                for record in records:
+                    cloudpickle.dump(record, file)
+            Path(file.name).replace(self.path)
+
+    def load(self) -> Iterator[Any]:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                while file.peek(1):
+                    yield pickle.load(file)
+
+
 class Workplace:
     """It serves one run of one problem, or of the sources of one mixture."""
 
@@ -69,9 +96,9 @@ class Workplace:
         list(self.on_workers(functools.partial(_work, function), todo))
         return [SurveyResults(stem, int(stem.read_text())) for stem in stems]
 
-    def new_file(self) -> Path:
+    def new_file(self) -> RecordFile:
         """A name that no other run knows, so that this one unpickles only what it wrote."""
-        return self.folder / secrets.token_hex(8)
+        return RecordFile(self.folder / secrets.token_hex(8))
 
 
 @contextlib.contextmanager

@@ -13,15 +13,16 @@ from typing import Any
 from registry_core.errors import ConfigError, DataError, DownloadError, NotFoundError, quote
 from registry_core.io.cache import cache_folder
 from registry_core.io.sources import Source
-from registry_core.kinds.problem import Problem
+from registry_core.kinds.problem import Problem, check_declaration
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoders import choose_encoder
 from registry_core.preparing.encoding import BlockEncoder, with_texts
 from registry_core.preparing.labels import Classes, labels_of, names_in_block
 from registry_core.preparing.learning import learn
 from registry_core.registry.code import is_installed
-from registry_core.rows.blocks import Block, rows_of
-from registry_core.rows.stream import blocks_of, check_declaration
+from registry_core.registry.components import title_of
+from registry_core.rows.blocks import Block, Columns, rows_of
+from registry_core.rows.stream import PartReader
 from registry_core.testing.contract import Contract, repickled, require
 
 _PARTS, _ROWS = 4, 2000
@@ -89,7 +90,7 @@ class ProblemContract(Contract[Problem]):
 
     def test_its_tracks_and_own_encoding_fit_its_rows(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
-        blocks = (block for part in _parts(problem) for block in blocks_of(problem, part))
+        blocks = (block for part in _parts(problem) for block in _blocks(problem, part))
         if (problem.tracks or problem.encodes_itself) and (first := next(blocks, None)):
             encode = _trial_encoder(problem, first)
             require(
@@ -131,8 +132,13 @@ def _encoded(encode: BlockEncoder, block: Block) -> str:
     return digest.hexdigest()
 
 
+def _blocks(problem: Problem, part: Any) -> Iterator[Block]:
+    columns, place = Columns.of(problem.fields, problem.values, problem.riders), quote(part, 200)
+    return PartReader(problem.read, part, columns, title_of(problem), f"the part {place}").blocks()
+
+
 def _read(problem: Problem, part: Any) -> list[tuple[str, ...]]:
-    blocks = blocks_of(problem, part)
+    blocks = _blocks(problem, part)
     rows = (rows_of(block, [*block, *problem.riders]) for block in blocks)
     return list(itertools.islice(itertools.chain.from_iterable(rows), _ROWS))
 
