@@ -1,6 +1,5 @@
 """Keep loaders in step with Lightning's trainer, through a callback that an entry point adds."""
 
-import collections
 import inspect
 from typing import Any
 
@@ -21,7 +20,8 @@ class LoaderCallback:
         return _with_base, (self.package,)  # For strategies that spawn their processes.
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        self._trainer, self._saved = trainer, list[Any]()
+        self._trainer = trainer
+        self._saved: list[Any] = []
         self._loaders: list[Loader] = []
         watchers.append(self._watch)
 
@@ -29,7 +29,8 @@ class LoaderCallback:
         if self._watch in watchers:
             watchers.remove(self._watch)
         for loader in getattr(self, "_loaders", ()):
-            loader._held = None
+            loader._uncommitted.clear()
+            loader._commits_late = loader._owes_stop = False
         self._trainer, self._loaders = None, []
 
     on_exception = teardown
@@ -41,8 +42,7 @@ class LoaderCallback:
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         """Make a resumed epoch end when its loader does, which may be on other ranks now."""
-        count = trainer.fit_loop.epoch_loop.batch_progress.current
-        if not (self._loaders and trainer.fit_loop.restarting and count.ready):
+        if not (self._loaders and _resumes_epoch(trainer)):
             return
         if trainer.is_last_batch:
             self._end_passes()
@@ -50,6 +50,7 @@ class LoaderCallback:
         steps = loader.batches.total_steps
         if trainer.train_dataloader is not loader or trainer.num_training_batches != steps:
             return  # Lightning's epoch is not one pass of this loader.
+        count = trainer.fit_loop.epoch_loop.batch_progress.current
         done = steps - loader._place_in_pass()[1] or steps
         if done not in (count.ready, steps) and done % trainer.accumulate_grad_batches:
             raise ConfigError(
@@ -60,8 +61,7 @@ class LoaderCallback:
 
     def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
         for loader in self._loaders:
-            if loader._held:
-                loader.batches.progress = loader._held.popleft()
+            loader._commit(1)
         if trainer.is_last_batch:
             self._end_passes()
 
@@ -79,25 +79,38 @@ class LoaderCallback:
 
     def _take_over(self, stateful: list[Any]) -> None:
         """New training loaders go on where those before them, or the checkpoint's, ended."""
-        trainer, ours = self._trainer, [isinstance(each, Loader) for each in stateful]
         states = [loader.state_dict() for loader in self._loaders]
         if not states and len(self._saved) == len(stateful):
-            states = [state for state, is_ours in zip(self._saved, ours, strict=True) if is_ours]
-        self._loaders = [each for each, is_ours in zip(stateful, ours, strict=True) if is_ours]
+            saved = zip(stateful, self._saved, strict=True)
+            states = [state for each, state in saved if isinstance(each, Loader)]
+        self._loaders = [each for each in stateful if isinstance(each, Loader)]
         for loader, state in zip(self._loaders, states, strict=False):
-            if loader.batches.progress != loader.batches.start_of(0):
-                continue  # The user has placed it.
-            try:
-                loader.load_state_dict(state)
-                loader._end_pass()
-            except ConfigError:  # These are other batches.
-                if trainer.reload_dataloaders_every_n_epochs and loader.batches.total_steps:
-                    epoch = trainer.current_epoch * loader.batches.epochs
-                    loader.batches.progress = loader.batches.start_of(epoch)
+            if loader.batches.progress == loader.batches.start_of(0):  # Else the user placed it.
+                self._go_on_from(state, loader)
         # Lightning fetches ahead, unless the module takes its batches from the iterator itself.
-        step = inspect.signature(trainer.lightning_module.training_step)
-        for loader in self._loaders if "dataloader_iter" not in step.parameters else ():
-            loader._held = collections.deque()
+        step = inspect.signature(self._trainer.lightning_module.training_step)
+        for loader in self._loaders:
+            loader._commits_late = "dataloader_iter" not in step.parameters
+
+    def _go_on_from(self, state: Any, loader: Loader) -> None:
+        trainer, batches = self._trainer, loader.batches
+        try:
+            loader.load_state_dict(state)
+        except ConfigError:  # These are other batches.
+            if trainer.reload_dataloaders_every_n_epochs and batches.total_steps:
+                batches.progress = batches.start_of(trainer.current_epoch * (batches.epochs or 1))
+            return
+        saved = batches.progress
+        loader._end_pass()
+        if _resumes_epoch(trainer) and batches.total_steps and batches.progress == saved:
+            # It ran out before a longer loader. Lightning's mode decides whether it starts again.
+            loader._owes_stop = not trainer.is_last_batch
+
+
+def _resumes_epoch(trainer: Any) -> bool:
+    """Whether the trainer is resuming an epoch that had begun."""
+    loop = trainer.fit_loop
+    return bool(loop.restarting and loop.epoch_loop.batch_progress.current.ready)
 
 
 def _stateful_in(loaders: Any) -> list[Any]:

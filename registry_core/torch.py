@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -22,14 +23,10 @@ else:
 
 __all__ = ["Loader", "loader"]
 
+log = logging.getLogger(__name__)
+
 _MAX_WORKERS = 1024
-_PASSED_ON = (
-    "pin_memory",
-    "prefetch_factor",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-)
+_OPTIONS = ("pin_memory", "prefetch_factor", "timeout", "worker_init_fn", "multiprocessing_context")
 
 _Step = tuple[Batch, Progress]
 
@@ -55,8 +52,7 @@ class _Steps(data.IterableDataset[_Step]):
 
 
 def _as_tensors(step: _Step) -> _Step:
-    batch, after = step
-    return {k: v if isinstance(v, list) else torch.as_tensor(v) for k, v in batch.items()}, after
+    return as_tensors(step[0]), step[1]
 
 
 def _unchanged(step: _Step) -> _Step:
@@ -79,11 +75,16 @@ class Loader(data.DataLoader[Any]):
     def __init__(self, batches: Batches, **options: Any) -> None:
         self.batches = batches
         """The `rc.Batches` that it serves, at the position of the last batch consumed."""
-        # Under a trainer that fetches ahead, the progress after each batch that it has yet to use.
-        self._held: collections.deque[Progress] | None = None
-        self._steps = _Steps()
+        # A trainer that fetches ahead sets `_commits_late`, and calls `_commit` as it uses batches.
+        self._commits_late = False
+        self._uncommitted: collections.deque[Progress] = collections.deque()
         self._left_at: Progress | None = None  # Unless the last loop ran to its end.
+        self._owes_stop = False  # The next loop only reports that the last pass has ended.
+        self._steps = _Steps()
         self._accelerate: Any = None
+        self._device_placement: bool | None = None
+        if "accelerate" in sys.modules:
+            _pass_on_device_placement(sys.modules["accelerate"].Accelerator)
         # Lightning passes all of these back when it copies a loader.
         options |= {
             "dataset": self._steps,
@@ -99,24 +100,26 @@ class Loader(data.DataLoader[Any]):
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         # This is a generator, so an iterator that is never used changes nothing.
         self._report()
+        if self._owes_stop:
+            self._owes_stop = False
+            return
         if self._left_at == self._served_to():
             self._end_pass()
         start, end_epoch = self._served_to(), self.batches.epochs
         if end_epoch and self.batches.total_steps:
             end_epoch *= start.position.epoch // end_epoch + 1
         with self._under_accelerate() as device:
-            for batch, after in map(_as_tensors, self._start_workers(start, end_epoch)):
+            for batch, after in self._start_workers(start, end_epoch):
                 self._left_at = after
-                if self._held is None:
-                    self.batches.progress = after
-                else:
-                    self._held.append(after)
+                self._uncommitted.append(after)
+                if not self._commits_late:
+                    self._commit(1)
                 # Groups of `accumulate` steps end with each epoch, so Accelerate's must too.
                 epoch = after.position.epoch
                 self.end_of_dataloader = epoch == end_epoch or (
                     self.batches.accumulate > 1 and after == self.batches.start_of(epoch)
                 )
-                yield batch if device is None else on_device(batch, device)
+                yield as_tensors(batch, device)
         self._left_at = None
 
     def __len__(self) -> int:
@@ -138,8 +141,15 @@ class Loader(data.DataLoader[Any]):
         """Go on from `state` at the next `iter`."""
         self.batches.load_state_dict(state)
         self._left_at = None
-        if self._held:
-            self._held.clear()
+        self._uncommitted.clear()
+
+    def _commit(self, count: int) -> None:
+        """Count the oldest of the batches that were fetched ahead as consumed."""
+        for _ in range(min(count, len(self._uncommitted))):
+            self.batches.progress = self._uncommitted.popleft()
+
+    def _served_to(self) -> Progress:
+        return self._uncommitted[-1] if self._uncommitted else self.batches.progress
 
     def _place_in_pass(self) -> tuple[int, int]:
         """The passes that are done, and the steps left in the next."""
@@ -148,16 +158,12 @@ class Loader(data.DataLoader[Any]):
         return passes, self.batches.steps_until((passes + 1) * epochs)
 
     def _end_pass(self) -> None:
-        """Drop the batches held back, and the rest of a pass that has begun and has an end."""
-        if self._held:
-            self._held.clear()
+        """Drop the batches fetched ahead, and the rest of a pass that has begun and has an end."""
+        self._uncommitted.clear()
         if self.batches.total_steps and (epochs := self.batches.epochs):
             first = self._place_in_pass()[0] * epochs
             if self.batches.progress != self.batches.start_of(first):
                 self.batches.progress = self.batches.start_of(first + epochs)
-
-    def _served_to(self) -> Progress:
-        return self._held[-1] if self._held else self.batches.progress
 
     def _report(self) -> None:
         for watcher in watchers:
@@ -179,6 +185,8 @@ class Loader(data.DataLoader[Any]):
         """
         state = sys.modules.get("accelerate.state")
         if state and state.is_initialized():
+            if self._device_placement is None:
+                log.warning("device_placement is ignored. Import accelerate before making loaders.")
             self._accelerate = shared = state.AcceleratorState()
             mesh = getattr(shared, "ds_device_mesh", getattr(shared, "device_mesh", None))
             sizes = dict(zip(mesh.mesh_dim_names, mesh.shape, strict=True)) if mesh else {}
@@ -203,18 +211,35 @@ class Loader(data.DataLoader[Any]):
         state = sys.modules["accelerate.state"].GradientState()
         state._add_dataloader(self)  # It has no public way.
         try:
-            yield self._accelerate.device
+            yield None if self._device_placement is False else self._accelerate.device
         finally:
             if state.initialized:  # A loop that was left may be closed only after a reset.
                 state._remove_dataloader(self)
 
 
-def on_device(batch: Batch, device: Any) -> Batch:
-    """Pinned tensors are copied in the background."""
-    return {
-        key: value if isinstance(value, list) else value.to(device, non_blocking=value.is_pinned())
-        for key, value in batch.items()
-    }
+@functools.cache
+def _pass_on_device_placement(cls: Any) -> None:
+    """Wrap the method that prepares loaders, since Accelerate has no hook that gives the option."""
+    prepare = cls.prepare_data_loader
+
+    @functools.wraps(prepare)
+    def wrapper(
+        self: Any, data_loader: Any, device_placement: Any = None, *more: Any, **options: Any
+    ) -> Any:
+        if isinstance(data_loader, Loader):
+            wanted = self.device_placement if device_placement is None else device_placement
+            data_loader._device_placement = bool(wanted)
+        return prepare(self, data_loader, device_placement, *more, **options)
+
+    cls.prepare_data_loader = wrapper
+
+
+def as_tensors(batch: Mapping[str, Any], device: Any = None) -> Batch:
+    """Lists of strings stay as they are. Pinned tensors are copied in the background."""
+    tensors = {k: torch.as_tensor(v) for k, v in batch.items() if not isinstance(v, list)}
+    if device is not None:
+        tensors = {k: v.to(device, non_blocking=v.is_pinned()) for k, v in tensors.items()}
+    return {**batch, **tensors}
 
 
 def loader(batches: Batches, num_workers: int = 0, **options: Any) -> Loader:
@@ -225,9 +250,9 @@ def loader(batches: Batches, num_workers: int = 0, **options: Any) -> Loader:
     if not isinstance(batches, Batches):
         raise ConfigError(f"Expected split.batches(...) or another layout, not {quote(batches)}.")
     check_integer("num_workers", num_workers, 0, _MAX_WORKERS)
-    if refused := [name for name in options if name not in _PASSED_ON]:
+    if refused := [name for name in options if name not in _OPTIONS]:
         raise ConfigError(
             f"{refused[0]} cannot be set, since the batches decide the order and the state. "
-            f"The loader takes num_workers, {', '.join(_PASSED_ON)}."
+            f"The loader takes num_workers, {', '.join(_OPTIONS)}."
         )
     return Loader(batches, num_workers=num_workers, **options)

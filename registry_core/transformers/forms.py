@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import torch
+from torch.nn.functional import pad
 
 from registry_core.transformers.models import Task, setting, takes_full_mask, unwrapped
 
@@ -18,6 +19,19 @@ class TokenRows(NamedTuple):
     positions: Any
     types: Any = None
     labels: Any = None
+
+    def padded(self, left: int, right: int) -> "TokenRows":
+        """With so many places of filler on each side. A negative number cuts places off."""
+        return TokenRows._make(
+            None if tensor is None else pad(tensor, (left, right), value=filler)
+            for tensor, filler in zip(self, (0, 0, 0, 0, IGNORED), strict=True)
+        )
+
+    def opened_with(self, ids: Any) -> "TokenRows":
+        """With one of `ids` in front of each row, unscored."""
+        rows = self.padded(1, 0)
+        rows.ids[:, 0], rows.segments[:, 0] = ids, 1
+        return rows
 
 
 class InputForm(NamedTuple):
@@ -46,32 +60,38 @@ def forms_for(task: Task, is_packed: bool, model: Any) -> list[InputForm]:
     return forms + [form._replace(wider=False) for form in forms if task == "causal"]
 
 
+def untested_form(task: Task, is_packed: bool, model: Any) -> InputForm:
+    if not is_packed:
+        return InputForm(positions="zero" if task == "causal" else None)
+    if not takes_full_mask(model):
+        return InputForm("one row", "zero")
+    return InputForm("positions" if unwrapped(model) and task == "causal" else "mask", "zero")
+
+
 def arranged(rows: TokenRows, form: InputForm, task: Task, model: Any) -> Tensors:
     """The model's keyword arguments."""
-    pad, labels = torch.nn.functional.pad, {"labels": rows.labels}
-    if task == "causal" and rows.labels is not None:
-        labels["labels"] = pad(rows.labels, (1, 0 if form.wider else -1), value=IGNORED)
-        labels["shift_labels"] = None if form.wider else rows.labels
     if task == "causal" and form.wider:
-        rows = TokenRows(*(pad(each, (0, 1)) for each in rows[:3]))
-    inputs = {"input_ids": rows.ids, "token_type_ids": rows.types}
+        rows = rows.padded(0, 1)
+    inputs = {"input_ids": rows.ids, "token_type_ids": rows.types, "labels": rows.labels}
+    if task == "causal" and rows.labels is not None:
+        inputs["labels"] = pad(rows.labels, (1, -1), value=IGNORED)
+        inputs["shift_labels"] = None if form.wider else rows.labels
     if form.positions:
         first = 0 if form.positions == "zero" else setting(model, "pad_token_id") + 1
         inputs["position_ids"] = rows.positions + first
     if form.padding:
         inputs["input_ids"] = rows.ids.where(rows.segments > 0, setting(model, "pad_token_id"))
-    if form.apart is None:
-        inputs["attention_mask"] = (rows.segments > 0).long()
-    inputs = {key: value for key, value in (inputs | labels).items() if value is not None}
+    inputs = {key: value for key, value in inputs.items() if value is not None}
+    if form.apart == "mask":
+        return inputs | {"attention_mask": _full_mask(rows, task == "causal", model)}
+    if form.apart == "one row":
+        inputs = {key: value.reshape(1, -1) for key, value in inputs.items()}
+    if form.apart:  # With a cache, a model does not look for examples in the positions.
+        return inputs | {"use_cache": False}
+    inputs["attention_mask"] = (rows.segments > 0).long()
     if form.padding == "left":
         order = inputs["attention_mask"].argsort(dim=1, stable=True)
         return {key: value.gather(1, order) for key, value in inputs.items()}
-    if form.apart == "one row":
-        inputs = {key: value.reshape(1, -1) for key, value in inputs.items()}
-    if form.apart == "mask":
-        inputs["attention_mask"] = _full_mask(rows, task == "causal", model)
-    elif form.apart:  # With a cache, a model does not look for examples in the positions.
-        inputs["use_cache"] = False
     return inputs
 
 

@@ -1,17 +1,20 @@
 """Turn a batch into the keyword arguments of a transformers model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
+from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, quote, suggest
-from registry_core.transformers.forms import IGNORED, InputForm, Tensors, TokenRows, arranged
+from registry_core.torch import as_tensors
+from registry_core.transformers.forms import IGNORED, Tensors, TokenRows, arranged, untested_form
 from registry_core.transformers.labels import numbered_for
-from registry_core.transformers.models import Task, takes_full_mask, task_of, unwrapped
+from registry_core.transformers.models import Task, task_of, unwrapped
 from registry_core.transformers.probe import form_for
 
 PREFERENCES = ["chosen", "rejected"]
+_CLASSIFIERS = ("classification", "tagging")
 _ENDINGS = ("", "_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
 
@@ -29,51 +32,72 @@ def model_inputs(
     false. Without it, the batch decides. `label` names the value or track to predict, and
     `classes`, from `data.classes`, lets the model's `label2id` number it.
     """
-    batch = {k: torch.as_tensor(v) for k, v in batch.items() if not isinstance(v, list)}
-    fields = [key for key in batch if f"{key}_mask" in batch and f"{key}_total" in batch]
-    of_fields = {f"{field}{ending}" for field in fields for ending in _ENDINGS}
-    values = {k: v for k, v in batch.items() if k not in of_fields | {"index", "origin"}}
+    batch = {key: value for key, value in as_tensors(batch).items() if torch.is_tensor(value)}
+    if not (fields := fields_in(batch)):
+        raise ConfigError(f"A model reads a field with its mask, and the batch has {list(batch)}.")
+    others = {"index", "origin", *(field + ending for field in fields for ending in _ENDINGS)}
+    values = {key: value for key, value in batch.items() if key not in others}
     task = task_of(model) or _task_for(batch, fields, values, label)
-    sides = _sides(fields, task)
-    tags = None
-    if task == "tagging" and (values or label):
-        tags = numbered_for(model, values[_label_among(values, label, "tags")], classes)
-    rows = _stacked([_rows(batch, field, task, tags) for field in sides])
-    is_packed = bool((rows.segments > 1).any())
+    if label and task not in _CLASSIFIERS:  # The label is for a head of the user's own.
+        task = "encoder"
     if task == "classification" and batch["index"].ndim > 1:
         raise ConfigError("A classifier gives one label for each row. Use batches, not packed.")
+    rows = _stacked([_rows(batch, field, task) for field in fields_read(fields, task)])
 
-    others = {}
+    targets = {}
     if task == "encoder-decoder":
-        others = _decoder_inputs(batch, fields[1], model)
-    elif task == "classification" and sides == PREFERENCES:
+        targets = _decoder_inputs(batch, fields[1], model)
+    elif task == "classification" and fields == PREFERENCES:
         is_chosen = torch.arange(len(rows.ids), device=rows.ids.device) < len(batch["index"])
-        others = {"labels": numbered_for(model, is_chosen, None)}
-    elif (task == "classification" and values) or (label and task != "tagging"):
-        labels = values[_label_among(values, label, "label")]
-        others = {"labels": numbered_for(model, labels, classes)}
+        targets["labels"] = numbered_for(model, is_chosen, ())
+    elif label or (values and task in _CLASSIFIERS):
+        labels = values[_label_among(values, label, "tags" if task == "tagging" else "label")]
+        labels = numbered_for(model if task in _CLASSIFIERS else None, labels, classes)
+        if task != "tagging":
+            targets["labels"] = labels
+        elif labels.shape == batch[fields[0]].shape:
+            rows = _rows(batch, fields[0], task, labels)
+        else:
+            raise ConfigError("A token classifier needs a tag for each id. Use the problem tagged.")
 
-    is_plain = task != "causal" and len(rows.ids) <= 1 and bool((rows.segments == 1).all())
-    if check and unwrapped(model) and not is_plain:
+    is_packed = bool((rows.segments > 1).any())
+    is_one_text = task != "causal" and len(rows.ids) <= 1 and bool((rows.segments == 1).all())
+    if check and unwrapped(model) and not is_one_text:
         form = form_for(model, task, rows, is_packed)
     else:
-        form = _untested_form(task, is_packed, model)
-    return arranged(rows, form, task, model) | others
+        form = untested_form(task, is_packed, model)
+    return arranged(rows, form, task, model) | targets
 
 
-def _task_for(batch: Tensors, fields: list[str], values: Tensors, label: str | None) -> Task:
-    if len(fields) > 1 and fields != PREFERENCES:
-        return "encoder-decoder"
-    if fields and _is_corrupted(batch, fields[0]):
-        return "masked"
-    is_shifted = any(f"{field}_input" in batch for field in fields)
-    if not label and (is_shifted or values.keys().isdisjoint({"label", "tags"})):
-        return "causal"
-    name = _label_among(values, label, "label" if "label" in values else "tags")
-    return "tagging" if values[name].shape == batch[fields[0]].shape else "classification"
+class Feed(NamedTuple):
+    """What a task asks of a split's batches, and the arguments of `model_inputs` for them."""
+
+    changes: dict[str, Any]
+    label: str | None = None
+    classes: Sequence[str] = ()
 
 
-def _sides(fields: list[str], task: Task) -> list[str]:
+def feed_for(task: Task | None, table: Table, label: str | None) -> Feed:
+    if task not in _CLASSIFIERS:
+        changes = {"shift": True} if task == "causal" else {}
+        return Feed(changes, label if task in (None, "encoder") else None)
+    field = next(iter(table.columns))
+    if table.frames.get(field) is not None:
+        changes = {"bare": True, "shift": False}
+    else:  # Our own encoders have no frame, so their BOS comes as the start token.
+        has_bos = task == "classification" and table.specials[field].bos is not None
+        changes = {"shift": True} if has_bos else {}
+    names = table.tracks if task == "tagging" else table.values
+    labels = ["label"] if "label" in names else [name for name in names if name in table.classes]
+    label = label or (labels[0] if len(labels) == 1 else None)
+    return Feed(changes, label, table.classes.get(label or "", ()))
+
+
+def fields_in(batch: Mapping[str, Any]) -> list[str]:
+    return [key for key in batch if f"{key}_mask" in batch and f"{key}_total" in batch]
+
+
+def fields_read(fields: list[str], task: Task) -> list[str]:
     """The fields whose rows the model reads, one below the other."""
     if fields == PREFERENCES and task in ("causal", "classification", "encoder"):
         return fields
@@ -84,35 +108,55 @@ def _sides(fields: list[str], task: Task) -> list[str]:
     return fields[:1]
 
 
-def _rows(batch: Tensors, field: str, task: Task, tags: Any) -> TokenRows:
-    ids, mask, types = batch[field], batch[f"{field}_mask"], batch.get(f"{field}_types")
+def scored_rows(batch: Tensors, field: str) -> TokenRows:
+    """The field as the batch has it, with its scored ids as labels."""
+    ids, mask = batch[field], batch[f"{field}_mask"]
     segments = torch.as_tensor(batch.get(f"{field}_segments", mask)).long()
     places = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
     positions = batch.get(f"{field}_positions", places)
-    is_corrupted = _is_corrupted(batch, field)
-    if task == "causal" and (f"{field}_input" not in batch or is_corrupted):
-        raise ConfigError(
-            "A causal model needs batches made with shift=True and no masking objective. Without "
-            "it, the first token of each example has no input. For any other model, pass model."
-        )
-    if task == "causal" or (task == "masked" and is_corrupted):
-        labels = ids.where(mask, IGNORED)
-        types = None if task == "causal" else types
-        return TokenRows(batch[f"{field}_input"], segments, positions, types, labels)
+    types = batch.get(f"{field}_types")
+    return TokenRows(ids, segments, positions, types, ids.where(mask, IGNORED))
+
+
+def _task_for(batch: Tensors, fields: list[str], values: Tensors, label: str | None) -> Task:
+    if not label:
+        if len(fields) > 1 and fields != PREFERENCES:
+            return "encoder-decoder"
+        if f"{fields[0]}_input" in batch:
+            return "masked" if _shift_score(batch, fields[0]) < 0 else "causal"
+        if "label" not in values and "tags" not in values:
+            return "causal"
+    name = _label_among(values, label, "label" if "label" in values else "tags")
+    return "tagging" if values[name].shape == batch[fields[0]].shape else "classification"
+
+
+def _rows(batch: Tensors, field: str, task: Task, tags: Any = None) -> TokenRows:
+    rows, inputs = scored_rows(batch, field), batch.get(f"{field}_input")
+    if task == "causal":
+        if inputs is None or _shift_score(batch, field) < 0:
+            raise ConfigError(
+                "A causal model needs batches made with shift=True and no masking objective. "
+                "Without it, the first token of each example has no input. For any other model, "
+                "pass model."
+            )
+        return rows._replace(ids=inputs, types=None)
     if task == "masked":
-        raise ConfigError('A masked language model needs batches with objective="masked_lm".')
-    if tags is not None and tags.shape != ids.shape:
-        raise ConfigError("A token classifier needs a tag for each id. Use the problem tagged.")
-    return _as_tokenized(batch, field, TokenRows(ids, segments, positions, types, tags))
+        if inputs is None or _shift_score(batch, field) > 0:
+            raise ConfigError('A masked language model needs batches with objective="masked_lm".')
+        return rows._replace(ids=inputs)
+    return _as_tokenized(batch, field, rows._replace(labels=tags))
 
 
-def _is_corrupted(batch: Tensors, field: str) -> bool:
-    """Whether the input is the text itself but for the scored places, rather than shifted."""
-    if f"{field}_input" not in batch or f"{field}_segments" not in batch:
-        return False
-    unscored = (batch[f"{field}_segments"] > 0) & ~batch[f"{field}_mask"]
-    changed = batch[f"{field}_input"] != batch[field]
-    return bool(unscored.any() and not (changed & unscored).any())
+def _shift_score(batch: Tensors, field: str) -> int:
+    """Above 0 if the field's input is shifted, below 0 if it is masked, and 0 if either may be.
+
+    It counts the inputs that are the id before their place, less those that are the id at it.
+    """
+    if f"{field}_segments" not in batch:  # Masked rows always have them.
+        return 1
+    ids, inputs = batch[field], batch[f"{field}_input"][:, 1:]
+    score = (inputs == ids[:, :-1]).long() - (inputs == ids[:, 1:]).long()
+    return int(score.where(batch[f"{field}_segments"][:, 1:] > 0, 0).sum())
 
 
 def _as_tokenized(batch: Tensors, field: str, rows: TokenRows) -> TokenRows:
@@ -128,44 +172,26 @@ def _as_tokenized(batch: Tensors, field: str, rows: TokenRows) -> TokenRows:
         lengths = (rows.segments.sum(1) - added[:, 1].long()).clamp(min=1)
         held, filler = rows.positions < lengths[:, None], rows.ids[rows.segments == 0]
         ids = rows.ids.where(held, filler[0]) if len(filler) else rows.ids
-        rows, width = rows._replace(ids=ids, segments=held.long()), max(lengths.tolist(), default=1)
-        rows = TokenRows._make(
-            each if each is None else each[:, :width].contiguous() for each in rows
-        )
+        rows = rows._replace(ids=ids, segments=held.long())
+        rows = rows.padded(0, max(lengths.tolist(), default=1) - ids.shape[1])
     if not lacks_opening:
         return rows
-    if (rows.segments > 1).any() or _is_corrupted(batch, field):
+    if (rows.segments > 1).any() or _shift_score(batch, field) < 0:
         raise ConfigError("This model reads whole texts. Leave out shift and objective.")
-    openings = TokenRows(batch[f"{field}_input"][:, :1], 1, 0, 0, IGNORED)
-    return TokenRows._make(
-        each if each is None else torch.cat([torch.zeros_like(each[:, :1]) + opening, each], 1)
-        for each, opening in zip(rows, openings, strict=True)
-    )
+    return rows.opened_with(batch[f"{field}_input"][:, 0])
 
 
 def _stacked(sides: list[TokenRows]) -> TokenRows:
     if len(sides) == 1:
         return sides[0]
-    pad, width = torch.nn.functional.pad, max(side.ids.shape[1] for side in sides)
-    return TokenRows._make(
-        None
-        if arrays[0] is None
-        else torch.cat([pad(each, (0, width - each.shape[1]), value=fill) for each in arrays])
-        for *arrays, fill in zip(*sides, TokenRows(0, 0, 0, 0, IGNORED), strict=True)
-    )
-
-
-def _untested_form(task: Task, is_packed: bool, model: Any) -> InputForm:
-    if not is_packed:
-        return InputForm(positions="zero" if task == "causal" else None)
-    if unwrapped(model) and not takes_full_mask(model):
-        return InputForm("one row", "zero")
-    return InputForm("positions" if unwrapped(model) and task == "causal" else "mask", "zero")
+    width = max(side.ids.shape[1] for side in sides)
+    parts = zip(*(side.padded(0, width - side.ids.shape[1]) for side in sides), strict=True)
+    return TokenRows._make(None if each[0] is None else torch.cat(each) for each in parts)
 
 
 def _decoder_inputs(batch: Tensors, target: str, model: Any) -> Tensors:
     """The labels and, for a model, the decoder's input, which opens as `generate` opens it."""
-    inputs = {"labels": batch[target].where(batch[f"{target}_mask"], IGNORED)}
+    inputs = {"labels": scored_rows(batch, target).labels}
     if (inner := unwrapped(model)) is None:
         return inputs
     generation = inner.generation_config
@@ -176,7 +202,7 @@ def _decoder_inputs(batch: Tensors, target: str, model: Any) -> Tensors:
             f"{type(inner).__name__} has no token to start its decoder with. "
             "Set decoder_start_token_id in its config."
         )
-    shifted = torch.nn.functional.pad(batch[target][:, :-1], (1, 0), value=start)
+    shifted = torch.nn.functional.pad(batch[target], (1, -1), value=start)
     return inputs | {"decoder_input_ids": shifted}
 
 

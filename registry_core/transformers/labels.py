@@ -9,22 +9,26 @@ from registry_core.transformers.models import setting, unwrapped
 
 
 def numbered_for(model: Any, labels: Any, classes: Sequence[str] | None) -> Any:
-    """Labels as the model's loss takes them. A class below 0 marks a row without a label."""
+    """Labels as the model's loss takes them. A class below 0 marks a row without a label.
+
+    With empty `classes`, the labels are plain numbers. With None, their classes are not known.
+    """
     if labels.is_floating_point():
         return labels.float()
-    labels, names = labels.long(), _names_in(model)
-    if setting(model, "num_labels") == 1:  # A regression, whose loss can ignore nothing.
-        if classes is None or (labels >= 0).all():
+    labels, count = labels.long(), setting(model, "num_labels")
+    if count == 1:  # A regression, whose loss can ignore nothing.
+        if not classes or (labels >= 0).all():
             return labels.float()
         if (labels >= 0).any():
             raise ConfigError("With num_labels=1, the rows must all have a label, or none.")
-    elif classes is not None and unwrapped(model):
-        numbers = labels.new_tensor(_numbers(classes, names, setting(model, "num_labels")))
+    elif count and classes:
+        numbers = labels.new_tensor(_numbers(classes, _names_in(model), count))
         return numbers[labels.clamp(min=0)].where(labels >= 0, IGNORED)
-    elif list(names.values()) != sorted(names.values()):
+    elif classes is None and (names := _names_in(model)):
         raise ConfigError(
-            f"The model numbers its classes as {names}, and a batch does not say how the data "
-            "does. Give model_inputs classes=data.classes[LABEL]."
+            f"The model numbers its classes as {quote(names)}, and a batch does not say how the "
+            "data does. Give model_inputs classes=data.classes[LABEL], or classes=() if the labels "
+            "are the model's own numbers."
         )
     return labels.where(labels >= 0, IGNORED)
 

@@ -88,10 +88,15 @@ def _spans_reached(model: Any, task: Task, width: int, is_packed: bool) -> dict[
 
 
 def _choose(model: Any, case: _Case, device: Any) -> InputForm:
-    name, forms = type(models.unwrapped(model)).__name__, forms_for(*case[:2], model)
-    tests: list[_Test] = []
+    name, tests = type(models.unwrapped(model)).__name__, []
+    adapted, is_whole = models.with_adapters(model), models.is_whole(model)
     try:
-        tests.extend(_Test(each, case) for each in _subjects(model, case, device))
+        if is_whole:
+            tests.append(_Test(adapted, case))
+        elif getattr(getattr(adapted, "active_peft_config", None), "is_prompt_learning", False):
+            raise NotImplementedError("a copy would lack its virtual tokens")
+        if case.spans or not is_whole:
+            tests.append(_Test(models.tiny_copy(model, dict(case.spans), device).eval(), case))
     except Exception as error:
         cause = f"{name} could not be tested ({type(error).__name__}: {error})."
         if case.is_packed:
@@ -100,22 +105,13 @@ def _choose(model: Any, case: _Case, device: Any) -> InputForm:
                 "place of packed, or set check=False if you know that it does not."
             ) from error
         log.warning("%s It is given ordinary padded rows.", cause)
-    faults = []
-    for form in forms:
-        if not (fault := next(filter(None, (test.fault(form) for test in tests)), None)):
+    faults: list[str] = []
+    for form in forms_for(case.task, case.is_packed, model):
+        found = [fault for test in tests if (fault := test.fault(form))]
+        if not found:
             return form
-        faults.append(fault)
+        faults += found
     raise ConfigError(f"{name} {faults[0]}. check=False skips this test.")
-
-
-def _subjects(model: Any, case: _Case, device: Any) -> Iterator[Any]:
-    adapted, is_whole = models.with_adapters(model), models.is_whole(model)
-    if is_whole:
-        yield adapted
-    elif getattr(getattr(adapted, "active_peft_config", None), "is_prompt_learning", False):
-        raise NotImplementedError("a copy would lack its virtual tokens")
-    if case.spans or not is_whole:
-        yield models.tiny_copy(model, dict(case.spans), device).eval()
 
 
 class _Test:

@@ -15,11 +15,10 @@ import transformers
 from registry_core.batching.collation import Batch
 from registry_core.batching.iterator import Batches
 from registry_core.errors import ConfigError, quote
-from registry_core.torch import Loader, loader, on_device
-from registry_core.transformers.evaluation import Evaluation
-from registry_core.transformers.feeding import feed_for
+from registry_core.torch import Loader, as_tensors, loader
+from registry_core.transformers.evaluation import gathered, result_of
 from registry_core.transformers.forms import IGNORED, Tensors
-from registry_core.transformers.inputs import PREFERENCES, model_inputs
+from registry_core.transformers.inputs import PREFERENCES, feed_for, model_inputs
 from registry_core.transformers.labels import name_classes
 from registry_core.transformers.models import task_of
 
@@ -29,6 +28,16 @@ _REFUSED = (
     *("auto_find_batch_size", "data_seed", "dataloader_drop_last", "train_sampling_strategy"),
     *("sortish_sampler", "batch_eval_metrics", "include_for_metrics", "eval_do_concat_batches"),
 )
+
+
+class _Commit(transformers.TrainerCallback):  # type: ignore[misc]
+    """Moves the loader's position once a step has learned from the batches that it fetched."""
+
+    def on_step_end(self, args: Any, state: Any, _: Any, train_dataloader: Any, **__: Any) -> None:
+        train_dataloader._commit(args.gradient_accumulation_steps)
+        if (steps := train_dataloader.batches.total_steps) and not args.ignore_data_skip:
+            passes, left = train_dataloader._place_in_pass()
+            state.epoch = passes + (steps - left) / steps  # A resume may distort the base class's.
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -63,7 +72,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._refuse_what_would_be_ignored(data_collator)
         self._label, self._check = label, check
         self._checkpoint: Path | None = None
-        self._step_start: tuple[int, Any] = (-1, None)
+        self.callback_handler.callbacks.insert(0, _Commit())  # Before any callback that saves.
         self._upcoming: collections.deque[tuple[float, Any]] = collections.deque()
         # Every loss is a mean over its own batch, which this class then weights.
         self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
@@ -93,9 +102,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 "The model's own loss would learn the rejected replies too. Override "
                 "compute_loss, which gets the chosen rows and then the rejected ones."
             )
-        if classes := feed_for(task_of(self.model), table, self._label).classes:
-            name_classes(self.model, classes)
-        self._train_loader = served
+        name_classes(self.model, feed_for(task_of(self.model), table, self._label).classes)
         return served
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Loader:
@@ -139,8 +146,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         """The inputs of one optimiser step. Each will count by its share of all ranks' labels."""
         if self.state.global_step >= self.state.max_steps:  # A finished run has been resumed.
             return [], None
-        served = self._train_loader.batches
-        self._step_start = (self.state.global_step, served.progress)
+        served = self.callback_handler.train_dataloader
+        served._commits_late = True
         if not (batches := list(itertools.islice(epoch_iterator, num_batches))):
             return [], None
         samples, counts = zip(*(self._counted_inputs(b, served) for b in batches), strict=True)
@@ -165,21 +172,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             inputs["attention_mask"] = tokens
         return loss
 
-    def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
-        is_resumed = self.is_in_train and self._checkpoint
-        if is_resumed and (steps := self._train_loader.batches.total_steps):
-            passes, left = self._train_loader._place_in_pass()
-            self.state.epoch = passes + (steps - left) / steps  # And not by those long epochs.
-        super().log(logs, *arguments, **options)
-
     def save_model(self, output_dir: str | None = None, *arguments: Any, **options: Any) -> None:
         # A checkpoint starts with this call, so one that has the trainer's state has this too.
         if self.is_in_train and output_dir and self.args.should_save:
-            batches, (step, progress) = copy.copy(self._train_loader.batches), self._step_start
-            if step == self.state.global_step:  # Its batches are fetched, but not yet learned.
-                batches.progress = progress
+            state = self.callback_handler.train_dataloader.state_dict()
             Path(output_dir).mkdir(parents=True, exist_ok=True)
-            Path(output_dir, STATE_FILE).write_text(json.dumps(batches.state_dict()))
+            Path(output_dir, STATE_FILE).write_text(json.dumps(state))
         super().save_model(output_dir, *arguments, **options)
 
     def evaluation_loop(
@@ -193,18 +191,19 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         """The mean loss of all labels, and predictions in the order of the split."""
         # With no batches, the base class only prepares the model: its wrappers, dtype and mode.
         super().evaluation_loop([], description, True)
-        args, results = self.args, Evaluation()
+        args, batches, results = self.args, dataloader.batches, []
+        has_pairs = list(batches.table.columns) == PREFERENCES
         only = args.prediction_loss_only if prediction_loss_only is None else prediction_loss_only
         self.callback_handler.eval_dataloader = dataloader
         for batch in dataloader:
-            inputs, count = self._counted_inputs(batch, dataloader.batches)
+            inputs, count = self._counted_inputs(batch, dataloader)
             loss, predictions, labels = self.prediction_step(self.model, inputs, only, ignore_keys)
             if predictions is not None and self.preprocess_logits_for_metrics:
                 predictions = self.preprocess_logits_for_metrics(predictions, labels)
-            results.add(batch, count, loss, predictions, labels)
+            if len(index := batch["index"]):
+                results.append(result_of(index, has_pairs, count, loss, predictions, labels))
             self.control = self.callback_handler.on_prediction_step(args, self.state, self.control)
-        rank = dataloader.batches.rank
-        return results.of_all_ranks(rank, self.compute_metrics, metric_key_prefix)
+        return gathered(results, batches.rank, self.compute_metrics, metric_key_prefix)
 
     def _refuse_what_would_be_ignored(self, data_collator: Any) -> None:
         if self.compute_loss_func is not None or self.loss_is_scaled_for_ga:
@@ -215,6 +214,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         given = [name for name in _REFUSED if self._is_set(name)]
         given += ["data_collator"] if data_collator is not None else []
         given += ["cp_size or sp_size"] if self.get_cp_size() * self.get_sp_size() > 1 else []
+        if getattr(self.args, "predict_with_generate", False) and task_of(self.model) == "causal":
+            raise ConfigError(
+                "predict_with_generate is for encoder-decoders. A causal model's rows hold the "
+                "answer, so call its generate on the prompts instead."
+            )
         if given:
             raise ConfigError(
                 f"This trainer does not take {given[0]}, since the batches decide the rows, their "
@@ -260,13 +264,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             options["multiprocessing_context"] = args.dataloader_multiprocessing_context
         return loader(batches, workers, **options)
 
-    def _counted_inputs(self, batch: Batch, batches: Batches) -> tuple[Tensors, int]:
+    def _counted_inputs(self, batch: Batch, served: Loader) -> tuple[Tensors, int]:
         """The model's inputs, and the number of labels, or of pairs, that its loss is a mean of."""
-        rows = len(batch["index"])
+        rows, batches = len(batch["index"]), served.batches
         if not rows:  # The other ranks wait for this one, and a model cannot take an empty batch.
-            batch = next(iter(loader(batches.replace(rank=0, world_size=1))))
+            batch = next(batches.replace(rank=0, world_size=1))
         _, label, classes = feed_for(task_of(self.model), batches.table, self._label)
-        batch = on_device(batch, self.args.device)
+        batch = as_tensors(batch, self.args.device)
         inputs = model_inputs(batch, self.model, label=label, classes=classes, check=self._check)
         if "shift_labels" in inputs and self.label_smoother:
             raise ConfigError("With label_smoothing_factor, this model needs rows one id shorter.")

@@ -12,6 +12,7 @@ import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning.pytorch.utilities import CombinedLoader
 
 import registry_core as rc
 from registry_core.torch import loader
@@ -203,7 +204,7 @@ def test_lightning_cannot_resume_inside_a_group_on_other_ranks(data, tmp_path):
     options = {"accumulate": 2, "accumulate_grad_batches": 2}
     fit_as_first_of(1, data, tmp_path / "a", **options)
 
-    with pytest.raises(rc.ConfigError, match="Resume on the same ranks"):
+    with pytest.raises(rc.ConfigError, match="ranks"):
         fit_as_first_of(2, data, tmp_path / "b", tmp_path / "a/step=1.ckpt", **options)
 
 
@@ -255,6 +256,28 @@ def test_lightning_resumes_any_step_of_any_loop(data, tmp_path, sizes, epochs, o
         assert fit(tmp_path / f"step={step}.ckpt") == unbroken[step:]
 
 
+@pytest.mark.parametrize("mode", ["max_size", "max_size_cycle", "min_size"])
+@pytest.mark.parametrize("epochs", [1, None])
+def test_lightning_resumes_combined_loaders_in_every_mode(data, tmp_path, mode, epochs):
+    class Combining(Recorder):
+        def training_step(self, batch):
+            self.trained.append([each and each["index"].tolist() for each in batch])
+            return self.weight.sum()
+
+    def fit(resume=None):
+        long = loader(data["train"].batches(batch_size=50, epochs=epochs))
+        both = CombinedLoader([long, loader(data["train"].batches(batch_size=90))], mode)
+        trainer = make_trainer(tmp_path, 1, max_steps=9, limit_val_batches=0)
+        trainer.fit(model := Combining(), both, ckpt_path=resume)
+        return model.trained
+
+    unbroken = fit()
+
+    assert any(None in step for step in unbroken) == (mode == "max_size")
+    for step in range(1, 9):
+        assert fit(tmp_path / f"step={step}.ckpt") == unbroken[step:]
+
+
 def test_the_callback_suits_both_of_lightnings_packages_and_a_spawned_process():
     for package in (lightning, pytorch_lightning):
         callbacks = package.Trainer(accelerator="cpu", barebones=True).callbacks
@@ -272,11 +295,27 @@ def test_accelerate_places_the_batches_of_a_prepared_loader_on_its_device(data, 
     assert {value.device.type for value in next(iter(left)).values()} == {"cpu"}
 
 
+@pytest.mark.parametrize(
+    ("default", "given", "device"),
+    [(False, None, "cpu"), (True, False, "cpu"), (False, True, "meta")],
+)
+def test_accelerate_places_batches_as_device_placement_says(
+    data, monkeypatch, default, given, device
+):
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
+    accelerator = accelerate.Accelerator(device_placement=default)
+
+    served = loader(data["valid"].batches(batch_size=8))
+    served = accelerator.prepare(served, device_placement=[given])
+
+    assert next(iter(served))["text"].device.type == device
+
+
 def test_skipping_batches_on_top_of_a_loaded_state_is_refused(data):
     accelerator = accelerate.Accelerator(cpu=True)
     served = accelerator.prepare(loader(data["valid"].batches(batch_size=8)))
 
-    with pytest.raises(rc.ConfigError, match="Loop over the loader itself"):
+    with pytest.raises(rc.ConfigError, match="skip_first_batches"):
         list(accelerator.skip_first_batches(served, 1))
 
 

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 import registry_core as rc
 from registry_core.torch import loader
 from registry_core.transformers import model_inputs
+from toys import Rows
 from trainers import families
 from trainers.tiny import assert_close, loss_alone, mean_loss, rows_in, tiny, train_of
 
@@ -161,15 +162,26 @@ def test_a_classifier_without_a_pad_id_is_told_to_set_one(splits):
     assert verdicts("classifier", model, splits) == {"padded": "right"}
 
 
-def test_a_model_with_its_own_order_of_classes_needs_the_datas(splits):
-    split, model = splits["classifier"], tiny("bert", id2label={0: "Y", 1: "X"})
+@pytest.mark.parametrize(("names", "classes"), [("YX", "xy"), ("XY", "yx")])
+def test_a_model_that_names_its_classes_needs_the_datas(splits, names, classes):
+    split, model = splits["classifier"], tiny("bert", id2label=dict(enumerate(names)))
     batch = next(split.batches(batch_size=9))
 
     with pytest.raises(rc.ConfigError, match="classes="):
         model_inputs(batch, model)
-    labels = model_inputs(batch, model, classes=split.classes["label"])["labels"]
+    labels = model_inputs(batch, model, classes=list(classes))["labels"]
 
     assert labels.tolist() == (1 - batch["label"]).tolist()
+    assert model_inputs(batch, model, classes=())["labels"].tolist() == batch["label"].tolist()
+
+
+def test_an_overlap_of_one_repeated_token_is_not_taken_for_masked_text(tmp_path):
+    split = rc.prepare(Rows(None, ("aaab", "bbcc")), "byte", out=tmp_path, workers=1)["train"]
+    batches = split.windows(2, 1, stride=1, shift=True, shuffle=False)
+
+    labels = [model_inputs(batch)["labels"][0, -1] for batch in batches]
+
+    assert labels == [*split[0]["text"], *split[1]["text"]][1:]
 
 
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
@@ -219,6 +231,7 @@ def test_inputs_that_would_score_less_or_something_else_are_refused(folders):
         "shift=True": lambda: model_inputs(next(text.packed(64, 2))),
         "join=True": lambda: model_inputs(next(pairs.batches(batch_size=2)), tiny("gpt2")),
         "no value 'year'": lambda: model_inputs(next(labelled.batches(batch_size=2)), label="year"),
+        "with its mask": lambda: model_inputs({"center": np.zeros(2)}, label="center"),
         "not packed": lambda: model_inputs(next(labelled.packed(64, 2)), label="topic"),
     }
 

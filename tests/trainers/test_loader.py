@@ -111,5 +111,5 @@ def test_a_mixture_goes_on_through_spawned_workers(data):
 
 
 def test_options_that_would_change_the_order_are_refused(data):
-    with pytest.raises(rc.ConfigError, match="persistent_workers cannot be set"):
+    with pytest.raises(rc.ConfigError, match="persistent_workers"):
         loader(data["valid"].batches(batch_size=16), 2, persistent_workers=True)

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ import transformers
 
 import registry_core as rc
 from registry_core.torch import loader
-from registry_core.transformers import Seq2SeqTrainer, Trainer, model_inputs
+from registry_core.transformers import Seq2SeqTrainer, Trainer, model_inputs, to_dataset
 from trainers import families
 from trainers.ranks import from_all_ranks, on_two_ranks, tensor_parallel_on_cpus
 from trainers.tiny import arguments, losses_of, mean_loss, rows_in, tiny, train_of
@@ -128,6 +129,13 @@ def check_ranks_that_share_a_model_get_the_same_rows(folders, folder):
     assert trainer.rows == [b["index"].tolist() for b in split.batches(batch_size=9, world_size=1)]
 
 
+def check_every_rank_gets_the_whole_dataset(folders, folder):
+    split = train_of(folders, "gpt2")
+
+    with mock.patch("datasets.config.HF_DATASETS_CACHE", folder):
+        assert len(to_dataset(split)) == len(split)
+
+
 def train_on_a_mixture(folders, folder, accumulate, resume=None, **options):
     mixed = rc.mix({name: train_of(folders, name) for name in ("gpt2", "other")}, temperature=3)
     args = arguments(
@@ -209,6 +217,43 @@ def test_a_classifier_is_scored_by_its_own_numbers_for_the_classes(tmp_path):
     assert found.label_ids.tolist() == [1, 2, 0]
     with pytest.raises(rc.ConfigError, match="label2id"):
         Trainer(tiny("bert", id2label={0: "no", 1: "yes"}), arguments(tmp_path)).predict(rows)
+
+
+def test_plain_numbers_are_taken_for_the_models_own(tmp_path):
+    rows = [{"text": "ab", "label": 1}, {"text": "cd", "label": 0}]
+    data = rc.prepare(rc.problem("rows", train=rows, values={"label": "int"}), "byte", workers=1)
+    trainer = Trainer(tiny("bert", id2label={0: "yes", 1: "no"}), arguments(tmp_path))
+
+    assert trainer.predict(data["train"].batches(batch_size=2)).label_ids.tolist() == [1, 0]
+
+
+def test_an_output_that_is_one_number_for_a_batch_is_predicted_for_each_row(folders, tmp_path):
+    split = train_of(folders, "gpt2")
+    model = families.tiny("causal", "mixtral", output_router_logits=True)
+
+    found = Trainer(model, arguments(tmp_path)).predict(split.batches(batch_size=30))
+
+    assert [len(each) for each in found.predictions[:2]] == [len(split)] * 2
+
+
+def test_a_causal_model_does_not_generate_from_rows_that_hold_the_answer(tmp_path):
+    args = arguments(tmp_path, transformers.Seq2SeqTrainingArguments, predict_with_generate=True)
+
+    with pytest.raises(rc.ConfigError, match="predict_with_generate"):
+        Seq2SeqTrainer(tiny("gpt2"), args)
+
+
+def test_a_checkpoint_within_a_step_leaves_that_steps_batches_to_come(folders, tmp_path):
+    class Stop(transformers.TrainerCallback):
+        def on_substep_end(self, args, state, control, **_):
+            control.should_training_stop = control.should_save = state.global_step == 1
+
+    args = arguments(tmp_path, gradient_accumulation_steps=2)
+    batches = train_of(folders, "gpt2").batches(batch_size=5)
+    Trainer(tiny("gpt2"), args, None, batches, callbacks=[Stop()]).train()
+
+    batches.seek(2)
+    assert json.loads((tmp_path / "checkpoint-1/batches.json").read_text()) == batches.state_dict()
 
 
 def test_a_new_classifier_gets_the_names_of_the_classes(tmp_path):
@@ -352,6 +397,7 @@ if __name__ == "__main__":
     check_a_checkpoint_from_other_ranks_resumes_to_the_same_examples(
         datasets, out / "one/checkpoint-3", out / "two"
     )
+    check_every_rank_gets_the_whole_dataset(datasets, out / "cache")
     with tensor_parallel_on_cpus():
         check_ranks_that_share_a_model_get_the_same_rows(datasets, out / "shared")
     (out / "losses.json").write_text(json.dumps(train_on_a_mixture(datasets, out / "whole", 1)))
