@@ -55,9 +55,8 @@ from .preparing.learning import fit
 from .preparing.pool import end_with_parent
 from .preparing.prepare import prepare
 from .registry.components import create, describe
-from .registry.hooks import hookimpl
 from .registry.kinds import Kind
-from .registry.plugins import require_core
+from .registry.plugins import hookimpl, require_core
 from .registry.registration import register, unregister
 from .rows.blocks import Block, fields_of, origins_of, take_rows, tally, with_origins
 from .rows.copies import HeldOut

@@ -1,7 +1,6 @@
 """Print examples. Users' text is escaped before any colour is put round it."""
 
 import itertools
-import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
+from registry_core.cli.output import as_text
 from registry_core.errors import printable
 from registry_core.kinds.encoder import Encoder
 from registry_core.store.dataset import Dataset
@@ -20,7 +20,7 @@ _BRACKETS = str.maketrans({"⟦": r"\u27e6", "⟧": r"\u27e7"})
 _CONTEXT = 8  # Ids. Whether a token opens with a space depends on those before it.
 
 
-def echo_lines(number: object, lines: Lines) -> None:
+def echo_row(number: object, lines: Lines) -> None:
     width = max(len(label) for label, _ in lines)
     for place, (label, text) in enumerate(lines):
         click.echo(f"{'' if place else number!s:<4} {printable(label):<{width}}  {text}")
@@ -34,12 +34,10 @@ def text_lines(row: Mapping[str, Any]) -> Lines:
     """A problem's row. A list of tables, such as messages, gets a line for each."""
     lines = []
     for name, value in row.items():
-        is_tables = isinstance(value, list) and all(isinstance(each, dict) for each in value)
-        for item in value if is_tables else [] if value is None else [value]:
-            text = (
-                item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, default=str)
-            )
-            lines.append((name, printable(text)))
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            lines += [(name, as_text(each)) for each in value]
+        elif value is not None:
+            lines.append((name, as_text(value)))
     return lines
 
 
@@ -68,9 +66,7 @@ def batch_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
         is_scored = is_predicted or f"{field}_mask" in dataset.tracks
         lines.append((field, _marked(encoder, ids[:end], mask[:end] * is_scored)))
     if not fields:  # The layout has keys of its own.
-        lines = [
-            (name, str(value)) for name, value in row.items() if name not in ("index", "origin")
-        ]
+        lines = [(name, str(row[name])) for name in row if name not in ("index", "origin")]
     return lines + _other_lines(dataset, row)
 
 
@@ -85,9 +81,7 @@ def _other_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
     for name in (name for name in dataset.value_types if name in row):
         values = np.ravel(row[name]).tolist()  # A packed row has several.
         if classes := dataset.classes.get(name, ()):
-            values = [
-                f"{classes[number] if number >= 0 else 'none'} ({number})" for number in values
-            ]
+            values = [f"{classes[n] if n >= 0 else 'none'} ({n})" for n in values]
         lines.append((name, printable(", ".join(map(str, values)))))
     return lines
 
@@ -121,9 +115,12 @@ def _decoded(encoder: Encoder, ids: Any, starts: Any) -> Iterator[str]:
         text = ""
         for is_special, group in itertools.groupby(ids[start:end].tolist(), spelt.__contains__):
             if is_special:
-                text, before = text + "".join(map(spelt.__getitem__, group)), []
+                text += "".join(spelt[number] for number in group)
+                before = []
             else:
-                known, whole = encoder.decode(before), encoder.decode(before := [*before, *group])
+                known = encoder.decode(before)
+                before += group
+                whole = encoder.decode(before)
                 text += whole[len(os.path.commonprefix([known, whole])) :]  # noqa: RUF071
                 before = before[-_CONTEXT:]
         yield text

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -18,11 +18,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 PATH = click.Path(path_type=Path)
+_TYPES = {"N": click.IntRange(1), "FILE": PATH, "DIR": PATH}
+_KINDS = {kind.upper(): kind for kind in ("encoder", "transform", "exporter")}
+_KINDS["FORMAT"] = "embedding_format"
 
 
 def option(names: str, metavar: str, about: str, **more: Any) -> Callable[[F], F]:
-    """`names` are the option's, and then perhaps its parameter's. `metavar` implies its type."""
-    more.setdefault("type", {"N": click.IntRange(1), "FILE": PATH, "DIR": PATH}.get(metavar))
+    """`names` are the option's, and perhaps its parameter's. `metavar` implies the rest."""
+    more.setdefault("type", _TYPES.get(metavar))
+    if "URL" in metavar:
+        more["shell_complete"] = file_names
+    elif metavar in _KINDS:
+        more["shell_complete"] = plugin_names(_KINDS[metavar])
     return click.option(*names.split(), metavar=metavar, help=about, **more)
 
 
@@ -32,10 +39,6 @@ def repeated(names: str, metavar: str, about: str, **more: Any) -> Callable[[F],
 
 def flag(names: str, about: str) -> Callable[[F], F]:
     return click.option(*names.split(), is_flag=True, help=about)
-
-
-def plugin_option(names: str, kind: str, about: str, **more: Any) -> Callable[[F], F]:
-    return option(names, "NAME", about, shell_complete=plugin_names(kind), **more)
 
 
 def set_option(what: str) -> Callable[[F], F]:
@@ -71,35 +74,28 @@ def kind_names(_context: click.Context, _: click.Parameter, typed: str) -> list[
     return [kind.name for kind in all_kinds() if kind.name.startswith(typed)]
 
 
-def names_config(target: str) -> bool:
-    return target.lower().endswith(".toml") and not Path(target).is_dir()
-
-
-def names_dataset(target: str) -> bool:
-    """Whether an argument that may be a name or a folder is the folder of a dataset."""
-    folder = Path(target)
-    if is_url(target) or (folder / "manifest.json").exists() or (folder / DATASET_MARK).exists():
-        return True
-    is_path = folder.is_absolute() or target.startswith(".")
+def what_is(target: str) -> Literal["config", "dataset", "file", "name"]:
+    """What an argument stands for that may be a path, a URL or the name of a plugin."""
+    path = Path(target)
+    if target.lower().endswith(".toml") and not path.is_dir():
+        return "config"
+    is_marked = (path / "manifest.json").exists() or (path / DATASET_MARK).exists()
+    if is_marked or is_url(target) or path.is_absolute() or target.startswith("."):
+        return "dataset"
     # A folder of text may well be called `text`, or `lm1b`.
-    return is_path or (folder.is_dir() and not names_plugin(target))
-
-
-def names_plugin(target: str) -> bool:
     every = (plugin for kind in all_kinds() for plugin in plugins_of(kind))
-    return any(each.serves(target) or each.name.startswith(f"{target}/") for each in every)
+    if not path.exists() or any(p.serves(target) or p.name.startswith(f"{target}/") for p in every):
+        return "name"
+    return "dataset" if path.is_dir() else "file"
+
+
+def problem_options(command: F) -> F:
+    """--path, --set and --transform, which `chosen_problem` reads."""
+    about = """Filter or rewrite rows: a name, or a table like '{name="length", max_words=50}'."""
+    command = repeated("--transform transforms", "TRANSFORM", about)(command)
+    return path_option(set_option("an option, such as problem.valid_set=tst2012")(command))
 
 
 path_option = repeated(
-    "--path paths",
-    "P",
-    "A file, folder, archive or URL of the text. Short for --set problem.path=P.",
-    shell_complete=file_names,
+    "--path paths", "PATH|URL", "A file, folder or archive of the text. Sets problem.path."
 )
-transform_option = repeated(
-    "--transform transforms",
-    "T",
-    """Filter or rewrite rows: a name, or a table such as '{name="length", max_words=50}'.""",
-    shell_complete=plugin_names("transform"),
-)
-force_plot_option = flag("--force", "Let --plot replace a file that is not an earlier plot.")

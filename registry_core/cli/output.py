@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from registry_core.errors import Error, readable
-from registry_core.errors import printable as printable
+from registry_core.errors import Error, printable, readable
 
 _INTERRUPTED = 130
+_WIDEST = 60
 
 
 class _Notices(logging.Handler):
@@ -55,6 +55,21 @@ def echo(text: str = "") -> None:
 
 def echo_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+def as_text(value: object) -> str:
+    """Any value, safe to print: a string as it is, nothing for None, and the rest as JSON."""
+    if value is None or isinstance(value, str):
+        return printable(value or "")
+    return printable(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def brief(value: object) -> str:
+    """A value for a cell or a label. Of long text the end is kept, since paths differ there."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e6 <= abs(value) < 1e12 else f"{value:.6g}"
+    text = as_text(value)
+    return text if len(text) <= _WIDEST else f"...{text[3 - _WIDEST :]}"
 
 
 def echo_table(rows: Sequence[Sequence[object]], indent: str = "") -> None:

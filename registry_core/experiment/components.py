@@ -1,6 +1,6 @@
 """Make the components that the tables of a config, or the options of a command, describe."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -37,46 +37,29 @@ class ComponentTable:
     def __init__(self, kind: str, table: Mapping[str, Any]) -> None:
         self.kind = kind
         self.entry, given = read_description(kind, table, f"{kind}.")
+        self.cls: Any = class_of(self.entry.factory)
         self.given = check_options(self.entry.factory, given, self.entry.title, f"{kind}.")
         defaults = {name: each.default for name, each in options_of(self.entry.factory).items()}
         self.options = {k: v for k, v in (defaults | self.given).items() if v is not attrs.NOTHING}
-        self._try(is_complete=len(self.options) == len(defaults))
-        self.files()
+        self._check()
+        held = (v for v in leaves(self.options) if attrs.has(type(v)) and not names_file(v))
+        nested = [inner for each in held for inner in with_nested(each)]
+        self.classes = [self.cls, *map(type, nested)]
+        self.files = _files(self.given, nested)
 
     def make(self, more: Mapping[str, Any]) -> Any:
         with blaming(self.entry.title, "to start"):
             return make(self.kind, self.entry.name, {**self.given, **more}, f"{self.kind}.")
 
-    def description(self) -> dict[str, Any]:
+    def described(self) -> dict[str, Any]:
         return description_of(self.entry, self.options)
 
-    def classes(self) -> list[type]:
-        return [class_of(self.entry.factory), *map(type, self._nested())]
-
-    def files(self) -> list[Source]:
-        """What its options name, and the text of the problems within them."""
-        named: list[Any] = [each for each in leaves(self.given) if names_file(each)]
-        listed: list[Any] = []
-        for each in self._nested():
-            if isinstance(each, Problem):
-                for split in each.splits:
-                    with if_at_hand():
-                        listed += each.files(split)
-            else:
-                named += each.files() if hasattr(each, "files") else named_files(each)
-        # A download would count only once it is there, and its checksum is in the code anyway.
-        cache = cache_folder()
-        own = [f for f in map(Source.of, listed) if not (f.path and cache in f.path.parents)]
-        return [*find_sources(named), *own]
-
-    def _nested(self) -> list[object]:
-        held = (each for each in leaves(self.options) if not names_file(each))
-        return [inner for each in held if attrs.has(type(each)) for inner in with_nested(each)]
-
-    def _try(self, is_complete: bool) -> None:
-        if is_complete:
+    def _check(self) -> None:
+        """Build it, or if the runner has yet to give some options, validate each of the others."""
+        if self.options.keys() == options_of(self.entry.factory).keys():
             self.make({})
-        for field in () if is_complete else attrs.fields(class_of(self.entry.factory)):
+            return
+        for field in attrs.fields(self.cls):
             try:
                 if field.validator and field.alias in self.given:
                     field.validator(None, field, self.given[field.alias])
@@ -91,26 +74,39 @@ class SamplerTable(ComponentTable):
 
     needs_counts = False
 
-    def make_for(self, vocab_size: int, counts: Callable[[], Any]) -> Any:
-        cls: Any = class_of(self.entry.factory)
-        return self.make(cls.options_from(self.given, vocab_size, counts))
+    def _check(self) -> None:
+        """Build it for two made-up vocabularies. A refusal that they share is the table's fault."""
 
-    def _try(self, is_complete: bool) -> None:
         def made_up_counts() -> Any:
             self.needs_counts = True
             return np.ones(size, np.int64)
 
-        # A refusal that two made-up vocabularies share is the options' own fault.
         refusals = []
         for size in (1000, 4096):
+            supplied = self.cls.options_from(self.given, size, made_up_counts)
             try:
-                self.make_for(size, made_up_counts)
+                self.make(supplied)
             except Error as error:
                 refusals.append(str(error))
         if len(refusals) == 2 and refusals[0] == refusals[1]:
             keys = ", ".join(f"sampler.{key}" for key in self.given) or "[sampler]"
             raise ConfigError(f"{keys}: {refusals[0]}")
         # A default that the dataset replaces must not come back as the user's own choice.
-        cls: Any = class_of(self.entry.factory)
-        supplied = cls.options_from(self.given, size, made_up_counts)
         self.options = {key: value for key, value in self.options.items() if key not in supplied}
+
+
+def _files(options: Mapping[str, Any], nested: list[Any]) -> list[Source]:
+    """What the options name, and then the text of the problems within them."""
+    named: list[Any] = list(filter(names_file, leaves(options)))
+    listed: list[Any] = []
+    for each in nested:
+        if isinstance(each, Problem):
+            for split in each.splits:
+                with if_at_hand():
+                    listed += each.files(split)
+        else:
+            named += each.files() if hasattr(each, "files") else named_files(each)
+    # A download would count only once it is there, and its checksum is in the code anyway.
+    cache = cache_folder()
+    own = [f for f in map(Source.of, listed) if not (f.path and cache in f.path.parents)]
+    return [*find_sources(named), *own]

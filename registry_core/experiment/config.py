@@ -2,28 +2,26 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import attrs
 
 from registry_core.batching.settings import BatchSettings
-from registry_core.errors import ConfigError, quote, suggest
+from registry_core.errors import ConfigError, DataError, quote, suggest
 from registry_core.experiment.components import NO_COMPONENT, ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.mix import MixTable
-from registry_core.experiment.resolved_file import (
-    DATA_TABLES,
-    SETTINGS,
-    Recorded,
-    Tables,
-    without_none,
-)
+from registry_core.experiment.records import recordable
+from registry_core.experiment.resolved_file import CORE, DATA_TABLES, SETTINGS, Tables, without_none
 from registry_core.experiment.target import Target
-from registry_core.registry.components import build, describe
+from registry_core.registry.components import build, describe, plain
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.options import leaves
 from registry_core.registry.registration import register
+from registry_core.registry.settings import merged
+from registry_core.store.dataset import Dataset
 
 T = TypeVar("T")
 
@@ -48,6 +46,23 @@ class RunSettings:
     plugins: tuple[Path, ...] = ()
 
 
+@attrs.frozen
+class Recorded:
+    """The table `[resolved]`, which a run writes."""
+
+    fingerprint: str = ""
+    ids: dict[str, str] = attrs.field(factory=dict)
+    code: str | None = None
+    files: str = ""
+    versions: dict[str, str] = attrs.field(factory=dict)
+    nulls: tuple[str, ...] = ()  # The keys whose "null" stands for None.
+    starts: dict[str, str] = attrs.field(factory=dict)  # The folder of each string of [params].
+
+    def released_datasets(self) -> list[str] | None:
+        """The fingerprints, if they are of a version that found fewer copies of held-out rows."""
+        return self.fingerprint.split() if self.versions.get(CORE) in ("0.1.0", "0.2.0") else None
+
+
 class Once(dict[Any, Any]):
     """Remembers calls. The configs of a sweep share one, so that they load each thing once."""
 
@@ -58,56 +73,39 @@ class Once(dict[Any, Any]):
         return cast(T, self[key])
 
 
-@attrs.frozen
 class Config:
-    tables: Tables
-    data: Data
-    mix: MixTable | None
-    components: dict[str, ComponentTable]
-    batches: BatchSettings | None
-    run: RunSettings
-    recorded: Recorded
-    target: Target | None
-    once: Once
+    """Making one checks the tables. `base` is the folder of the config's file."""
 
-    @classmethod
-    def of(cls, tables: Tables, base: Path, once: Once | None = None) -> Self:
-        """`base` is the folder of the config's file."""
-        once = Once() if once is None else once
+    def __init__(self, tables: Tables, base: Path, once: Once | None = None) -> None:
         if tables.get("sweep"):
             raise ConfigError(
                 "This config has a [sweep], and an Experiment is one run. Use `registry-core run`, "
                 f"or give {', '.join(tables['sweep'])} one value each with overrides."
             )
+        self.tables = tables
+        self.once = once = Once() if once is None else once
         given = {"runs": base / "runs"} | without_none(tables.get("run", {}))
-        run = build(RunSettings, given, "[run]", "run.")
-        target = None if run.target is None else once(Target.named, given["target"])
-        run = attrs.evolve(run, target=target and target.name)
-        recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
+        self.run = run = build(RunSettings, given, "[run]", "run.")
+        self.target = None if run.target is None else once(Target, given["target"])
+        self.recorded = build(Recorded, tables.get("resolved", {}), "[resolved]", "resolved.")
         for plugin in run.plugins:
             once(register, plugin)
-        components = {
+        self.components = {
             kind: once(SamplerTable if kind == "sampler" else ComponentTable, kind, tables[kind])
             for kind in _other_kinds(tables)
         }
-        batches = _batches(tables["batches"]) if "batches" in tables else None
-        mix = MixTable.of(tables["mix"]) if "mix" in tables else None
-        if mix and (rivals := tables.keys() & {"problem", "dataset"}):
-            raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
-        if mix and mix.tokens and batches and batches.tokens:
-            raise ConfigError("Set mix.tokens or batches.tokens, not both.")
-        if mix and (tokens := mix.tokens or (batches and batches.tokens)):
-            mix.require_room_for_stages(tokens)
+        self.batches = _batches(tables["batches"]) if "batches" in tables else None
+        self.mix = MixTable(tables["mix"]) if "mix" in tables else None
+        self.tokens = self.mix and _tokens(self.mix, self.batches)  # Where a mixture's run ends.
         # Last, since a problem's default encoder may need a download.
         own = {name: tables[name] for name in DATA_TABLES if name in tables and name != "mix"}
-        sources, released = mix and mix.data_tables(), recorded.released_datasets()
-        data = once(Data, own, sources, run.data, run.splits, run.workers, released)
-        if batches:
-            batches.require_possible(data.fields, bool(mix), "batches.")
-        has_train = all("train" in splits for splits in data.splits.values())
-        if getattr(components.get("sampler"), "needs_counts", False) and not has_train:
+        sources, released = self.mix and self.mix.sources, self.recorded.released_datasets()
+        self.data = once(Data, own, sources, run.data, run.splits, run.workers, released)
+        if self.batches:
+            self.batches.require_possible(self.data.fields, bool(self.mix), "batches.")
+        has_train = all("train" in splits for splits in self.data.splits.values())
+        if getattr(self.components.get("sampler"), "needs_counts", False) and not has_train:
             raise ConfigError("run.splits must include train, whose counts the sampler needs.")
-        return cls(tables, data, mix, components, batches, run, recorded, target, once)
 
     @functools.cached_property
     def plugin_tables(self) -> list[ComponentTable]:
@@ -118,10 +116,44 @@ class Config:
                 tables.append(ComponentTable(kind, describe(plugin)))
         return tables
 
+    def datasets(self, executor: Executor | None = None) -> dict[str, Dataset]:
+        """Each source's, prepared or reused. They must have the ids that `[resolved]` records."""
+        datasets = self.data.prepare(executor)
+        for name, digest in self.data.digests().items():
+            if self.recorded.ids.get(name, digest) != digest:
+                raise DataError(
+                    f"resolved.ids.{name}: the ids are not those that this config ran on; the text "
+                    "or a plugin has changed. Remove the table [resolved] to run on the new ones."
+                )
+        return datasets
+
+    def described(self) -> Tables:
+        """Every table but `[resolved]`, with every default. They need no data."""
+        tables = self.data.described()
+        if self.mix:
+            tables["mix"] = merged(tables["mix"], self.mix.described)
+        tables |= {kind: each.described() for kind, each in self.components.items()}
+        if self.batches:
+            tables["batches"] = self.batches.table()
+        run = without_none(plain(self.run) | {"target": self.target and self.target.name})
+        return tables | {"run": run, "params": recordable(self.tables.get("params", {}))}
+
 
 def _batches(table: Tables) -> BatchSettings:
     is_removed = table.get("objective") in NO_COMPONENT
     return BatchSettings.of(table | {"objective": None} if is_removed else table, "batches.")
+
+
+def _tokens(mix: MixTable, batches: BatchSettings | None) -> int | None:
+    if mix.tokens and batches and batches.tokens:
+        raise ConfigError("Set mix.tokens or batches.tokens, not both.")
+    tokens = mix.tokens or (batches.tokens if batches else None)
+    if tokens and tokens < mix.staged_tokens:
+        raise ConfigError(
+            f"mix.tokens is {tokens:,}, and mix.stages add up to {mix.staged_tokens:,}, so the run "
+            "would end before they do. Raise the one, or shorten the others."
+        )
+    return tokens
 
 
 def _other_kinds(tables: Tables) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from registry_core.batching.mixture import require_alike
-from registry_core.errors import ConfigError, DataError, NotFoundError, quote, suggest
+from registry_core.errors import ConfigError, DataError, naming, quote
 from registry_core.experiment.components import problem_in, transforms_in
 from registry_core.experiment.copies import mixed_problems, report_overlap, shared_workplace
 from registry_core.experiment.encoder_tables import EncoderTables
@@ -18,8 +18,9 @@ from registry_core.kinds.problem import Problem
 from registry_core.preparing.prepare import prepare
 from registry_core.preparing.vocabulary import learn_shared
 from registry_core.preparing.workers import Workers
-from registry_core.registry.components import describe, entry_of, plain
+from registry_core.registry.components import describe, name_of, plain
 from registry_core.registry.values import convert
+from registry_core.rows.stream import named_splits
 from registry_core.rows.values import value_types
 from registry_core.store.dataset import Dataset, load
 
@@ -42,6 +43,8 @@ class Data:
     ) -> None:
         self._out, self._workers, self._released = out, workers, released
         self._is_mix = sources is not None
+        if self._is_mix and (rivals := tables.keys() & {"problem", "dataset"}):
+            raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
         self._for_all = transforms_in(tables) if self._is_mix else []
         # Each source is in `problems`, with all its transforms, or else in `loaded`.
         self.loaded: dict[str, Dataset] = {}
@@ -56,57 +59,58 @@ class Data:
         if self._is_mix:
             _require_mixable(self.sources)
         problems, beside = list(self.problems.values()), next(iter(self.loaded.values()), None)
-        if not problems and (unused := tables.keys() & {"transforms", "encoder", "encoders"}):
-            raise ConfigError(f"A dataset is used as it was prepared. Remove `{min(unused)}`.")
+        if not problems:
+            _refuse_for_dataset(tables, {"transforms", "encoder", "encoders"})
         self._encoders = EncoderTables(tables, problems, beside) if problems else None
         self._datasets: dict[str, Dataset] = {}
 
     def prepare(self, executor: Executor | None = None) -> dict[str, Dataset]:
         if not self._datasets:
             found = self.loaded | (self.released_datasets() or self._prepared(executor))
-            self._datasets = {name: found[name] for name in self._tables}
+            self._datasets = {name: found[name] for name in self.sources}
         return self._datasets
 
     def use(self, folders: Mapping[str, Path]) -> None:
         """Take the datasets that another process has prepared from these tables."""
         self._datasets = {n: self.loaded.get(n) or load(folder) for n, folder in folders.items()}
 
-    def described(self) -> tuple[Tables, dict[str, Tables]]:
-        """The tables with every default, and the same for each source."""
-        sources = {name: self._described_source(name) for name in self._tables}
-        tables = _transforms_table(self._for_all) if self._is_mix else next(iter(sources.values()))
-        return tables | (self._encoders.described() if self._encoders else {}), sources
+    def digests(self) -> dict[str, str]:
+        """That of the ids of each split, named as in the table `[resolved.ids]`."""
+        return {
+            f"{name}/{split}" if self._is_mix else split: dataset[split].digest
+            for name, dataset in self.prepare().items()
+            for split in self.splits[name]
+        }
+
+    def described(self) -> Tables:
+        """The tables with every default. Of `[mix]`, only the data of each source."""
+        sources = {name: self._described_source(name) for name in self.sources}
+        mixed = {"mix": {"sources": sources}} | _transforms_table(self._for_all)
+        tables = mixed if self._is_mix else next(iter(sources.values()))
+        return tables | (self._encoders.described() if self._encoders else {})
 
     def _add_source(self, name: str, table: Tables, prefix: str) -> None:
-        if "dataset" not in table:
-            if "problem" not in table:
-                raise ConfigError(f"The config needs {prefix}problem, or {prefix}dataset.")
-            problem, own = problem_in(table, prefix), transforms_in(table, prefix)
-            name = name or _name_of(problem)
-            self._own[name] = problem, own
-        elif extra := table.keys() & {"problem", "transforms"}:
-            raise ConfigError(
-                f"{prefix}dataset is used as it was prepared. Remove it, or {prefix}{min(extra)}."
-            )
-        else:
+        if "dataset" in table:
+            _refuse_for_dataset(table, {"problem", "transforms"}, prefix)
             table = {"dataset": convert(table["dataset"], Source, f"{prefix}dataset")}
             dataset = load(table["dataset"])
             name = name or dataset.manifest.recipe.problem.name
             self.loaded[name] = dataset
+        elif "problem" in table:
+            problem = problem_in(table, prefix)
+            name = name or name_of(problem)
+            self._own[name] = problem, transforms_in(table, prefix)
+        else:
+            raise ConfigError(f"The config needs {prefix}problem, or {prefix}dataset.")
         self._tables[name] = table
 
     def _prepared(self, executor: Executor | None) -> dict[str, Dataset]:
         encoders = self._encoders.encoders if self._encoders else None
-        options = dict[str, Any](workers=self._workers, executor=executor)
+        options: dict[str, Any] = {"workers": self._workers, "executor": executor}
 
         def prepared(name: str, problem: Problem) -> Dataset:
             folder, splits = self._folder(name), self.splits[name]
-            try:
-                return prepare(problem, encoders, out=folder, splits=splits, **options)
-            except DataError as error:
-                if self._is_mix:
-                    raise DataError(f"mix.sources.{name}: {error}") from error
-                raise
+            return prepare(problem, encoders, out=folder, splits=splits, **options)
 
         if not self._is_mix:
             return {name: prepared(name, problem) for name, problem in self.problems.items()}
@@ -117,7 +121,10 @@ class Data:
             problems = {name: each.as_stored(workplace) for name, each in self.problems.items()}
             if encoders:
                 encoders = learn_shared(encoders, [*problems.values()], pool)
-            datasets = {name: prepared(name, problem) for name, problem in problems.items()}
+            datasets = {}
+            for name, problem in problems.items():
+                with naming(f"mix.sources.{name}", DataError):
+                    datasets[name] = prepared(name, problem)
             if self._released is None:
                 report_overlap(problems, self.loaded | datasets, workplace)
         return datasets
@@ -126,7 +133,7 @@ class Data:
         """Those that `released` names, if all are there. Preparing may now keep other rows."""
         found = {}
         for name, fingerprint in zip(self.problems, self._released or (), strict=False):
-            in_cache = dataset_folder(_name_of(self._own[name][0]), fingerprint)
+            in_cache = dataset_folder(name_of(self._own[name][0]), fingerprint)
             with contextlib.suppress(DataError):
                 dataset = load(self._folder(name) or in_cache)
                 if dataset.fingerprint == fingerprint and set(self.splits[name]) <= set(dataset):
@@ -147,8 +154,9 @@ class Data:
         return {"problem": table, **_transforms_table(transforms)}
 
 
-def _name_of(problem: Problem) -> str:
-    return entry.name if (entry := entry_of(problem)) else ""
+def _refuse_for_dataset(table: Tables, keys: set[str], prefix: str = "") -> None:
+    if unused := table.keys() & keys:
+        raise ConfigError(f"A dataset is used as it was prepared. Remove {prefix}{min(unused)}.")
 
 
 def _transforms_table(transforms: Sequence[Any]) -> Tables:
@@ -157,11 +165,8 @@ def _transforms_table(transforms: Sequence[Any]) -> Tables:
 
 def _splits(own: Mapping[str, Sequence[str]], wanted: Sequence[str] | None) -> dict[str, list[str]]:
     """Those of `wanted` that each source has. A source of a mixture may lack some."""
-    known = [split for splits in own.values() for split in splits]
-    for split in wanted or ():
-        if split not in (*known, "all"):
-            raise NotFoundError(f"run.splits: there is no {quote(split)}. {suggest(split, known)}")
-    chosen = known if not wanted or "all" in wanted else wanted
+    with naming("run.splits"):
+        chosen = named_splits([s for splits in own.values() for s in splits], wanted or ["all"])
     found = {name: [split for split in splits if split in chosen] for name, splits in own.items()}
     if empty := [name for name in found if not found[name]]:
         raise ConfigError(f"run.splits names no split of {quote(empty[0])}. Add train.")

@@ -14,21 +14,20 @@ from registry_core.batching.iterator import Batches
 from registry_core.batching.mixture import Mixture
 from registry_core.batching.settings import with_batch_changes
 from registry_core.errors import ConfigError, NotFoundError, quote, suggest
-from registry_core.experiment.components import SamplerTable
 from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, read_dict
-from registry_core.experiment.params import record_params, refuse_withheld
-from registry_core.experiment.resolved import require_recorded_ids, resolve
-from registry_core.experiment.results import save_results, tracking
-from registry_core.experiment.run_folder import claim
+from registry_core.experiment.records import record_params, record_results, tracking
+from registry_core.experiment.resolved import claim, resolve
 from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
 from registry_core.registry.components import build, make
 from registry_core.registry.events import emit
 from registry_core.registry.lookup import kind_named
+from registry_core.registry.options import leaves
 from registry_core.registry.settings import with_plain_strings
 from registry_core.store.dataset import Dataset
+from registry_core.urls import WITHHELD
 
 log = logging.getLogger(__name__)
 
@@ -57,20 +56,18 @@ class Experiment:
         """Read and check a TOML file. Each override is "table.key=value"."""
         file = expand_path(path).absolute()
         tables = read_config(file, [overrides] if isinstance(overrides, str) else overrides)
-        return cls(Config.of(tables, file.parent))
+        return cls(Config(tables, file.parent))
 
     @classmethod
     def from_dict(cls, table: Mapping[str, Any], base: str | os.PathLike[str] = ".") -> Self:
         """Check a config that is in memory. `base` stands for the folder of its file."""
         folder = expand_path(base).absolute()
-        return cls(Config.of(read_dict(table, folder), folder))
+        return cls(Config(read_dict(table, folder), folder))
 
     @functools.cached_property
     def datasets(self) -> dict[str, Dataset]:
         """The dataset of each source of `[mix]`, or else the only one, by its problem's name."""
-        datasets = self._config.data.prepare()
-        require_recorded_ids(self._config, datasets)
-        return dict(datasets)
+        return dict(self._config.datasets())
 
     @property
     def dataset(self) -> Dataset:
@@ -87,24 +84,27 @@ class Experiment:
     @functools.cached_property
     def mixture(self) -> Mixture | None:
         """The train splits, mixed as `[mix]` says. None without that table."""
-        return self._config.mix.mixture(self.datasets) if self._config.mix else None
+        if not self._config.mix:
+            return None
+        trains = {name: each["train"] for name, each in self.datasets.items()}
+        return Mixture(trains, **self._config.mix.arguments)
 
     @functools.cached_property
     def sampler(self) -> Sampler | None:
         """None without a `[sampler]`. The options that it lacks come from the dataset."""
         table = self._config.components.get("sampler")
-        if not isinstance(table, SamplerTable):
+        if table is None:
             return None
         size = self._any_dataset().vocab_size
         if table.given.get("size", size) < size:
             raise ConfigError(f"sampler.size is below the vocabulary's, {size:,}. Leave it unset.")
-        sampler: Sampler = table.make_for(size, self.counts)
+        sampler: Sampler = table.make(table.cls.options_from(table.given, size, self.counts))
         return sampler
 
     @functools.cached_property
     def out(self) -> Path:
         """This run's own folder, which holds its resolved config."""
-        out = claim(self._config, resolve(self._config, self.datasets), self._config.run.out)
+        out = claim(self._config, resolve(self._config), self._config.run.out)
         for params in self._checked_params:
             record_params(out, params)
         return out
@@ -125,12 +125,12 @@ class Experiment:
             hint = suggest(source, config.data.sources)
             raise NotFoundError(f"There is no source {quote(source)}. {hint}")
         table = config.batches.non_defaults() if config.batches else {}
-        tokens = table.pop("tokens", config.mix and config.mix.tokens)
+        table.pop("tokens", None)
         if split != "train":
             table |= {"epochs": 1, "accumulate": 1}
         rows: MakesBatches
         if self.mixture and split == "train" and source is None:
-            rows, table["tokens"] = self.mixture, tokens
+            rows, table["tokens"] = self.mixture, config.tokens
         else:
             source = source or self._only_source(f"For {split}, give source=NAME")
             rows = self.datasets[source][split]
@@ -190,12 +190,17 @@ class Experiment:
         What the target returns is returned, and saved as results.json if it is a dict.
         """
         self.check()
-        refuse_withheld(self.params)
+        for key, value in self.params.items():
+            if any(isinstance(each, str) and WITHHELD in each for each in leaves(value)):
+                raise ConfigError(
+                    f"params.{key} had credentials, which are not recorded. Give it again, as in "
+                    f"--set params.{key}=VALUE."
+                )
         log.info("This run's folder is %s", self._start())
         with tracking(self.out):
             emit("run_started", experiment=self)
             results = self._config.target.function(self) if self._config.target else None
-            save_results(self.out, results)
+            record_results(self.out, results)
         emit("run_finished", experiment=self, results=results)
         return results
 

@@ -14,6 +14,7 @@ from registry_core.experiment.resolved_file import (
     Tables,
     deciding,
     parse_config,
+    without_none,
 )
 from registry_core.registry.components import plain
 from registry_core.registry.discovery import registered_modules
@@ -22,6 +23,7 @@ from registry_core.registry.settings import (
     ConfigText,
     as_tables,
     dotted,
+    map_leaves,
     merged,
     parse_settings,
     require_bounded,
@@ -55,11 +57,8 @@ def read_dict(table: Mapping[str, Any], base: Path) -> Tables:
         content = plain(table, other_as=lambda value: value)
     except RecursionError:
         raise ConfigError("The config nests tables too deep, or contains itself.") from None
-    for key, value in dotted(require_bounded(content, "The config")).items():
-        if not isinstance(value, str | int | float | None):
-            raise ConfigError(f"{key} is {quote(value)}, which a config file could not hold.")
-    content = {name: each for name, each in content.items() if each is not None}
-    return _extended(ConfigText.throughout(base, content), "the config", ())
+    map_leaves(require_bounded(content, "The config"), _require_plain)
+    return _extended(ConfigText.throughout(base, without_none(content)), "the config", ())
 
 
 def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
@@ -81,6 +80,11 @@ def parse_sweeps(sweeps: Iterable[str]) -> dict[str, Any]:
             values = [parse_settings([f"{key}={each.strip()}"])[key] for each in text.split(",")]
         grid[key] = ConfigText.throughout(Path.cwd(), values)
     return {"sweep": grid} if grid else {}
+
+
+def _require_plain(key: str, value: object) -> None:
+    if not isinstance(value, str | int | float | None):
+        raise ConfigError(f"{key} is {quote(value)}, which a config file could not hold.")
 
 
 def _read(path: Path, extended_by: tuple[Path, ...]) -> Tables:
@@ -115,24 +119,11 @@ def _checked(content: Mapping[str, Any], origin: object) -> Tables:
         if not isinstance(table, dict) and name not in ("transforms", "transform", "dataset"):
             raise ConfigError(f"In {origin}: {name} must be a table, not {quote(table)}.")
     if "sweep" in tables:
-        tables["sweep"] = _grid(tables["sweep"], "")
+        tables["sweep"] = dotted(tables["sweep"])  # Its keys may or may not be written in quotes.
+    for key, values in tables.get("sweep", {}).items():
+        if not isinstance(values, list) or not values or key.split(".")[0] == "sweep":
+            raise ConfigError(f"sweep: {quote(key)} must be a setting with a list of values.")
     return tables
-
-
-def _grid(table: Mapping[str, Any], prefix: str) -> dict[str, list[Any]]:
-    """`[sweep]` by dotted keys, whether or not they were written in quotes."""
-    grid: dict[str, list[Any]] = {}
-    for name, values in table.items():
-        key = f"{prefix}{name}"
-        if isinstance(values, dict):
-            grid |= _grid(values, f"{key}.")
-        elif not isinstance(values, list) or not values or key.split(".")[0] == "sweep":
-            raise ConfigError(
-                f"In the sweep, {quote(key)} must be a setting with a list of values."
-            )
-        else:
-            grid[key] = values
-    return grid
 
 
 def _layered(base: Tables, changes: Tables) -> Tables:

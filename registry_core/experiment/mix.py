@@ -1,17 +1,23 @@
 """The table `[mix]`: its sources, and how much is drawn from each."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import attrs
 
-from registry_core.batching.mixture import Mixture
 from registry_core.batching.shares import make_stages
-from registry_core.errors import ConfigError, check_integer, quote
+from registry_core.errors import ConfigError, check_integer, naming, quote
 from registry_core.experiment.resolved_file import Tables, without_none
-from registry_core.registry.components import build, check_options, plain
-from registry_core.store.dataset import Dataset
+from registry_core.registry.components import build, check_options
+from registry_core.registry.options import option_values
+
+
+@attrs.frozen
+class _MixKeys:
+    sources: dict[str, dict[str, Any]]
+    temperature: float = 1.0
+    tokens: int | None = None
+    stages: list[Any] | None = None
 
 
 @attrs.frozen
@@ -28,58 +34,33 @@ class _StageKeys:
     weights: dict[str, float] | None = None
 
 
-@attrs.frozen
 class MixTable:
-    sources: dict[str, dict[str, Any]]
-    temperature: float = 1.0
-    tokens: int | None = None
-    stages: list[Any] | None = None
-
-    @classmethod
-    def of(cls, table: Mapping[str, Any]) -> Self:
-        mix: Self = build(cls, table, "[mix]", "mix.")
+    def __init__(self, table: Tables) -> None:
+        keys = build(_MixKeys, table, "[mix]", "mix.")
         # In order of name, so that the order of the tables does not change the batches.
-        sources = {name: _source(name, mix.sources[name]) for name in sorted(mix.sources)}
-        if not sources or len({name.lower() for name in sources}) < len(sources):
+        self.sources = {name: _source(name, keys.sources[name]) for name in sorted(keys.sources)}
+        if not self.sources or len({name.lower() for name in self.sources}) < len(self.sources):
             raise ConfigError("mix.sources needs names that differ in more than case.")
-        stages = mix.stages and [_stage(number, each) for number, each in enumerate(mix.stages)]
-        mix = attrs.evolve(mix, sources=sources, stages=stages)
-        if mix.tokens is not None:
-            check_integer("mix.tokens", mix.tokens, 1, 2**53)
-        try:
-            make_stages(dict.fromkeys(sources, 1), **mix._shares())
-        except ConfigError as error:
-            raise ConfigError(f"[mix]: {error}") from None
-        return mix
-
-    def require_room_for_stages(self, tokens: int) -> None:
-        if tokens < (total := sum(stage["tokens"] for stage in self.stages or ())):
-            raise ConfigError(
-                f"mix.tokens is {tokens:,}, and mix.stages add up to {total:,}, so the run would "
-                "end before they do. Raise the one, or shorten the others."
-            )
-
-    def data_tables(self) -> dict[str, Tables]:
-        """What decides each source's dataset, which its weight does not."""
-        return {name: without_none(each | {"weight": None}) for name, each in self.sources.items()}
-
-    def mixture(self, datasets: Mapping[str, Dataset]) -> Mixture:
-        return Mixture({name: each["train"] for name, each in datasets.items()}, **self._shares())
+        # What is left of a source decides its dataset, which its weight does not.
+        weights = {n: each.pop("weight") for n, each in self.sources.items() if "weight" in each}
+        stages = keys.stages and [_stage(number, each) for number, each in enumerate(keys.stages)]
+        self.tokens: int | None = keys.tokens
+        self.staged_tokens = sum(stage["tokens"] for stage in stages or ())
+        self.arguments = {  # Those of `Mixture`.
+            "weights": weights or None,
+            "temperature": keys.temperature,
+            "stages": stages and [(each["tokens"], each.get("weights")) for each in stages],
+        }
+        weighted = {name: {"weight": weight} for name, weight in weights.items()}
+        self.described = without_none(option_values(keys) | {"sources": weighted, "stages": stages})
+        if self.tokens is not None:
+            check_integer("mix.tokens", self.tokens, 1, 2**53)
+        with naming("[mix]"):
+            make_stages(dict.fromkeys(self.sources, 1), **self.arguments)
 
     def horizon(self, size: int) -> int:
         """The run's tokens; for one with no end, those of its stages, or else `size`."""
-        return self.tokens or sum(stage["tokens"] for stage in self.stages or ()) or size
-
-    def described(self, data: Mapping[str, Tables]) -> Tables:
-        """The table with every default, given the described data of each source."""
-        weights = {name: {"weight": each.get("weight")} for name, each in self.sources.items()}
-        sources = {name: without_none(data[name] | weights[name]) for name in self.sources}
-        return without_none(attrs.asdict(self, recurse=False) | {"sources": sources})
-
-    def _shares(self) -> dict[str, Any]:
-        weights = {name: each["weight"] for name, each in self.sources.items() if "weight" in each}
-        stages = self.stages and [(each["tokens"], each.get("weights")) for each in self.stages]
-        return {"weights": weights or None, "temperature": self.temperature, "stages": stages}
+        return self.tokens or self.staged_tokens or size
 
 
 def _source(name: str, table: Tables) -> Tables:
@@ -96,4 +77,4 @@ def _stage(number: int, given: Any) -> Tables:
         given = {"tokens": given[0], "weights": given[1]}
     if not isinstance(given, dict):
         raise ConfigError(f"mix.stages.{number} must hold tokens and weights, not {quote(given)}.")
-    return without_none(plain(build(_StageKeys, given, "A stage", f"mix.stages.{number}.")))
+    return without_none(option_values(build(_StageKeys, given, "A stage", f"mix.stages.{number}.")))

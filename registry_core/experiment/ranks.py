@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from registry_core.errors import ConfigError
-from registry_core.experiment.job import INTERRUPTED, RunJob
-from registry_core.experiment.processes import GRACE_SECONDS, Ended, Starter
-from registry_core.experiment.results import FAILED, FINISHED, record_failure, status_of
+from registry_core.experiment.processes import GRACE_SECONDS, INTERRUPTED, Ended, RunJob, Starter
+from registry_core.experiment.records import FAILED, FINISHED, record_failure, status_of
 from registry_core.extras import import_extra
 from registry_core.io.cache import locked
 
@@ -28,9 +27,7 @@ class _Ranks:
         try:
             store, self.rank, self._size = next(distributed.rendezvous("env://"))
         except ValueError as error:
-            raise ConfigError(
-                f"The ranks of this sweep cannot find one another: {error}"
-            ) from error
+            raise ConfigError(f"The sweep's ranks cannot find one another: {error}") from error
         store.set_timeout(datetime.timedelta(days=365))  # One rank may go on for long alone.
         # The store outlives a restart, and may serve several sweeps.
         attempt = f"sweep/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
@@ -57,12 +54,12 @@ def run_together(jobs: Sequence[RunJob]) -> Ended:
     try:
         for number, job in enumerate(job for job in jobs if job.out.name in everywhere):
             with locked(job.out / ".lock", job.out) if is_first else contextlib.nullcontext():
-                is_due = is_first and status_of(job.out)[0] != FINISHED
+                is_due = is_first and status_of(job.out) != FINISHED
                 port = ranks.gather(f"{number}/port", is_due and _free_port())[0]
                 code = _run(ranks, starter, job, port, f"{number}/failed") if port else 0
                 codes = ranks.gather(f"{number}/code", code)
                 failed = [rank for rank, each in enumerate(codes) if each not in (0, INTERRUPTED)]
-                if is_first and failed and status_of(job.out)[0] != FAILED:
+                if is_first and failed and status_of(job.out) != FAILED:
                     record_failure(job.out, f"It failed on rank {failed[-1]}. See its output.")
             if is_first:
                 yield job, code

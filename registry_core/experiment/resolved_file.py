@@ -8,18 +8,10 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from registry_core.io.atomic import atomic_write
 from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import RESOLVED
-from registry_core.registry.settings import (
-    ConfigText,
-    dotted,
-    map_leaves,
-    parse_toml,
-    with_plain_strings,
-)
+from registry_core.registry.settings import ConfigText, map_leaves, parse_toml, with_plain_strings
 
 Tables = dict[str, Any]
 
@@ -35,23 +27,6 @@ _NULL = "null"
 # Python spells the stray bytes of a name as surrogates. Private-use characters stand in for them.
 _ESCAPES = {code: code + 0x100000 for code in range(0xD800, 0xE000)}
 _UNESCAPES = {stand_in: code for code, stand_in in _ESCAPES.items()}
-
-
-@attrs.frozen
-class Recorded:
-    """The table `[resolved]`, which a run writes."""
-
-    fingerprint: str = ""
-    ids: dict[str, str] = attrs.field(factory=dict)
-    code: str | None = None
-    files: str = ""
-    versions: dict[str, str] = attrs.field(factory=dict)
-    nulls: tuple[str, ...] = ()  # The keys whose "null" stands for None.
-    starts: dict[str, str] = attrs.field(factory=dict)  # The folder of each string of [params].
-
-    def released_datasets(self) -> list[str] | None:
-        """The fingerprints, if they are of a version that found fewer copies of held-out rows."""
-        return self.fingerprint.split() if self.versions.get(CORE) in ("0.1.0", "0.2.0") else None
 
 
 def parse_config(text: str, path: Path) -> Tables:
@@ -81,15 +56,20 @@ def read_resolved(out: Path) -> Tables:
 def write_resolved(out: Path, tables: Tables) -> None:
     import tomli_w
 
-    params = dotted(tables.get("params", {}), "params")
-    notes = {
-        "nulls": [key for key, value in dotted(tables).items() if value is None],
-        "starts": {key: str(v.folder) for key, v in params.items() if isinstance(v, ConfigText)},
-    }
-    written = map_leaves(with_plain_strings(tables), lambda _, v: _NULL if v is None else v)
-    written["resolved"] |= {name: note for name, note in notes.items() if note}
+    notes: Tables = {}
+
+    def written(key: str, value: Any) -> Any:
+        if value is None:
+            notes.setdefault("nulls", []).append(key)
+            return _NULL
+        if isinstance(value, ConfigText) and key.startswith("params."):
+            notes.setdefault("starts", {})[key] = str(value.folder)
+        return value
+
+    tables = with_plain_strings(map_leaves(tables, written))
+    tables["resolved"] |= notes
     with atomic_write(out / RESOLVED) as temporary:
-        temporary.write_bytes(tomli_w.dumps(written).translate(_ESCAPES).encode())
+        temporary.write_bytes(tomli_w.dumps(tables).translate(_ESCAPES).encode())
 
 
 def identity(tables: Tables) -> str:

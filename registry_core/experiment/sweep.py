@@ -6,23 +6,22 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
-from registry_core.errors import ConfigError, Error, quote
+from registry_core.errors import ConfigError, Error, naming, quote
 from registry_core.experiment.config import Config, Once
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import with_changes
-from registry_core.experiment.job import INTERRUPTED, RunJob, imported_libraries
-from registry_core.experiment.processes import run_here, run_on
+from registry_core.experiment.processes import INTERRUPTED, RunJob, run_here, run_on
 from registry_core.experiment.ranks import has_ranks, run_together
-from registry_core.experiment.resolved import settings_of
+from registry_core.experiment.records import FAILED, FINISHED, STATUS, record_failure, status_of
+from registry_core.experiment.resolved import claim
 from registry_core.experiment.resolved_file import Tables, identity
-from registry_core.experiment.results import FAILED, FINISHED, STATUS, record_failure, status_of
-from registry_core.experiment.run_folder import claim
 from registry_core.io.cache import cache_folder
 from registry_core.io.outputs import RESOLVED
+from registry_core.registry.code import is_shipped
 from registry_core.registry.discovery import registered_modules
 from registry_core.store.dataset import Dataset
 from registry_core.urls import without_credentials
@@ -30,6 +29,7 @@ from registry_core.urls import without_credentials
 log = logging.getLogger(__name__)
 
 MOST_COMBINATIONS = 10_000
+_GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/vfio", "/dev/dxg")
 
 
 class Sweep:
@@ -48,17 +48,12 @@ class Sweep:
         self._configs: list[tuple[str, Config]] = []
         for values in itertools.product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
-            label = ", ".join(
-                f"{key}={quote(v)}" for key, v in without_credentials(changes).items()
-            )
-            try:
-                config = Config.of(with_changes(fixed, changes), base, once)
+            shown = (f"{key}={quote(value)}" for key, value in without_credentials(changes).items())
+            label = ", ".join(shown) or "the config"
+            with naming(f"With {label}"):
+                config = Config(with_changes(fixed, changes), base, once)
                 Experiment(config).check()
-            except Error as error:
-                if not label:
-                    raise
-                raise ConfigError(f"With {label}: {error}") from error
-            self._configs.append((label or "the config", config))
+            self._configs.append((label, config))
         _refuse_shared_folders([config for _, config in self._configs])
         self.folders: dict[Path, str] = {}  # The label of each run, by its folder.
         self._ready: dict[Path, Config] = {}
@@ -68,10 +63,10 @@ class Sweep:
         shown: set[Path] = set()
         for label, config in self._configs:
             # A run's folder is named after its ids, so one that gets no data needs another.
-            settings = settings_of(config) | {"resolved": {"code": ""}}
+            settings = config.described() | {"resolved": {"code": ""}}
             without_data = config.run.runs / identity(settings)
             try:
-                datasets = config.data.prepare(executor)
+                datasets = config.datasets(executor)
                 out = Experiment(config)._start()
             except Error as error:
                 record_failure(claim(config, settings, without_data), error)
@@ -96,18 +91,18 @@ class Sweep:
             ended = run_together(jobs) if has_ranks() else run_here(jobs, at_once)
         with contextlib.closing(ended):
             for number, (job, code) in enumerate(ended, 1):
-                if code not in (0, INTERRUPTED) and status_of(job.out)[0] not in (FAILED, FINISHED):
+                if code not in (0, INTERRUPTED) and status_of(job.out) not in (FAILED, FINISHED):
                     cause = f"signal {-code}" if code < 0 else f"exit code {code}"
                     record_failure(job.out, f"Its process ended with {cause}.")
-                status = status_of(job.out)[0]
-                log.info("[%s/%s] %s: %s", number, len(jobs), self.folders[job.out], status)
+                label = self.folders[job.out]
+                log.info("[%s/%s] %s: %s", number, len(jobs), label, status_of(job.out))
 
     def _unfinished_jobs(self, is_logged: bool) -> list[RunJob]:
         plugins = [file for m in registered_modules() if (file := getattr(m, "__file__", None))]
         own = {file for each in self._ready.values() if each.target for file in each.target.files}
         # A runner that puts a folder first on the path may mean its own copy of a library.
         is_reordered = sys.path[: len(self._path)] != self._path
-        libraries = [] if is_reordered else imported_libraries(self._modules, own)
+        libraries = [] if is_reordered else _imported_libraries(self._modules, own)
         passed_on = os.environ.keys() & {"REGISTRY_CORE_OFFLINE", "REGISTRY_CORE_DISABLE"}
         environment = {name: os.environ[name] for name in passed_on}
         environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
@@ -115,8 +110,26 @@ class Sweep:
         return [
             RunJob(config.tables, self._base, out, _folders(config), *shared)
             for out, config in self._ready.items()
-            if status_of(out)[0] != FINISHED
+            if status_of(out) != FINISHED
         ]
+
+
+def _imported_libraries(before: Collection[str], own_files: Collection[Path]) -> list[str]:
+    """The installed modules imported since `before`. The user's own are run afresh for each job.
+
+    A fork cannot use a GPU that its parent has touched. If this process has imported them without
+    opening one, so can another.
+    """
+    links = Path("/proc/self/fd").glob("*")
+    has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
+    sites = tuple(f"{each}{os.sep}" for each in sys.path if any(Path(each).glob("*.dist-info")))
+
+    def is_library(module: object) -> bool:
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        return file.startswith(sites) and Path(file) not in own_files and not has_gpu
+
+    new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
+    return [name for name, module in new if is_shipped(name) or is_library(module)]
 
 
 def _folders(config: Config) -> dict[str, Path]:

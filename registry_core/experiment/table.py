@@ -1,27 +1,27 @@
 """Compare runs: the settings in which they differ, their status and their results."""
 
 import collections
-import contextlib
 import json
 import math
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
-from registry_core.experiment.resolved_file import DATA_TABLES, read_resolved, settings_in
-from registry_core.experiment.results import FINISHED, as_json, read_json, status_of
+from registry_core.experiment.records import FINISHED, STATUS, as_json, read_json, status_of
+from registry_core.experiment.resolved_file import DATA_TABLES, Tables, read_resolved, settings_in
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
+from registry_core.registry.settings import dotted
 from registry_core.urls import without_credentials
 
 
-@attrs.frozen
+@attrs.define
 class RunRow:
     """One run, or several that were taken together. `settings` and `results` have dotted keys."""
 
@@ -36,23 +36,43 @@ class RunRow:
         return own | self.settings | self.results | {"error": self.error}
 
 
-class RunTable(NamedTuple):
-    rows: list[RunRow]
-    settings: list[str]
-    results: list[str]
-    is_averaged: bool
+class RunTable:
+    """A row for each run, or one for all that differ only in the settings `over`."""
 
-    @property
-    def columns(self) -> list[str]:
-        return ["runs" if self.is_averaged else "run", *self.settings, "status", *self.results]
+    def __init__(self, folders: Iterable[Path], over: Sequence[str] = ()) -> None:
+        rows = _read_all(folders)
+        self.is_averaged = bool(over)
+        self.settings = _differing(rows, over)
+        self.rows = list(map(_averaged, _grouped(rows, self.settings))) if over else rows
+        taken = {"run", "runs", "status", "error", *self.settings}
+        for row in self.rows:
+            row.settings = without_credentials({k: row.settings.get(k) for k in self.settings})
+            row.results = {f"results.{k}" if k in taken else k: v for k, v in row.results.items()}
+        self.rows.sort(key=lambda row: (list(map(order, row.settings.values())), row.runs))
+        self.results = list(dict.fromkeys(key for row in self.rows for key in row.results))
+        self.columns = ["runs" if over else "run", *self.settings, "status", *self.results]
 
-    def sorted_by(self, key: str) -> "RunTable":
+    def grid(self, columns: list[str]) -> list[list[Any]]:
+        """A header, and each row's cells under it."""
+        return [columns, *(list(map(row.cells().get, columns)) for row in self.rows)]
+
+    def sort(self, key: str) -> None:
         """Smallest first, or largest for "-KEY". Runs that have no number come after the others."""
         is_reversed = key.startswith("-") and key not in self.columns
-        name = column(key[is_reversed:], self.columns)
-        rows = sorted(self.rows, key=lambda row: order(row.cells().get(name)), reverse=is_reversed)
-        rows.sort(key=lambda row: order(row.cells().get(name))[0])
-        return self._replace(rows=rows)
+        name = column(key[1:] if is_reversed else key, self.columns)
+        self.rows.sort(key=lambda row: order(row.cells().get(name)), reverse=is_reversed)
+        self.rows.sort(key=lambda row: order(row.cells().get(name))[0])
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """The folders of the runs in `folder`, or itself if it is one."""
+    if not folder.is_dir():
+        raise DataError(f"{folder} is not a folder. Give the one that holds the runs.")
+    found = [each for each in (folder, *sorted(folder.iterdir())) if (each / RESOLVED).is_file()]
+    if not found:
+        hint = f" Did you mean {folder / 'runs'}?" if (folder / "runs").is_dir() else ""
+        raise DataError(f"{folder} holds no runs, which are folders with a {RESOLVED}.{hint}")
+    return found
 
 
 def column(key: str, known: Sequence[str]) -> str:
@@ -63,70 +83,79 @@ def column(key: str, known: Sequence[str]) -> str:
     raise ConfigError(f"The table has no such column as {quote(key)}. {suggest(key, known)}")
 
 
-def find_runs(folder: Path) -> list[Path]:
-    """The folders of the runs in `folder`, or itself if it is one."""
-    if not folder.is_dir():
-        raise DataError(f"{folder} is not a folder. Give the one that holds the runs.")
-    found = [each for each in (folder, *sorted(folder.iterdir())) if (each / RESOLVED).is_file()]
-    if not found:
-        hint = f" Did you mean {folder / 'runs'}?" * (folder / "runs").is_dir()
-        raise DataError(f"{folder} holds no runs, which are folders with a {RESOLVED}.{hint}")
-    return found
-
-
-def tabulate(folders: Iterable[Path], over: Sequence[str] = ()) -> RunTable:
-    """A row for each run, or one for all that differ only in the settings `over`."""
-    read = [_read(folder) for folder in folders]
-    recorded = [row.settings for row, _ in read if row.settings]
-    _add_defaults(recorded)
-    # A default of the runner is known only once it has started, so its absence says nothing.
-    rows = [attrs.evolve(row, settings=defaults | row.settings) for row, defaults in read]
-    settings = _shown_settings(rows, _differing(recorded), over)
-    rows = list(map(_averaged, _grouped(rows, settings))) if over else rows
-    taken = {"run", "runs", "status", "error", *settings}
-    rows = [
-        attrs.evolve(
-            row,
-            settings=without_credentials({key: row.settings.get(key) for key in settings}),
-            results={(f"results.{k}" if k in taken else k): v for k, v in row.results.items()},
-        )
-        for row in rows
-    ]
-    rows.sort(key=lambda row: ([order(value) for value in row.settings.values()], row.runs))
-    results = list(dict.fromkeys(key for row in rows for key in row.results))
-    return RunTable(rows, settings, results, bool(over))
-
-
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def order(value: Any) -> tuple[int, Any]:
     """A sort key for any value: numbers, then the others as text, then what is missing."""
-    return (0, value) if is_number(value) else (1 + (value is None), str(value))
+    if is_number(value):
+        return 0, value
+    return 2 if value is None else 1, str(value)
 
 
-def _read(folder: Path) -> tuple[RunRow, dict[str, Any]]:
-    """A run with all its settings, and apart from them the values that `params_as` gave it."""
+def _read_all(folders: Iterable[Path]) -> list[RunRow]:
+    """Each run with all its settings, and with a value for those that only other runs record."""
+    rows = {folder: _read(folder) for folder in folders}
+    readable = {folder: row.settings for folder, row in rows.items() if row.settings}
+    keys = dict.fromkeys(key for settings in readable.values() for key in settings)
+    # A default of the runner is known only once it has started, so its absence says nothing.
+    for folder, settings in readable.items():
+        for key, value in dotted(read_json(folder / PARAMS), "params", "transforms").items():
+            settings.setdefault(key, value)
+    for key in keys:
+        if not key.startswith("resolved."):
+            _fill(key, list(readable.values()))
+    return list(rows.values())
+
+
+def _read(folder: Path) -> RunRow:
     name = [folder.resolve().name]
     try:
-        settings = _flat(as_json(settings_in(read_resolved(folder))))
+        settings = dotted(as_json(settings_in(read_resolved(folder))), numbered="transforms")
     except (OSError, ValueError, TypeError) as error:
-        return RunRow(name, "unreadable", {}, {}, str(error)), {}
+        return RunRow(name, "unreadable", {}, {}, str(error))
     # A list, such as the loss at every step, does not fit in a cell.
-    results = {k: v for k, v in _flat(read_json(folder / RESULTS)).items() if type(v) is not list}
-    (status, cause), defaults = status_of(folder), _flat(read_json(folder / PARAMS), "params.")
-    return RunRow(name, status, settings, results, cause), defaults
+    results = {k: v for k, v in dotted(read_json(folder / RESULTS)).items() if type(v) is not list}
+    cause = str(read_json(folder / STATUS).get("error", ""))
+    return RunRow(name, status_of(folder), settings, results, cause)
 
 
-def _shown_settings(rows: list[RunRow], differing: list[str], over: Sequence[str]) -> list[str]:
-    """Those that differ, but for `over`. Digests come only where nothing else parts two runs."""
+def _fill(key: str, runs: Sequence[Tables]) -> None:
+    """A run that lacks `key` left it unset, or predates it, or has a plugin with no such option."""
+
+    def plugins(run: Tables) -> str:
+        names = (f"{key[:place]}.name" for place, letter in enumerate(key) if letter == ".")
+        return _spelt([run.get(name) for name in names if name != key])
+
+    lacking = [run for run in runs if key not in run]
+    having = {plugins(run) for run in runs if key in run} if lacking else set()
+    for run in lacking:
+        try:
+            run[key] = _default(run, key)
+        except (KeyError, Error):
+            if plugins(run) in having:
+                run[key] = None
+
+
+def _default(run: Tables, key: str) -> Any:
+    if key == "batches.layout":
+        return "windows" if run.get("batches.length") else "padded"
+    table, _, option = key.rpartition(".")
+    kind = re.sub(r"^mix\.sources\.[^.]+\.", "", table).partition(".")[0]
+    if not isinstance(name := run[f"{table}.name"], str):
+        raise KeyError(key)
+    default = options_of(find(kind, name).factory)[option].default
+    return None if default is attrs.NOTHING else as_json(default)
+
+
+def _differing(rows: list[RunRow], over: Sequence[str]) -> list[str]:
+    """The settings that differ, but for `over`. Digests come only where nothing else does."""
     known = list(dict.fromkeys(key for row in rows for key in row.settings))
     ignored = [column(key, known) for key in over]
     if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
         ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
-    varying = dict.fromkeys([*differing, *(key for key in known if _varies(key, rows))])
-    keys = [key for key in varying if key not in ignored]
+    keys = [key for key in known if key not in ignored and _varies(key, rows)]
     settings = [key for key in keys if not key.startswith("resolved.")]
     alike = _grouped(rows, settings)
     return settings + [key for key in keys if any(_varies(key, group) for group in alike)]
@@ -156,52 +185,6 @@ def _averaged(rows: Sequence[RunRow]) -> RunRow:
     failed = [f"{row.runs[0]}: {row.error}" for row in rows if row.error]
     names = [row.runs[0] for row in rows]
     return RunRow(names, status, rows[0].settings, as_json(results), "\n".join(failed))
-
-
-def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        if str(key) == "transforms" and isinstance(value, list):
-            value = dict(enumerate(value))
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if type(value) is dict else {f"{prefix}{key}": value}
-        )
-    return flat
-
-
-def _differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that differ, less the options that some runs lack for having another plugin."""
-
-    def plugins(run: Mapping[str, Any], key: str) -> str:
-        names = (f"{key[:place]}.name" for place, letter in enumerate(key) if letter == ".")
-        return _spelt([run.get(name) for name in names if name != key])
-
-    keys = []
-    for key in dict.fromkeys(key for run in runs for key in run):
-        lacking = [run for run in runs if key not in run]
-        having = {plugins(run, key) for run in runs if key in run} if lacking else set()
-        is_unset = any(plugins(run, key) in having for run in lacking)
-        if is_unset or len({_spelt(run[key]) for run in runs if key in run}) > 1:
-            keys.append(key)
-    return keys
-
-
-def _add_defaults(runs: Sequence[dict[str, Any]]) -> None:
-    """For the settings that only some runs record: they were unset, or an upgrade added them."""
-    for key in dict.fromkeys(key for run in runs for key in run):
-        for run in (run for run in runs if key not in run):
-            with contextlib.suppress(KeyError, Error):  # Its plugin has no such option.
-                run[key] = _default(run, key)
-
-
-def _default(run: Mapping[str, Any], key: str) -> Any:
-    if key == "batches.layout":
-        return "windows" if "batches.length" in run else "padded"
-    table, _, option = key.rpartition(".")
-    kind = re.sub(r"^mix\.sources\.[^.]+\.", "", table).partition(".")[0]
-    factory = find(kind, str(run[f"{table}.name"])).factory
-    default = options_of(factory)[option].default
-    return None if default is attrs.NOTHING else as_json(default)
 
 
 def _varies(key: str, rows: Iterable[RunRow]) -> bool:

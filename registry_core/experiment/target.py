@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from registry_core.errors import ConfigError, Error, explain, quote, suggest
 from registry_core.io.checksums import digest_of, sha256_of
@@ -24,25 +24,16 @@ _seen: dict[Path, str] = {}
 class Target:
     """A function in a file, or in a module that can be imported."""
 
-    def __init__(self, where: Path | str, function_name: str) -> None:
-        self._where, self._function_name = where, function_name
-        self.name = f"{where}:{function_name}"
-
-    @classmethod
-    def named(cls, text: str) -> Self:
-        where, _, name = text.rpartition(":")
+    def __init__(self, text: str) -> None:
+        where, _, self._function_name = text.rpartition(":")
         is_file = where.endswith(".py")
-        if not name.isidentifier() or not (is_file or all(where.split("."))):
+        if not self._function_name.isidentifier() or not (is_file or all(where.split("."))):
             raise ConfigError(
                 'run.target must look like "train.py:main" or "package.module:main", '
                 f"not {quote(text)}."
             )
-        if not is_file:
-            return cls(where, name)
-        file = convert(ConfigText.at(getattr(text, "folder", Path()), where), Path, "run.target")
-        if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a very long name.
-            raise ConfigError(f"run.target: {file} does not exist.")
-        return cls(file.resolve(), name)
+        self._where = _file(where, getattr(text, "folder", Path())) if is_file else where
+        self.name = f"{self._where}:{self._function_name}"
 
     @functools.cached_property
     def files(self) -> list[Path]:
@@ -97,3 +88,10 @@ class Target:
         except Exception as error:
             cause = error if isinstance(error, ImportError) else explain(error)
             raise ConfigError(f"run.target: cannot import {self._where}: {cause}") from error
+
+
+def _file(text: str, folder: Path) -> Path:
+    file: Path = convert(ConfigText.at(folder, text), Path, "run.target")
+    if not os.path.isfile(file):  # noqa: PTH113 - Path's raises for a very long name.
+        raise ConfigError(f"run.target: {file} does not exist.")
+    return file.resolve()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, cast
 
 from registry_core.registry.components import make
-from registry_core.registry.hooks import hookimpl
 from registry_core.registry.kinds import Kind
+from registry_core.registry.plugins import hookimpl
 
 if TYPE_CHECKING:
     from registry_core.kinds.embedding_format import EmbeddingFormat

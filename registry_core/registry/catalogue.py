@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -17,6 +18,8 @@ from registry_core.registry.options import Option, options_of
 from registry_core.registry.plugins import Plugin
 from registry_core.registry.search import matches
 from registry_core.registry.values import in_words
+
+_FACTS = ("task", "size", "citation", "license", "checked")  # What a class may say of itself.
 
 
 @attrs.frozen
@@ -43,92 +46,80 @@ class Listing:
 
 def listings(kind: Kind, search: str = "", task: str = "") -> list[Listing]:
     """Every name of `kind`, or those that the words of `search` and `task` fit."""
-    found: dict[Listing, None] = {}
+    found: list[Listing] = []
     for plugin in plugins_of(kind):
         try:
-            groups = ([each for each in group if _fits(search, each)] for group in _groups(plugin))
-            found |= dict.fromkeys(map(_listing, filter(None, groups)))
+            found += map(_listing, _families(plugin, search))
         except PluginError as error:
-            about = (plugin.distribution, plugin.version)
+            about = plugin.distribution, plugin.version
             if matches(search, plugin.name):
-                found[Listing(kind.name, plugin.name, (), "", *about, error=str(error))] = None
+                found.append(Listing(kind.name, plugin.name, (), "", *about, error=str(error)))
     # By their first letters, so that "summarization" finds "summarisation".
     starts = [word[:5] for word in re.findall("[a-z]+", task.lower())]
     fitting = (each for each in found if all(f" {s}" in f" {each.task.lower()}" for s in starts))
-    return sorted(fitting, key=lambda listing: listing.name)
+    return sorted(dict.fromkeys(fitting), key=lambda listing: listing.name)
 
 
 def details(name: str) -> list[Listing]:
     """What each kind has under `name`, which may be a family's."""
-    found: list[Listing] = []
+    found = []
+    family = name.removesuffix("/*") + "/"  # `list` shows the star.
     for kind in all_kinds():
         if any(plugin.serves(name) for plugin in plugins_of(kind)):
             with contextlib.suppress(NotFoundError):
-                found.append(_details([find(kind, name)]))
+                found.append([find(kind, name)])
                 continue
-        family = name.removesuffix("/*")  # As `list` shows it.
         for plugin in plugins_of(kind):
-            if f"{plugin.name}/".startswith(f"{family}/") or not plugin.entry_point:
-                groups = [g for g in _groups(plugin) if g[0].name.startswith(f"{family}/")]
-                found += map(_details, groups)
+            if f"{plugin.name}/".startswith(family) or not plugin.entry_point:
+                found += [each for each in _families(plugin) if each[0].name.startswith(family)]
     if not found:
         known = [each for kind in all_kinds() for each in known_names(kind)]
         raise NotFoundError(f"No plugin or dataset is called {name!r}. {suggest(name, known)}")
-    return found
+    return [_listing(each, options_of(each[0].factory).values()) for each in found]
 
 
-def _groups(plugin: Plugin) -> list[list[Entry]]:
-    groups: dict[tuple[str, type], list[Entry]] = {}
+def default_in_words(option: dict[str, Any]) -> str:
+    if option["required"]:
+        return "required"
+    unset = option["default"] is None or option["default"] == []
+    return "" if unset else json.dumps(option["default"], ensure_ascii=False)
+
+
+def _families(plugin: Plugin, search: str = "") -> list[list[Entry]]:
+    """Its entries that fit `search`, grouped by their class and the part before the slash."""
+    families: dict[tuple[str, type], list[Entry]] = {}
     for entry in entries_of(plugin):
-        key = entry.name.partition("/")[0], class_of(entry.factory)
-        groups.setdefault(key, []).append(entry)
-    return list(groups.values())
+        if not search or _fits(search, _listing([entry])):
+            key = entry.name.partition("/")[0], class_of(entry.factory)
+            families.setdefault(key, []).append(entry)
+    return list(families.values())
 
 
-def _fits(search: str, entry: Entry) -> bool:
-    return not search or matches(
-        search, entry.name, f"{_description(entry)} {_fact(entry, 'task')}", _languages(entry)
-    )
+def _fits(search: str, about: Listing) -> bool:
+    return matches(search, about.name, f"{about.description} {about.task}", about.languages)
 
 
-def _fact(entry: Entry, name: str) -> str:
-    """What a class says of itself, unless only an instance could."""
-    return fact if isinstance(fact := getattr(class_of(entry.factory), name, ""), str) else ""
-
-
-def _languages(entry: Entry) -> tuple[str, ...]:
-    codes = getattr(class_of(entry.factory), "languages", ())
-    return tuple(map(str, codes)) if isinstance(codes, tuple | list) else ()
-
-
-def _listing(entries: list[Entry]) -> Listing:
-    name, factory, plugin = entry = entries[0]
-    first_name = plugin.first_name(name)
+def _listing(entries: list[Entry], options: Iterable[Option] = ()) -> Listing:
+    name, factory, plugin = entries[0]
+    cls, first_name = class_of(factory), plugin.first_name(name)
+    description = inspect.cleandoc(vars(cls).get("__doc__") or "")
+    # A fact that is a property or an option is left out, since only an instance knows it.
+    said = {fact: getattr(cls, fact, None) for fact in _FACTS}
+    facts: dict[str, Any] = {fact: text for fact, text in said.items() if isinstance(text, str)}
+    if isinstance(codes := getattr(cls, "languages", None), tuple | list):
+        facts["languages"] = tuple(map(str, codes))
     return Listing(
         kind=plugin.kind.name,
         name=name if len(entries) == 1 else f"{name.partition('/')[0]}/*",
         names=tuple(each.name for each in entries),
-        summary=_description(entry).partition("\n")[0],
+        summary=description.partition("\n")[0],
         distribution=plugin.distribution,
         version=plugin.version,
         alias_of=None if first_name == name else first_name,
-        languages=_languages(entry),
-        description=_description(entry),
-        checked=_fact(entry, "checked") if hasattr(class_of(factory), "checked") else None,
-        task=_fact(entry, "task"),
-        size=_fact(entry, "size"),
-        citation=_fact(entry, "citation"),
-        license=_fact(entry, "license"),
+        description=description,
+        options=tuple(map(_option, options)),
+        **facts,
     )
-
-
-def _description(entry: Entry) -> str:
-    return inspect.cleandoc(vars(class_of(entry.factory)).get("__doc__") or "")
-
-
-def _details(entries: list[Entry]) -> Listing:
-    options = tuple(map(_option, options_of(entries[0].factory).values()))
-    return attrs.evolve(_listing(entries), options=options)
 
 
 def _option(option: Option) -> dict[str, Any]:
@@ -137,16 +128,5 @@ def _option(option: Option) -> dict[str, Any]:
         default = None if required else plain(option.default)
     except (TypeError, ConfigError):
         default = repr(option.default)
-    return {
-        "name": option.name,
-        "type": in_words(option.type),
-        "required": required,
-        "default": default,
-    }
-
-
-def default_in_words(option: dict[str, Any]) -> str:
-    if option["required"]:
-        return "required"
-    unset = option["default"] is None or option["default"] == []
-    return "" if unset else json.dumps(option["default"], ensure_ascii=False)
+    takes = in_words(option.type)
+    return {"name": option.name, "type": takes, "required": required, "default": default}

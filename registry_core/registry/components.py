@@ -14,10 +14,9 @@ import attrs
 
 from registry_core.errors import ConfigError, Error, NotFoundError, PluginError, quote, suggest
 from registry_core.registry.discovery import plugins_of
-from registry_core.registry.kinds import Factory, Kind, class_of, presets_of
+from registry_core.registry.kinds import Factory, Kind, class_of, is_open, presets_of
 from registry_core.registry.lookup import Entry, entries_of, find, kind_named, kind_of
 from registry_core.registry.options import option_values, options_of
-from registry_core.registry.plugins import is_open
 from registry_core.registry.values import convert, in_words, to_plain
 
 # How a table spells an option that is itself called `name`.

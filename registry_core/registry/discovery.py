@@ -13,9 +13,9 @@ from types import ModuleType
 from registry_core.errors import NotFoundError, PluginError, explain
 from registry_core.io.paths import expand_path
 from registry_core.registry.kinds import Kind
-from registry_core.registry.plugins import Plugin, name_and_version
+from registry_core.registry.plugins import Plugin
 
-_DISABLE, _POINTS = "REGISTRY_CORE_DISABLE", "entry_points.txt"
+_DISABLE = "REGISTRY_CORE_DISABLE"
 # What `register` was given, by the module's name.
 registered: dict[str, list[Plugin]] = {}
 
@@ -25,8 +25,7 @@ def plugins_of(kind: Kind) -> list[Plugin]:
     # A folder's time changes when a package is installed into it.
     folders = tuple((folder, _changed(folder)) for folder in sys.path)
     every = [*_installed(folders, kind), *(p for each in registered.values() for p in each)]
-    found = [p for p in every if p.kind.name == kind.name]
-    return [p for p in found if not disabled(p, p.name)] if _DISABLE in os.environ else found
+    return [p for p in every if p.kind.name == kind.name and not disabled(p, p.name)]
 
 
 def disabled(plugin: Plugin, name: str) -> bool:
@@ -66,20 +65,28 @@ def import_file(path: Path, role: str) -> ModuleType:
     return module
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=64)  # Each plugin remembers what its hook gave.
 def _installed(folders: tuple[tuple[str, int], ...], kind: Kind) -> list[Plugin]:
     # As with imports, the first folder that has a package wins.
-    packages = {name: found for each in folders[::-1] for name, found in _packages_in(each).items()}
-    points = [point for found in packages.values() for point in found if point.group == kind.group]
-    return [Plugin(kind, each.module, each) for each in sorted(points, key=lambda each: each.name)]
+    packages = {_normal(each[0]): each for folder in folders[::-1] for each in _packages_in(folder)}
+    plugins = [
+        Plugin(kind, point.name, distribution, version, point)
+        for distribution, version, points in packages.values()
+        for point in points
+        if point.group == kind.group
+    ]
+    return sorted(plugins, key=lambda plugin: plugin.name)
 
 
 @functools.lru_cache(maxsize=256)
-def _packages_in(folder: tuple[str, int]) -> dict[str, metadata.EntryPoints]:
-    """The entry points of each package that has plugins. Parsing all the others is slow."""
-    every = metadata.distributions(path=[folder[0]])
-    having = (each for each in every if "registry_core." in (each.read_text(_POINTS) or ""))
-    return {_normal(name_and_version(each)[0]): each.entry_points for each in having}
+def _packages_in(folder: tuple[str, int]) -> list[tuple[str, str, metadata.EntryPoints]]:
+    """The name, version and entry points of each package that has plugins."""
+    found = []
+    for package in metadata.distributions(path=[folder[0]]):
+        if "registry_core." in (package.read_text("entry_points.txt") or ""):  # Parsing is slow.
+            fields = package.metadata
+            found.append((fields["Name"], fields["Version"], package.entry_points))
+    return found
 
 
 def _changed(folder: str) -> int:

@@ -1,16 +1,37 @@
 """Tell every observer of an event, through one pluggy manager."""
 
 import logging
+from typing import Any
 
 import pluggy
 
 from registry_core.errors import PluginError, blaming
 from registry_core.registry.discovery import plugins_of
-from registry_core.registry.hooks import EVENTS, PROJECT, Events
 from registry_core.registry.kinds import EVENT
-from registry_core.registry.plugins import Plugin
+from registry_core.registry.plugins import PROJECT, Plugin
 
 log = logging.getLogger(__name__)
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+class Events:
+    """An implementation takes any of its event's arguments, as `run_finished(results)` does."""
+
+    @hookspec
+    def dataset_prepared(self, dataset: Any) -> None:
+        """`prepare` is about to return this `rc.Dataset`, new or reused."""
+
+    @hookspec
+    def run_started(self, experiment: Any) -> None:
+        """The target of this `rc.Experiment` is about to be called."""
+
+    @hookspec
+    def run_finished(self, experiment: Any, results: Any) -> None:
+        """The target has returned `results`."""
+
+
+EVENTS = tuple(name for name in vars(Events) if not name.startswith("_"))
 
 
 def emit(event: str, **arguments: object) -> None:

@@ -4,10 +4,9 @@ import enum
 import json
 import os
 import re
-import typing
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 import attrs
 
@@ -27,9 +26,8 @@ def held_by(component: object) -> Iterator[object]:
 def with_nested(component: object) -> Iterator[object]:
     """`component` and every attrs instance within its fields, at any depth."""
     yield component
-    for value in held_by(component):
-        if attrs.has(type(value)) and not names_file(value):
-            yield from with_nested(value)
+    for value in filter(_holds_fields, held_by(component)):
+        yield from with_nested(value)
 
 
 def names_file(value: object) -> bool:
@@ -49,6 +47,7 @@ def named_files(component: object) -> list[Any]:
 
 def settings_digest(component: object, *, with_paths: bool = False) -> str | None:
     """A digest of its fields and of the classes within them; None if they cannot all be seen."""
+    path_as = str if with_paths else lambda _: "<path>"
 
     def spelt(value: Any) -> object:
         cls = type(value)
@@ -57,7 +56,7 @@ def settings_digest(component: object, *, with_paths: bool = False) -> str | Non
         if "__attrs_attrs__" not in vars(maker):
             raise TypeError(cls)
         fields = {field.alias: getattr(value, field.name) for field in typed_fields(cls)}
-        return [cls.__qualname__, to_plain(fields, str if with_paths else _no_path, spelt)]
+        return [cls.__qualname__, to_plain(fields, path_as, spelt)]
 
     try:
         # As text, since a digest sorts keys, and a plugin may go by their order.
@@ -74,21 +73,21 @@ def nested_code_digest(component: object) -> str | None:
 
 def may_read_unlisted_files(component: object) -> bool:
     """Whether it has no `files` of its own, and a string option names something to read."""
-    lists_files = getattr(type(component), "files", None)
-    if lists_files and not lists_files.__module__.startswith("registry_core."):
+    cls: Any = type(component)
+    if hasattr(cls, "files") and not cls.files.__module__.startswith("registry_core."):
         return False
-    cls: type = type(component)
-    for name, value in option_values(component).items():
-        if typing.get_origin(options_of(cls)[name].type) not in (typing.Literal,):
-            texts = (
-                v for v in leaves(value) if isinstance(v, str) and not isinstance(v, enum.Enum)
-            )
-            if any(map(_names_something, texts)):
-                return True
-            held = (v for v in leaves(value) if attrs.has(type(v)) and not names_file(v))
-            if any(may_read_unlisted_files(each) for each in held if not hasattr(each, "files")):
-                return True
+    given = option_values(component)
+    free = [given[k] for k in given if get_origin(options_of(cls)[k].type) is not Literal]
+    for value in leaves(free):
+        if isinstance(value, str) and not isinstance(value, enum.Enum) and _names_something(value):
+            return True
+        if _holds_fields(value) and not hasattr(value, "files") and may_read_unlisted_files(value):
+            return True
     return False
+
+
+def _holds_fields(value: object) -> bool:
+    return attrs.has(type(value)) and not names_file(value)
 
 
 def _names_something(text: str) -> bool:
@@ -96,7 +95,3 @@ def _names_something(text: str) -> bool:
     start = os.path.dirname(re.split(r"[*?{]", text)[0]) if re.search(r"[*?{]", text) else text  # noqa: PTH120
     is_local_glob = re.fullmatch(r"\S*\*\S*\.\w+", text) is not None
     return "://" in text or is_local_glob or os.path.exists(os.path.expanduser(start))  # noqa: PTH110, PTH111
-
-
-def _no_path(_: Path) -> str:
-    return "<path>"

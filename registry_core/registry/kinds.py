@@ -69,6 +69,11 @@ def presets_of(factory: Factory) -> dict[str, Any]:
     return factory.keywords if isinstance(factory, functools.partial) else {}
 
 
+def is_open(name: str) -> bool:
+    """Whether a hook's name, such as hf/*, stands for all that start as it does."""
+    return name.endswith("/*")
+
+
 def check_factory(kind: Kind, name: str, factory: Any) -> None:
     if kind is KIND:
         if not isinstance(factory, Kind) or factory.name != name or name in (KIND.name, EVENT.name):
@@ -76,7 +81,7 @@ def check_factory(kind: Kind, name: str, factory: Any) -> None:
         return
     cls = class_of(factory)
     if not inspect.isclass(cls) or not issubclass(cls, kind.base):
-        ours = "rc." * kind.base.__module__.startswith("registry_core.")
+        ours = "rc." if kind.base.__module__.startswith("registry_core.") else ""
         raise PluginError(
             f"{kind.hook} must give a subclass of {ours}{kind.base.__name__}, or a "
             f"functools.partial of one, for {name!r}, not {quote(factory)}."
@@ -86,5 +91,7 @@ def check_factory(kind: Kind, name: str, factory: Any) -> None:
     fields = attrs.fields_dict(cls)
     missing = [each for each in kind.attributes if not hasattr(cls, each) and each not in fields]
     missing += sorted(getattr(cls, "__abstractmethods__", ()))
+    if is_open(name) and "_member" not in fields:
+        missing.append(f"the field `_member: str`, for what the * of {name!r} stands for")
     if missing:
         raise PluginError(f"{cls.__name__} lacks {', '.join(missing)}.")

@@ -10,37 +10,37 @@ import attrs
 import pluggy
 
 from registry_core.errors import PluginError, explain, quote, suggest
-from registry_core.registry.hooks import PROJECT
-from registry_core.registry.kinds import Factory, Kind, check_factory, class_of, presets_of
+from registry_core.registry.kinds import Factory, Kind, check_factory, class_of, is_open, presets_of
 from registry_core.version import __version__
+
+PROJECT = "registry_core"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+"""The decorator that marks a plugin's hooks, such as `register_problems`."""
 
 
 @attrs.define(eq=False)
 class Plugin:
-    """An entry point, or a module given to `register`, as a source of names of one kind."""
+    """An entry point, or a module given to `register`, as a source of names of one kind.
+
+    A registered module's name stands for both the entry point's and the distribution's.
+    """
 
     kind: Kind
-    module: str
+    name: str
+    distribution: str
+    version: str = ""
     entry_point: metadata.EntryPoint | None = None
     registered: object = None
     _factories: dict[str, Factory] | None = attrs.field(init=False, default=None)
 
     @property
-    def name(self) -> str:
-        return self.entry_point.name if self.entry_point else self.module
-
-    @property
-    def distribution(self) -> str:
-        return self._package()[0]
-
-    @property
-    def version(self) -> str:
-        return self._package()[1]
+    def module(self) -> str:
+        return self.entry_point.module if self.entry_point else self.name
 
     def __str__(self) -> str:
         if self.entry_point:
             return f"{self.distribution} {self.version} ({self.module})"
-        return f"the module {getattr(self.registered, '__file__', None) or self.module}"
+        return f"the module {getattr(self.registered, '__file__', None) or self.name}"
 
     def serves(self, name: str) -> bool:
         """Whether looking `name` up leads here: the entry point has that name, or its family's."""
@@ -91,11 +91,6 @@ class Plugin:
                 f"The {self.kind.label} plugin {self.name!r} from {self} cannot be loaded: {cause}"
             ) from error
 
-    def _package(self) -> tuple[str, str]:
-        if self.entry_point and self.entry_point.dist:
-            return name_and_version(self.entry_point.dist)
-        return self.module, ""
-
     def _call_hook(self) -> dict[str, Factory]:
         hooks, hook = hooks_of(self.load()), self.kind.hook
         if hook not in hooks:
@@ -111,11 +106,6 @@ class Plugin:
                 )
             for name, factory in answer.items():
                 check_factory(self.kind, name, factory)
-                if is_open(name) and "_member" not in attrs.fields_dict(class_of(factory)):
-                    raise PluginError(
-                        f"{class_of(factory).__name__} needs the field `_member: str`, which is "
-                        f"given what stands for the * of {name!r}."
-                    )
                 if found.setdefault(name, factory) is not factory:
                     raise PluginError(f"two of its hooks give the name {name!r}.")
         if not any(map(self.serves, found)):
@@ -124,11 +114,6 @@ class Plugin:
                 "point. Name the entry point after one of them, or after the part before the '/'."
             )
         return found
-
-
-def is_open(name: str) -> bool:
-    """Whether a hook's name, such as hf/*, stands for all that start as it does."""
-    return name.endswith("/*")
 
 
 @functools.cache  # Factories are compared by identity.
@@ -153,12 +138,6 @@ def require_core(specifier: str) -> None:
             f"it needs registry-core{specifier}, and this is {__version__}. "
             "Install versions of the two that fit."
         )
-
-
-@functools.cache
-def name_and_version(distribution: metadata.Distribution) -> tuple[str, str]:
-    fields = distribution.metadata
-    return fields["Name"], fields["Version"]
 
 
 def _check_requirements(distribution: metadata.Distribution) -> None:

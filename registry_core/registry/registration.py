@@ -8,11 +8,10 @@ import registry_core
 from registry_core.errors import PluginError, suggest
 from registry_core.io.paths import expand_path
 from registry_core.registry.discovery import import_file, registered
-from registry_core.registry.events import check_observer
-from registry_core.registry.hooks import EVENTS, hookimpl
+from registry_core.registry.events import EVENTS, check_observer
 from registry_core.registry.kinds import EVENT, KIND
 from registry_core.registry.lookup import all_kinds, kinds_of
-from registry_core.registry.plugins import Plugin, hooks_of
+from registry_core.registry.plugins import Plugin, hookimpl, hooks_of
 
 
 def register(module: object) -> None:
@@ -28,7 +27,7 @@ def register(module: object) -> None:
     refusal = f"The plugin {getattr(module, '__file__', None) or name} cannot be loaded:"
     hooks = hooks_of(module)
     # A module may declare a kind and plugins of it at once.
-    own = kinds_of(Plugin(KIND, name, registered=module)) if KIND.hook in hooks else []
+    own = kinds_of(Plugin(KIND, name, name, registered=module)) if KIND.hook in hooks else []
     known = {kind.hook: kind for kind in (*all_kinds(), *own, KIND)} | dict.fromkeys(EVENTS, EVENT)
     for hook, caller in hooks.items():
         if hook not in known and not all(each.optionalhook for each in caller.get_hookimpls()):
@@ -39,9 +38,12 @@ def register(module: object) -> None:
             f"{refusal} it has no function marked with @rc.hookimpl. "
             f"Write one of {', '.join(known)}."
         )
-    plugins = [Plugin(kind, name, registered=module) for kind in kinds]
+    plugins = [Plugin(kind, name, name, registered=module) for kind in kinds]
     for plugin in plugins:
-        check_observer(plugin) if plugin.kind is EVENT else plugin.factories()
+        if plugin.kind is EVENT:
+            check_observer(plugin)
+        else:
+            plugin.factories()
     registered[name] = plugins
 
 

@@ -109,10 +109,14 @@ def map_leaves(value: Any, change: Callable[[str, Any], Any], key: str = "") -> 
     return change(key, value)
 
 
-def dotted(value: Any, key: str = "") -> dict[str, Any]:
-    """Each single value in nested tables and lists, by its dotted key."""
+def dotted(table: Mapping[str, Any], key: str = "", numbered: str | None = None) -> dict[str, Any]:
+    """The values of nested tables by dotted keys. Only lists called `numbered` are entered."""
     found: dict[str, Any] = {}
-    map_leaves(value, found.__setitem__, key)
+    for name, value in table.items():
+        if name == numbered and isinstance(value, list):
+            value = dict(enumerate(value))
+        inner = _joined(key, name)
+        found |= dotted(value, inner, numbered) if isinstance(value, dict) else {inner: value}
     return found
 
 

@@ -4,9 +4,9 @@ A class takes part through the class method `from_option(value, folder)` and `to
 `option_words` may say in messages what it takes.
 """
 
-import contextlib
 import enum
 import inspect
+import math
 import numbers
 import os
 import types
@@ -65,7 +65,9 @@ def to_plain(
 ) -> Any:
     """The inverse of `convert`: `value` as JSON and TOML can hold it, or a TypeError.
 
-    `other_as` gives what stands for a value that they cannot hold. With it, keys become strings.
+    An attrs instance becomes what `component_as` gives for it, or else the table of its fields.
+    `other_as` gives what stands for a value that strict JSON lacks, NaN included. With it, keys
+    become strings.
     """
 
     def again(item: Any) -> Any:
@@ -73,6 +75,8 @@ def to_plain(
 
     if isinstance(value, enum.Enum):
         return again(value.value)
+    if other_as and isinstance(value, float) and not math.isfinite(value):
+        return other_as(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Path):
@@ -85,7 +89,7 @@ def to_plain(
         fields = typed_fields(type(value))
         return component_as(value) or {f.alias: again(getattr(value, f.name)) for f in fields}
     if hasattr(type(value), "tolist"):  # The arrays and scalars of NumPy, PyTorch and JAX.
-        return value.tolist()
+        return again(value.tolist()) if other_as else value.tolist()
     if isinstance(value, abc.Sequence | abc.Set) and not isinstance(value, bytes):
         return list(map(again, sorted(value) if isinstance(value, abc.Set) else value))
     if other_as:
@@ -111,7 +115,7 @@ def in_words(wanted: Any) -> str:
         return " or ".join(repr(member.value) for member in wanted)
     name = "value" if origin is Any else getattr(origin, "__name__", str(origin))
     words = _WORDS.get(origin) or getattr(origin, "option_words", "")
-    return words or f"a{'n' * (name[0] in 'AEIOU')} {name}"
+    return words or f"{'an' if name[0] in 'AEIOU' else 'a'} {name}"
 
 
 def typed_fields(cls: type) -> list[Any]:
@@ -207,9 +211,10 @@ def _union(value: Any, members: tuple[Any, ...], nested: Nested | None) -> Any:
         return _path(value) if is_file else str(value)
     refusal: Exception = TypeError("not of the types wanted")
     for member in sorted(members, key=lambda member: member is not type(value)):
-        with contextlib.suppress(ValueError, TypeError):
-            try:
-                return _converted(value, member, nested)
-            except Error as error:  # A nested component's own message says more than ours would.
-                refusal = error
+        try:
+            return _converted(value, member, nested)
+        except Error as error:  # A nested component's own message says more than ours would.
+            refusal = error
+        except (ValueError, TypeError):
+            continue
     raise refusal

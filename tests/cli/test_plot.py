@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import registry_core as rc
-from registry_core.cli.plot import draw
+from registry_core.cli.plot import draw_dataset
 from small_datasets import prepare_ids
 
 SOURCE, TARGET = [[5, 1], [5, 1], [5, 6, 7, 1], [1]], [[9, 9, 1]] * 4
@@ -16,7 +16,7 @@ def pairs(tmp_path):
 
 
 def test_each_field_has_its_histogram_and_its_curve(pairs):
-    source, target, ranks = draw(pairs).axes
+    source, target, ranks = draw_dataset(pairs).axes
 
     assert source.patches[0].get_data().values.tolist() == [25, 50, 0, 25]
     assert target.patches[0].get_data().values.tolist() == [0, 0, 100]
@@ -26,7 +26,7 @@ def test_each_field_has_its_histogram_and_its_curve(pairs):
 def test_one_huge_example_is_mentioned_and_does_not_squeeze_the_rest(tmp_path):
     rows = [[5, 1]] * 2000 + [[5] * 9999 + [1]]
 
-    lengths, _ = draw(prepare_ids(tmp_path, {"train": {"text": rows}}, 10)).axes
+    lengths, _ = draw_dataset(prepare_ids(tmp_path, {"train": {"text": rows}}, 10)).axes
 
     assert lengths.get_xlim()[1] < 5
     assert "the longest has 10,000" in lengths.get_xlabel()

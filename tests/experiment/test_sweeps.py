@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import registry_core as rc
-from registry_core.cli.run_plot import draw_runs
+from registry_core.cli.plot import draw_runs
 from registry_core.experiment.files import parse_sweeps
-from registry_core.experiment.table import find_runs, tabulate
+from registry_core.experiment.table import RunTable, find_runs
 from support import command, wait_until
 
 CONFIG = """
@@ -290,7 +290,7 @@ def test_the_plot_has_a_line_for_each_choice_of_the_other_settings(runs, cli, tm
         for kind in ("$\\x$", "b"):
             runs({"kind": kind, "rate": rate}, returns)
 
-    (axes,) = draw_runs(tabulate(find_runs(tmp_path / "runs")), None, ()).axes
+    (axes,) = draw_runs(RunTable(find_runs(tmp_path / "runs")), None, ()).axes
 
     assert (axes.get_xlabel(), axes.get_ylabel(), axes.get_xscale()) == (
         "params.rate",
@@ -413,7 +413,7 @@ def test_over_gives_the_mean_deviation_and_count_of_runs_that_differ_in_a_key(ru
     assert cli("runs", folder, over).stdout.split()[:6] == header[:6]
     assert "'params.seed'" in cli("runs", folder, "--over=params.sed").stderr
     pytest.importorskip("matplotlib")
-    (axes,) = draw_runs(tabulate(find_runs(folder), ["params.seed"]), None, ["loss"]).axes
+    (axes,) = draw_runs(RunTable(find_runs(folder), ["params.seed"]), None, ["loss"]).axes
     (bar,) = axes.collections[0].get_segments()[:1]
     assert list(axes.lines[0].get_ydata()) == [3, 10]
     assert bar[:, 1] == pytest.approx([3 - 7**0.5, 3 + 7**0.5])
@@ -466,7 +466,7 @@ def test_runs_import_what_a_single_run_would(config, tmp_path):
     sweep = command("run", config, "--sweep", "params.n=1,2")
     subprocess.run(sweep, env=os.environ | {"PYTHONPATH": path}, check=True, capture_output=True)
 
-    rows = tabulate(find_runs(tmp_path / "runs")).rows
+    rows = RunTable(find_runs(tmp_path / "runs")).rows
     assert [row.results["where"] for row in rows] == ["vendor", "vendor"]
 
 
@@ -484,5 +484,5 @@ def test_a_library_is_imported_ahead_of_the_runs_and_the_users_code_in_each(conf
     sweep = command("run", config, "--sweep", "params.n=1")
     subprocess.run(sweep, env=os.environ | {"PYTHONPATH": path}, check=True, capture_output=True)
 
-    (row,) = tabulate(find_runs(tmp_path / "runs")).rows
+    (row,) = RunTable(find_runs(tmp_path / "runs")).rows
     assert row.results == {"lantern": sys.platform != "linux", "owl": True}

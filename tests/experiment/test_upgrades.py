@@ -12,6 +12,7 @@ from support import ROOT
 
 RELEASED = ROOT / "tests/released/v0_2"
 RUNS = json.loads((RELEASED / "expected.json").read_text("utf-8"))["runs"]
+NEWER = property(lambda plugin: "9.0", lambda plugin, version: None)
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_our_version_does_not_name_a_run(project, monkeypatch):
     first = load(project / "single.toml", "params.rate=1").out
     shutil.rmtree(first)
     monkeypatch.setattr("registry_core.experiment.resolved.__version__", "9.0")
-    monkeypatch.setattr("registry_core.registry.plugins.Plugin.version", "9.0")
+    monkeypatch.setattr("registry_core.registry.plugins.Plugin.version", NEWER)
     monkeypatch.setenv("REGISTRY_CORE_CACHE", str(project / "another cache"))
 
     assert load(project / "single.toml", "params.rate=1").out == first

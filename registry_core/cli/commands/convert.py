@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.options import PATH, flag, plugin_option, set_option
+from registry_core.cli.options import PATH, flag, option, set_option
 from registry_core.cli.output import echo
 from registry_core.embeddings.conversion import convert
 from registry_core.registry.settings import parse_settings
@@ -13,8 +13,8 @@ from registry_core.registry.settings import parse_settings
 @click.command("convert")
 @click.argument("source", metavar="IN", type=PATH)
 @click.argument("target", metavar="OUT", type=PATH)
-@plugin_option("--from read_as", "embedding_format", "The format of IN.")
-@plugin_option("--to write_as", "embedding_format", "The format of OUT.")
+@option("--from read_as", "FORMAT", "The format of IN.")
+@option("--to write_as", "FORMAT", "The format of OUT.")
 @set_option("an option of the formats; with the prefix from. or to., of that one alone")
 @flag("--force", "Replace OUT, and its word list, if they exist.")
 def command(

@@ -4,18 +4,17 @@ from pathlib import Path
 
 import click
 
+import registry_core as rc
 from registry_core.cli.arguments import own_options
-from registry_core.cli.options import file_names, option, plugin_option, set_option
+from registry_core.cli.options import file_names, option, set_option
 from registry_core.cli.output import echo
 from registry_core.errors import blaming
 from registry_core.io.paths import expand_path
-from registry_core.registry.components import make
-from registry_core.store.dataset import load
 
 
 @click.command("export")
 @click.argument("folder", metavar="DIR", shell_complete=file_names)
-@plugin_option("--to name", "exporter", "The exporter, such as parquet.", required=True)
+@option("--to name", "EXPORTER", "The exporter, such as parquet.", required=True)
 @option("--out", "DIR", "The folder to write into.", required=True)
 @set_option("an option of the exporter, which `info NAME` lists")
 def command(folder: str, name: str, out: Path, settings: tuple[str, ...]) -> None:
@@ -26,8 +25,8 @@ def command(folder: str, name: str, out: Path, settings: tuple[str, ...]) -> Non
       registry-core export pydoc-ids --to parquet --out pydoc-parquet
       registry-core export pydoc-ids --to tfrecord --out t2t-data --set train_shards=10
     """
-    exporter = make("exporter", name, own_options("exporter", settings))
-    dataset = load(folder)
+    exporter = rc.exporter(name, **own_options("exporter", settings))
+    dataset = rc.load(folder)
     out = expand_path(out)
     with blaming(f"The exporter {name!r}", f"to write {out}"):
         exporter.export(dataset, out)

@@ -6,18 +6,10 @@ from pathlib import Path
 import attrs
 import click
 
-import registry_core
-from registry_core.cli.options import (
-    flag,
-    force_plot_option,
-    names_config,
-    names_dataset,
-    option,
-    plugin_names,
-    set_option,
-)
+import registry_core as rc
+from registry_core.cli.options import flag, option, plugin_names, set_option, what_is
 from registry_core.cli.output import echo, echo_json, echo_table
-from registry_core.errors import ConfigError
+from registry_core.cli.summary import echo_forecast, echo_summaries, echo_summary, forecast
 from registry_core.registry.catalogue import Listing, default_in_words, details
 
 
@@ -25,7 +17,7 @@ from registry_core.registry.catalogue import Listing, default_in_words, details
 @click.argument("target", metavar="NAME|DIR|CONFIG", shell_complete=plugin_names(or_paths=True))
 @flag("--json as_json", "Print JSON; for a dataset, its manifest.")
 @option("--plot", "FILE", "Draw a dataset's lengths and id frequencies, as .png, .svg or .pdf.")
-@force_plot_option
+@flag("--force", "Let --plot replace a file that is not an earlier plot.")
 @set_option("a key of the config, such as encoder.size=8192")
 def command(
     target: str, as_json: bool, plot: Path | None, force: bool, settings: tuple[str, ...]
@@ -37,20 +29,15 @@ def command(
       registry-core info lm1b/subword
       registry-core info pydoc-ids --plot pydoc.png
     """
-    if settings and not names_config(target):
-        raise ConfigError("--set goes with a config file, whose name ends in .toml.")
-    # Modules are imported where they are needed, so that describing a plugin stays quick.
-    if names_dataset(target) and not names_config(target):
-        from registry_core.cli.summary import describe_dataset
-
-        describe_dataset(target, as_json, plot, force)
+    meaning = what_is(target)
+    if settings and meaning != "config":
+        raise rc.ConfigError("--set goes with a config file, whose name ends in .toml.")
+    if meaning == "dataset":
+        _echo_dataset(rc.load(target), as_json, plot, force)
     elif plot:
-        raise ConfigError(f"--plot needs a prepared dataset, and {target} is not one.")
-    elif names_config(target):
-        from registry_core.cli.forecast import echo_forecast, forecast
-        from registry_core.cli.summary import echo_summaries
-
-        experiment = registry_core.Experiment.from_file(target, settings)
+        raise rc.ConfigError(f"--plot needs a prepared dataset, and {target} is not one.")
+    elif meaning == "config":
+        experiment = rc.Experiment.from_file(target, settings)
         if as_json:
             echo_json(forecast(experiment))
         else:
@@ -62,6 +49,22 @@ def command(
     else:
         for place, each in enumerate(details(target)):
             _echo_details(each, "\n" if place else "")
+
+
+def _echo_dataset(dataset: "rc.Dataset", as_json: bool, plot: Path | None, force: bool) -> None:
+    if plot:
+        from registry_core.cli.plot import draw_dataset, save_figure
+
+        save_figure(draw_dataset(dataset), plot, force)
+    if as_json:
+        echo_json(attrs.asdict(dataset.manifest))
+        return
+    echo_summary(dataset)
+    rows = [(n, f, *dataset[n].length_percentiles(f)) for n in dataset for f in dataset.fields]
+    echo("\nTokens in an example:")
+    echo_table([("split", "field", "median", "99th percentile", "longest"), *rows])
+    for caveat in dataset.caveats():
+        echo(caveat)
 
 
 def _echo_details(about: Listing, before: str) -> None:

@@ -36,7 +36,9 @@ def command(kind_name: str | None, search: tuple[str, ...], task: str, as_json: 
         hint = f" {suggest(task, sorted(tasks))}" if task else ""
         echo(f"Nothing matches {quote(asked)}.{hint}")
     for place, (kind, each) in enumerate(found.items()):
-        echo("\n" * bool(place) + f"{kind.label.capitalize()}s")
+        if place:
+            echo()
+        echo(f"{kind.label.capitalize()}s")
         # Corpora come last, by task, since they have more columns.
         corpora = sorted((row for row in each if row.task), key=lambda row: row.task)
         echo_table([(row.name, _about(row)) for row in each if not row.task], indent="  ")

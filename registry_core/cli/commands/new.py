@@ -27,11 +27,9 @@ def command(kind_name: str, name: str, out: Path | None) -> None:
       registry-core new corpus sayings
     """
     if kind_name in ("corpus", "corpora"):
-        file = write_corpus(name, out)
-        echo(
-            f"Wrote {file}. Next:\n  registry-core --plugin {shlex.quote(str(file))} prepare {name}"
-        )
-        return
-    folder = write_package(kind_named(kind_name), name, out)
-    echo(f"Wrote {folder}. Next:")
-    echo(f'  cd {shlex.quote(str(folder))}\n  pip install --editable ".[test]"\n  pytest')
+        path = write_corpus(name, out)
+        steps = [f"registry-core --plugin {shlex.quote(str(path))} prepare {name}"]
+    else:
+        path = write_package(kind_named(kind_name), name, out)
+        steps = [f"cd {shlex.quote(str(path))}", 'pip install --editable ".[test]"', "pytest"]
+    echo("\n  ".join([f"Wrote {path}. Next:", *steps]))

@@ -6,17 +6,7 @@ from typing import Any
 import click
 
 from registry_core.cli.arguments import chosen_problem
-from registry_core.cli.options import (
-    file_names,
-    flag,
-    option,
-    path_option,
-    plugin_names,
-    plugin_option,
-    repeated,
-    set_option,
-    transform_option,
-)
+from registry_core.cli.options import flag, option, plugin_names, problem_options, repeated
 from registry_core.cli.summary import echo_summary
 from registry_core.errors import ConfigError
 from registry_core.experiment.resolved_file import without_none
@@ -27,13 +17,11 @@ from registry_core.preparing.prepare import prepare
 
 @click.command("prepare")
 @click.argument("name", metavar="PROBLEM", shell_complete=plugin_names("problem"))
-@plugin_option("--encoder", "encoder", "The encoder, if not the problem's default.")
-@option("--encoder-from", "DIR|URL", "Use the encoder of this dataset.", shell_complete=file_names)
-@path_option
-@set_option("an option, such as problem.valid_set=tst2012")
-@transform_option
+@option("--encoder", "ENCODER", "The encoder, if not the problem's default.")
+@option("--encoder-from", "DIR|URL", "Use the encoder of this dataset.")
+@problem_options
 @repeated("--split splits", "S", "Prepare only this split.")
-@option("--out", "DIR|URL", "Where to. Default: the cache.", shell_complete=file_names)
+@option("--out", "DIR|URL", "Where to. Default: the cache.")
 @option("--workers", "N", "Processes. Default: one for each core.")
 @option("--scheduler", "ADDRESS", "Run on this Dask cluster instead.")
 @flag("--update", "Keep the vocabulary in --out, and encode only new and changed files.")

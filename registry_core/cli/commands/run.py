@@ -7,19 +7,18 @@ from pathlib import Path
 
 import click
 
-from registry_core.cli.forecast import echo_forecast, forecast
+from registry_core.cli.commands.runs import echo_runs
 from registry_core.cli.options import PATH, option, repeated, set_option
-from registry_core.cli.output import echo
-from registry_core.cli.run_tables import brief, echo_runs
-from registry_core.cli.summary import echo_summaries
+from registry_core.cli.output import brief, echo
+from registry_core.cli.summary import echo_forecast, echo_summaries, forecast
 from registry_core.errors import ConfigError, Error
 from registry_core.experiment.config import Config
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import parse_sweeps, read_config, with_changes
 from registry_core.experiment.ranks import has_ranks
-from registry_core.experiment.results import FINISHED, is_first_rank
+from registry_core.experiment.records import FINISHED, is_first_rank
 from registry_core.experiment.sweep import Sweep
-from registry_core.experiment.table import tabulate
+from registry_core.experiment.table import RunTable
 from registry_core.io.paths import expand_path
 from registry_core.preparing.cluster import dask_executor
 
@@ -49,7 +48,7 @@ def command(
     if tables.get("sweep") or scheduler:
         _run_sweep(Sweep(tables, file.parent), jobs or 1, scheduler)
         return
-    experiment = Experiment(Config.of(tables, file.parent))
+    experiment = Experiment(Config(tables, file.parent))
     experiment.check()
     with contextlib.redirect_stdout(sys.stderr):  # Standard output is the runner's.
         echo_summaries(experiment.datasets.items())
@@ -70,7 +69,7 @@ def _run_sweep(sweep: Sweep, jobs: int, scheduler: str | None) -> None:
         sweep.run(jobs, executor)
     if not is_first_rank():
         return
-    table = tabulate(sweep.folders)
+    table = RunTable(sweep.folders)
     echo_runs(table)
     for folder in dict.fromkeys(out.parent for out in sweep.folders):
         echo(f"Results: {folder}")

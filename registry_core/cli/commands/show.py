@@ -8,24 +8,8 @@ from typing import Any
 import click
 
 import registry_core as rc
-from registry_core.cli.examples import (
-    batch_lines,
-    echo_lines,
-    origin_line,
-    stored_lines,
-    text_lines,
-)
-from registry_core.cli.options import (
-    flag,
-    names_config,
-    names_dataset,
-    names_plugin,
-    option,
-    path_option,
-    plugin_names,
-    set_option,
-    transform_option,
-)
+from registry_core.cli.examples import batch_lines, echo_row, origin_line, stored_lines, text_lines
+from registry_core.cli.options import flag, option, plugin_names, problem_options, what_is
 from registry_core.cli.output import echo
 from registry_core.errors import ConfigError, DataError, blaming
 from registry_core.io.paths import expand_path
@@ -39,9 +23,7 @@ _NAMES = plugin_names("problem", or_paths=True)
 @click.argument("target", metavar="PROBLEM|DIR|CONFIG", shell_complete=_NAMES)
 @option("--split", "S", "The split to show. Default: the first.")
 @option("-n count", "N", f"How many examples. Default: {_FEW}, or all the rows of a batch.")
-@path_option
-@set_option("an option, such as problem.valid_set=tst2012")
-@transform_option
+@problem_options
 @flag("--dropped", "Show the rows that transforms drop, with the rule and the origin.")
 @option("--step", "N", "Show a config's batch of this step, from 0.", type=click.IntRange(0))
 @option("--world-size", "N", "The number of ranks that took that step. Default: 1.")
@@ -69,29 +51,30 @@ def command(
       registry-core show pydoc-ids
       registry-core show examples/pydoc.toml --step 100 --world-size 2
     """
-    if names_config(target):
+    meaning = what_is(target)
+    if meaning == "config":
         if paths or transforms or (dropped and step is not None):
             raise ConfigError("With a config, give --set, and either --step or --dropped.")
         experiment = rc.Experiment.from_file(target, settings)
         if not dropped:
             _show_step(experiment, split or "train", step or 0, world_size or 1, state, count)
-        elif not experiment.problems:
+            return
+        if not experiment.problems:
             raise ConfigError(_NONE_DROPPED)
-        for name, problem in experiment.problems.items() if dropped else ():
+        for name, problem in experiment.problems.items():
             _show_dropped(problem, split, count or _FEW, f"{name}: ")
     elif step is not None or world_size or state:
         raise ConfigError("--step, --world-size and --state go with a config, which ends in .toml.")
-    elif names_dataset(target) and not (paths or settings or transforms):
+    elif meaning == "dataset" and not (paths or settings or transforms):
         if dropped:
             raise ConfigError(_NONE_DROPPED)
-        rows = (dataset := rc.load(target))[split or dataset.splits[0]]
+        dataset = rc.load(target)
+        rows = dataset[split or dataset.splits[0]]
         for number in range(min(count or _FEW, len(rows))):
             origin = origin_line(*rows.provenance(number))
-            echo_lines(number, [*stored_lines(dataset, rows[number]), origin])
-    elif Path(target).is_file() and not names_plugin(target):
-        raise ConfigError(
-            f"{target} is a file. To read it: registry-core show text --path {target}"
-        )
+            echo_row(number, [*stored_lines(dataset, rows[number]), origin])
+    elif meaning == "file":
+        raise ConfigError(f"{target} is a file. Try: registry-core show text --path {target}")
     else:
         from registry_core.cli.arguments import chosen_problem  # A dataset needs none of it.
 
@@ -103,15 +86,14 @@ def command(
 def _show_examples(problem: rc.Problem, split: str | None, count: int) -> None:
     examples = list(problem.examples(split or problem.splits[0], num_samples=count))
     for number, example in enumerate(examples):
-        echo_lines(number, text_lines(example))
+        echo_row(number, text_lines(example))
 
 
 def _show_dropped(problem: rc.Problem, split: str | None, count: int, prefix: str = "") -> None:
     rows = list(itertools.islice(problem.dropped(split or problem.splits[0]), count))
     for number, (row, rule, file, line) in enumerate(rows):
-        echo_lines(
-            number, [*text_lines({**row, "dropped by": rule}), origin_line(file, line, prefix)]
-        )
+        lines = text_lines({**row, "dropped by": rule})
+        echo_row(number, [*lines, origin_line(file, line, prefix)])
     if not rows:
         echo(f"{prefix}No rows are dropped.")
 
@@ -141,7 +123,7 @@ def _show_step(
                 origin_line(file, line, f"{f'{source}, ' if run.mixture else ''}example {index}, ")
                 for source, index, file, line in origins
             ]
-            echo_lines(number, [*batch_lines(dataset, row), *lines])
+            echo_row(number, [*batch_lines(dataset, row), *lines])
 
 
 def _saved_state(file: Path) -> Any:

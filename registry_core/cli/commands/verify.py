@@ -23,7 +23,8 @@ def command(folder: str) -> None:
       registry-core verify pydoc-ids
     """
     if is_url(folder):
-        (dataset := registry_core.load(folder)).verify()
+        dataset = registry_core.load(folder)
+        dataset.verify()
         files = list(dataset.manifest.files())
     else:  # Not through `load`, which would stop at cut files and leave changed ones unnamed.
         files = list(read_manifest(Path(folder)).files())
