@@ -20,7 +20,7 @@ from .io.atomic import atomic_write
 from .io.cache import offline
 from .io.compression import COMPRESSED_SUFFIXES
 from .io.downloads import Download
-from .io.files import extract, find_files
+from .io.files import find_files
 from .io.lines import (
     MAX_LINE_BYTES,
     codec_name,
@@ -28,6 +28,7 @@ from .io.lines import (
     line_ranges,
     read_lines,
 )
+from .io.sources import extract
 from .kernels.hashing import stable_hash
 from .kernels.span_table import SpanTable
 from .kernels.spans import NumberedWords, Spans, find_words, mark_non_ascii

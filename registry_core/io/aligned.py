@@ -7,7 +7,7 @@ from typing import NamedTuple
 from registry_core.arrays import Texts
 from registry_core.errors import DataError
 from registry_core.io.lines import FileRange, can_be_cut
-from registry_core.io.opening import open_file
+from registry_core.io.sources import open_file
 
 _SCAN_BYTES = 2**18
 

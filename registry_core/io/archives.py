@@ -2,11 +2,8 @@
 
 import contextlib
 import importlib
-import logging
-import os
 import posixpath
 import re
-import shutil
 import stat
 import tempfile
 import zipfile
@@ -15,10 +12,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from registry_core.errors import DataError, quote
-from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.compression import HAS_ZSTD, STREAM_ERRORS, NamedFile, compressed
-
-log = logging.getLogger(__name__)
 
 # Text shrinks three to ten times; an archive far beyond that is built to fill a disk.
 _MAX_GROWTH = 100
@@ -27,7 +21,6 @@ _BYTES_PER_ENTRY = 4096
 _TAR_BLOCK_BYTES = 512
 _CHUNK_BYTES = 2**20
 _LONGEST_LFS_POINTER = 1024
-SOURCE_NOTE = "source.txt"
 ARCHIVE_SUFFIX = re.compile(
     r"\.(zip|tgz|tbz2?|txz|tzst|tar(\.(gz|bz2|xz|zstd?))?)(?=[/\\]|$)", re.IGNORECASE
 )
@@ -38,6 +31,9 @@ class Packed(NamedFile, Protocol):
 
     @property
     def size(self) -> int | None: ...
+
+    @property
+    def seekable(self) -> bool: ...
 
     def open(self) -> Any: ...
 
@@ -59,49 +55,25 @@ def refuse_lfs_pointer(source: Packed, file: Any) -> None:
 @contextlib.contextmanager
 def seekable_copy(source: Packed, stream: IO[bytes]) -> Iterator[IO[bytes]]:
     """A temporary file with the rest of `stream`, which reads `source`."""
-    limit = _limit(source)
     with tempfile.TemporaryFile() as copy:
         while chunk := stream.read(_CHUNK_BYTES):
-            if copy.tell() + copy.write(chunk) > limit:
-                raise _too_large(source, limit)
+            copy.write(chunk)
+            _check_growth(source, copy.tell())
         copy.seek(0)
         yield copy
 
 
-def _limit(source: Packed) -> int:
-    size = _ALWAYS_ALLOWED_BYTES if source.size is None else source.size
-    return max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * size)
+def _check_growth(source: Packed, unpacked_bytes: int, limit: int | None = None) -> None:
+    if limit is None:
+        limit = max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * (source.size or _ALWAYS_ALLOWED_BYTES))
+    if unpacked_bytes > limit:
+        raise DataError(
+            f"{source} unpacks to more than the limit of {limit:,} bytes. "
+            "If you trust it, unpack it yourself and give that instead."
+        )
 
 
-def _too_large(source: Packed, limit: int) -> DataError:
-    return DataError(
-        f"{source} unpacks to more than the limit of {limit:,} bytes. "
-        "If you trust it, unpack it yourself and give that instead."
-    )
-
-
-def unpack(archive: Packed, version: str, max_bytes: int | None = None) -> Path:
-    """The folder in the cache that holds the members of this version of `archive`."""
-    entry = cache_folder() / "unpacked" / version[:32]
-    folder, partial = entry / "files", entry / "partial"
-    if folder.is_dir():
-        return folder
-    with working_on(entry):
-        if not folder.is_dir():
-            log.info("Unpacking %s", archive)
-            shutil.rmtree(entry, ignore_errors=True)
-            partial.mkdir(parents=True)
-            try:
-                (entry / SOURCE_NOTE).write_bytes(os.fsencode(archive.name))
-                _unpack(archive, partial, _limit(archive) if max_bytes is None else max_bytes)
-            except BaseException:
-                shutil.rmtree(entry, ignore_errors=True)
-                raise
-            partial.rename(folder)
-    return folder
-
-
-def _unpack(archive: Packed, folder: Path, max_bytes: int) -> None:
+def unpack(archive: Packed, folder: Path, max_bytes: int | None) -> None:
     # The backport is Python 3.14's tarfile, whose filter early releases of 3.11 lack.
     tarfile = importlib.import_module("tarfile" if HAS_ZSTD else "backports.zstd.tarfile")
     total = 0
@@ -113,17 +85,18 @@ def _unpack(archive: Packed, folder: Path, max_bytes: int) -> None:
             raise DataError(f"{archive} holds a link or a device, {quote(name)}, which is refused.")
         if posixpath.normpath(path).partition("/")[0] in ("", ".."):
             raise DataError(f"{archive} holds a path that leads outside it, {quote(name)}.")
-        if (total := total + size + _BYTES_PER_ENTRY) > max_bytes:
-            raise _too_large(archive, max_bytes)
+        total += size + _BYTES_PER_ENTRY
+        _check_growth(archive, total, max_bytes)
         return path
 
     try:
         with contextlib.ExitStack() as stack:
             file: Any = stack.enter_context(archive.open())
             refuse_lfs_pointer(archive, file)
-            if not file.seekable():
+            if not (archive.seekable and file.seekable()):
                 file = stack.enter_context(seekable_copy(archive, file))
-            start, _ = file.read(4), file.seek(0)
+            start = file.read(4)
+            file.seek(0)
             if start.startswith(b"PK") and start[2] < 0x20:
                 _unzip(file, folder, admitted)
             elif start == b"\x28\xb5\x2f\xfd":  # Ours takes a longer window than tarfile's.
@@ -133,7 +106,7 @@ def _unpack(archive: Packed, folder: Path, max_bytes: int) -> None:
                 _untar(tarfile.open(fileobj=file), folder, admitted)
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise DataError(f"{archive} holds one name both as a file and as a folder.") from error
-    except NotImplementedError as error:
+    except RuntimeError as error:  # It is encrypted, or packed by an unknown method.
         raise DataError(f"Cannot unpack {archive}: {error}. Unpack it yourself.") from error
     except (tarfile.TarError, zipfile.BadZipFile, *STREAM_ERRORS) as error:
         # The decompressors report bad data as an OSError with no number.
@@ -149,8 +122,6 @@ def _unpack(archive: Packed, folder: Path, max_bytes: int) -> None:
 def _unzip(file: IO[bytes], folder: Path, admitted: Callable[[str, int, bool], str]) -> None:
     with zipfile.ZipFile(file) as packed:
         for info in packed.infolist():
-            if info.flag_bits & 1:
-                raise NotImplementedError("it is encrypted")
             is_link = stat.S_ISLNK(info.external_attr >> 16)
             info.filename = admitted(info.filename, info.file_size, not is_link)
             packed.extract(info, folder)

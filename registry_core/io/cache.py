@@ -5,10 +5,11 @@ import contextvars
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from registry_core.errors import DataError
+from registry_core.errors import os_errors
+from registry_core.io.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +65,25 @@ def locked(lock_file: Path, guarded: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def working_on(entry: Path) -> Iterator[None]:
     """Hold the lock of one entry of the cache, and explain a failure to write there."""
-    try:
+    advice = "Free some space there, or set REGISTRY_CORE_CACHE to another folder."
+    with os_errors(f"write {entry}", advice):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with locked(entry.with_name(f".{entry.name}.lock"), entry):
             yield
-    except OSError as error:
-        raise DataError(
-            f"Cannot write {entry}: {error.strerror or error}. Free some space there, "
-            "or set REGISTRY_CORE_CACHE to another folder."
-        ) from error
+
+
+def cached(
+    entry: Path,
+    name: str,
+    make: Callable[[Path], object],
+    is_ready: Callable[[Path], bool] = Path.exists,
+) -> Path:
+    """The file or folder `name` of an entry. `make` writes it once, and it appears whole."""
+    path = entry / name
+    if not is_ready(path):
+        with working_on(entry):
+            if not is_ready(path):  # Another process may have made it while this one waited.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with atomic_write(path, scratch=entry) as new:
+                    make(new)
+    return path

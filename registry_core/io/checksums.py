@@ -3,15 +3,16 @@
 import contextlib
 import hashlib
 import json
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from registry_core.errors import DataError
+from registry_core.errors import os_errors
 from registry_core.io.cache import cache_folder
 
 Stamp = tuple[int, int, int, int]
-Piece = tuple[Path, int]
+Piece = tuple[Path, int, int]  # The file, its first byte, and the most bytes to read.
 HashPieces = Callable[[Callable[[Piece], str], Sequence[Piece]], Iterable[str]]
 
 _PIECE_BYTES = 2**28
@@ -20,16 +21,13 @@ MEMO_FOLDER, MEMO_FILE = "digests", "hashes.sqlite"
 
 def stamp(path: Path) -> Stamp:
     """What changes whenever the file does. Its first item is the size."""
-    try:
+    with os_errors(f"read {path}"):
         status = path.stat()
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return _hash((path, 0, sys.maxsize))
 
 
 def digest_of(value: object) -> str:
@@ -38,50 +36,37 @@ def digest_of(value: object) -> str:
 
 
 def remembered_sha256(path: Path) -> str:
-    return _remembered([path], "sha256", lambda sizes: {p: sha256_of(p) for p in sizes})[path]
+    whole = (path, 0, sys.maxsize)
+    return _remembered([whole], map)[whole]
 
 
 def content_digests(paths: Iterable[Path], map_pieces: HashPieces = map) -> dict[Path, str]:
     """A digest of each file's contents. Large files go in pieces, which may run in parallel."""
-
-    def digests(sizes: dict[Path, int]) -> dict[Path, str]:
-        pieces = [(path, start) for path in sizes for start in range(0, sizes[path], _PIECE_BYTES)]
-        hashes: dict[Path, list[str]] = {path: [] for path in sizes}
-        for (path, _), piece_hash in zip(pieces, map_pieces(_hash_piece, pieces), strict=True):
-            hashes[path].append(piece_hash)
-        return {path: digest_of(found) for path, found in hashes.items()}
-
-    return _remembered(paths, "pieces", digests)
+    starts = {path: range(0, stamp(path)[0], _PIECE_BYTES) for path in paths}
+    pieces = {path: [(path, start, _PIECE_BYTES) for start in starts[path]] for path in starts}
+    hashes = _remembered([piece for path in pieces for piece in pieces[path]], map_pieces)
+    return {path: digest_of([hashes[piece] for piece in pieces[path]]) for path in pieces}
 
 
-def _hash_piece(piece: Piece) -> str:
-    path, start = piece
-    digest, step = hashlib.sha256(), 2**20
-    try:
-        with path.open("rb") as file:
-            file.seek(start)
-            for _ in range(_PIECE_BYTES // step):
-                if not (chunk := file.read(step)):
-                    break
-                digest.update(chunk)
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+def _hash(piece: Piece) -> str:
+    path, start, left = piece
+    digest = hashlib.sha256()
+    with os_errors(f"read {path}"), path.open("rb") as file:
+        file.seek(start)
+        while chunk := file.read(min(left, 2**18)):
+            digest.update(chunk)
+            left -= len(chunk)
     return digest.hexdigest()
 
 
-def _remembered(
-    paths: Iterable[Path], method: str, compute: Callable[[dict[Path, int]], dict[Path, str]]
-) -> dict[Path, str]:
-    """Each file's digest by `method`. `compute` is given the size of those that are not known."""
-    started, stamps = time.time_ns(), {path: stamp(path) for path in paths}
-    keys = {p: (digest_of([method, str(p.absolute())])[:32], str(stamps[p])) for p in stamps}
-    query = "SELECT digest FROM hashes WHERE file = ? AND stamp = ?"
-    known = {
-        path: rows[0][0]
-        for path, rows in zip(keys, _execute(query, [*keys.values()]), strict=False)
-        if rows
-    }
-    new = compute({path: stamps[path][0] for path in stamps if path not in known})
+def _remembered(pieces: Sequence[Piece], map_pieces: HashPieces) -> dict[Piece, str]:
+    """The SHA-256 of each piece. Only those of new or changed files are read."""
+    started, stamps = time.time_ns(), {path: stamp(path) for path, _, _ in pieces}
+    keys = {p: (digest_of([str(p[0].absolute()), *p[1:]])[:32], str(stamps[p[0]])) for p in pieces}
+    answers = _execute("SELECT digest FROM hashes WHERE file = ? AND stamp = ?", [*keys.values()])
+    known = {piece: rows[0][0] for piece, rows in zip(keys, answers, strict=False) if rows}
+    unknown = [piece for piece in pieces if piece not in known]
+    new = dict(zip(unknown, map_pieces(_hash, unknown), strict=True))
 
     def is_settled(path: Path) -> bool:
         # A file written in the current tick of its clock could change again unseen.
@@ -89,11 +74,9 @@ def _remembered(
         tick = 20_000_000 if changed % 10**9 else 2 * 10**9
         return changed + tick < started and stamp(path) == stamps[path]
 
-    _execute(
-        "REPLACE INTO hashes VALUES (?, ?, ?)",
-        [(*keys[p], new[p]) for p in filter(is_settled, new)],
-    )
-    return {path: known.get(path) or new[path] for path in stamps}
+    settled = [(*keys[piece], new[piece]) for piece in new if is_settled(piece[0])]
+    _execute("REPLACE INTO hashes VALUES (?, ?, ?)", settled)
+    return known | new
 
 
 def _execute(statement: str, rows: Sequence[tuple[str, ...]]) -> list[list[tuple[str]]]:

@@ -12,13 +12,11 @@ from urllib.parse import quote, unquote, urlsplit
 
 import attrs
 
-from registry_core.errors import ConfigError, DownloadError, Error, human_size
-from registry_core.io.atomic import publish
-from registry_core.io.cache import cache_folder, offline, working_on
-from registry_core.io.checksums import digest_of, remembered_sha256, sha256_of
-from registry_core.io.http import Info, RefusedError, TransientError, decoded
-from registry_core.io.remote import Web
-from registry_core.io.remote_file import ChangedError, RemoteFile
+from registry_core.errors import ConfigError, DataError, DownloadError, Error, human_size
+from registry_core.io.cache import cache_folder, cached
+from registry_core.io.checksums import digest_of, remembered_sha256
+from registry_core.io.remote import Info, TransientError, Web
+from registry_core.io.remote_file import RemoteFile
 from registry_core.urls import public_url
 
 log = logging.getLogger(__name__)
@@ -65,80 +63,66 @@ class Download:
 
     def fetch(self) -> Path:
         """The path of the checked file, which is downloaded unless it is in the cache."""
-        if self.path.is_file() and not self._fault(self.path, remembered_sha256):
-            return self.path
-        with working_on(self.path.parent):
-            self.path.parent.mkdir(exist_ok=True)
-            failures = []
-            if self.path.is_file():
-                # Another process may have fetched it while this one waited.
-                if not (fault := self._fault(self.path, remembered_sha256)):
-                    return self.path
-                failures.append(f"{self.path}: {fault}")
-            if offline():
-                raise self._failure([*failures, "REGISTRY_CORE_OFFLINE forbids downloads"])
-            mirror, mark, query = os.environ.get("REGISTRY_CORE_MIRROR", "").partition("?")
-            mirrored = f"{mirror.rstrip('/')}/{quote(self.path.name)}{mark}{query}"
-            for url in [mirrored] if mirror else self.urls:
-                try:
-                    return self._fetch_from(url)
-                except DownloadError as error:
-                    failures.append(str(error))
-            raise self._failure(failures)
+        entry, name = self.path.parent, self.path.name
+        return cached(entry, name, self._make, lambda p: p.is_file() and not self._fault(p))
 
-    def _failure(self, failures: list[str]) -> DownloadError:
-        return DownloadError(
+    def _make(self, new: Path) -> None:
+        failures = [f"{self.path}: {self._fault(self.path)}"] if self.path.is_file() else []
+        mirror, mark, query = os.environ.get("REGISTRY_CORE_MIRROR", "").partition("?")
+        mirrored = f"{mirror.rstrip('/')}/{quote(self.path.name)}{mark}{query}"
+        level = logging.WARNING if (self.size or 0) >= HUGE_BYTES else logging.INFO
+        size = f" ({human_size(self.size)})" if self.size else ""
+        for url in [mirrored] if mirror else self.urls:
+            try:
+                web = Web(url, {}, self.timeout, self.retries, self.backoff)
+                log.log(level, "Downloading %s%s", public_url(url), size)
+                web.retrying(self._attempt, web).replace(new)
+                return
+            except DownloadError as error:
+                failures.append(str(error))
+        raise DownloadError(
             f"Could not download {self.path.name}:\n  " + "\n  ".join(failures) + "\n"
             f"Fetch {public_url(self.urls[0])} by hand and put it at {self.path}"
         )
 
-    def _fetch_from(self, url: str) -> Path:
+    def _attempt(self, web: Web) -> Path:
+        """The checked file, under the name by which a later run finds an unfinished one."""
         partial = self.path.with_name(self.path.name + ".partial")
-        web = Web(url, {}, self.timeout, self.retries, self.backoff)
+        # Only a hash can show that bytes from another run or address belong with new ones.
+        held = _size(partial) if self.sha256 else 0
+        with RemoteFile(web, Info(), needs_version=not self.sha256) as source:
+            source.seek(held)
+            try:
+                body = io.BufferedReader(source) if held else source.decoded(self.path.name)
+                is_page = not held and _WEB_PAGE.match(body.peek())
+                if is_page and self.path.suffix.lower() not in (".html", ".htm"):
+                    raise web.error("the server sent a web page instead of the file")
+                self._copy(body, partial, held, self.size or source.info.size)
+            except (DataError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+                partial.unlink(missing_ok=True)
+                raise TransientError(f"it did not arrive whole ({error})") from None
+        if source.info.size is None and _size(partial) < (self.size or 0):
+            raise TransientError(f"it ended early, after {_size(partial):,} bytes")
+        if fault := self._fault(partial):
+            partial.unlink()
+            is_pieced = held or source.requests > 1
+            raise TransientError(fault) if is_pieced else web.error(fault)
+        return partial
 
-        def attempt() -> None:
-            # Only a hash can show that bytes from another run or address belong with new ones.
-            held = _size(partial) if self.sha256 else 0
-            with RemoteFile(web, Info(), needs_version=not self.sha256) as source:
-                source.seek(held)
-                try:
-                    self._copy(source, partial)
-                except (ChangedError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-                    partial.unlink(missing_ok=True)
-                    raise TransientError(f"it did not arrive whole ({error})") from None
-            if source.info.size is None and _size(partial) < (self.size or 0):
-                raise TransientError(f"it ended early, after {_size(partial):,} bytes")
-            if fault := self._fault(partial, sha256_of):
-                partial.unlink()
-                raise (TransientError if held or source.requests > 1 else RefusedError)(fault)
-
-        level = logging.WARNING if (self.size or 0) >= HUGE_BYTES else logging.INFO
-        size = f" ({human_size(self.size)})" if self.size else ""
-        log.log(level, "Downloading %s%s", public_url(url), size)
-        web.retrying(attempt)
-        publish({partial: self.path})
-        return self.path
-
-    def _copy(self, source: RemoteFile, partial: Path) -> None:
+    def _copy(self, body: io.BufferedIOBase, partial: Path, held: int, total: int | None) -> None:
         from tqdm import tqdm
 
-        name, start, body = self.path.name, source.tell(), io.BufferedReader(source)
-        body.peek()  # The first reply tells the size and the encoding.
-        if not start:
-            body = decoded(body, source.info.coding, name)
-            if _WEB_PAGE.match(body.peek()) and not name.lower().endswith((".html", ".htm")):
-                raise RefusedError("the server sent a web page instead of the file")
-        total = self.size or source.info.size
-        bar = tqdm(desc=name, total=total, initial=start, unit="B", unit_scale=True, disable=None)
-        with bar, partial.open("ab" if start else "wb") as file:
+        name = self.path.name
+        bar = tqdm(desc=name, total=total, initial=held, unit="B", unit_scale=True, disable=None)
+        with bar, partial.open("ab" if held else "wb") as file:
             while file.tell() <= (self.size or file.tell()) and (chunk := body.read1(_CHUNK_BYTES)):
                 bar.update(file.write(chunk))
 
-    def _fault(self, path: Path, sha256: Callable[[Path], str]) -> str:
+    def _fault(self, path: Path) -> str:
         """Why `path` is the wrong file; empty if it is the right one."""
         if self.size is not None and _size(path) != self.size:
             return f"wrong file: it has {_size(path):,} bytes, not {self.size:,}"
-        if self.sha256 and (found := sha256(path)) != self.sha256.lower():
+        if self.sha256 and (found := remembered_sha256(path)) != self.sha256.lower():
             return f"wrong file: its SHA-256 is {found}, not {self.sha256}"
         try:
             if self.check:

@@ -12,11 +12,10 @@ from typing import Any, overload
 import attrs
 
 from registry_core.errors import DataError, DownloadError
-from registry_core.io import archives
 from registry_core.io.archives import archive_stem
 from registry_core.io.compression import COMPRESSED_SUFFIXES, plain_name
 from registry_core.io.downloads import Download
-from registry_core.io.outputs import DATASET_ENTRY
+from registry_core.io.outputs import dataset_files
 from registry_core.io.paths import find_local_files, is_hidden
 from registry_core.io.remote import remote
 from registry_core.io.sources import File, Source
@@ -49,7 +48,7 @@ def find_sources(places: File | Iterable[File], *, unpack: bool = True) -> list[
     found = []
     for place in map(Source.of, every):
         files = _files(place)
-        names = set(map(_slashed, files))
+        names = set(map(Source.as_posix, files))
         for file in files:
             # One archive in another is unpacked only if it is named, so that there is an end.
             is_opened = unpack and archive_stem(file.name) and (len(files) == 1 or not file.archive)
@@ -71,8 +70,7 @@ def listing_once() -> Iterator[None]:
 
 
 def _files(place: Source) -> list[Source]:
-    if (known := _listings.get(None)) is None:
-        return _looked_up(place)
+    known = _listings.get({})
     key = place, place.info, place.archive, repr({**place.storage_options})
     if key not in known:
         known[key] = _looked_up(place)
@@ -98,19 +96,12 @@ def _listed(place: Source) -> list[Source]:
     glob = _GLOB.fullmatch(base)
     folder = place.at(glob[1] + query) if glob else place
     store = remote(folder.location, place.storage_options)
-    listing = store.retrying(lambda: store.listing(glob[2] if glob else None))
-    # A prepared dataset is known by its manifest.json beside a subfolder named by a digest.
-    paths = {name: PurePosixPath(name) for name in listing}
-    steps = {step for path in paths.values() for step in path.parents}
-    datasets = {s.parent for s in steps if DATASET_ENTRY.fullmatch(s.name)}
-    datasets = {each for each in datasets if str(each / "manifest.json") in listing}
+    listing = store.retrying(store.listing, glob[2] if glob else None)
+    names = sorted(listing.keys() - dataset_files(listing), key=lambda name: name.split("/"))
     files = [
         attrs.evolve(folder / name, info=listing[name])
-        for name, path in sorted(paths.items(), key=lambda item: item[1].parts)
-        if not any(
-            is_hidden(step.name) or (step.parent in datasets and DATASET_ENTRY.fullmatch(step.name))
-            for step in (path, *path.parents[:-1])
-        )
+        for name in names
+        if not any(map(is_hidden, name.split("/")))
     ]
     if not files:
         raise DataError(
@@ -122,15 +113,11 @@ def _listed(place: Source) -> list[Source]:
         return list(threads.map(Source.resolved, files))
 
 
-def _slashed(file: Source) -> str:
-    return str(file).replace(os.sep, "/")
-
-
 def _refuse_twice(packed: Source, members: list[Source], names: set[str]) -> None:
     """An archive or a compressed file often lies beside what was unpacked from it."""
-    here = _slashed(packed)
+    here = packed.as_posix()
     for member in members:
-        inner = _slashed(member).removeprefix(here)
+        inner = member.as_posix().removeprefix(here)
         folders = [here.rpartition("/")[0], archive_stem(here)] if inner else [plain_name(here)]
         for twin in (folder + inner for folder in folders):
             if twin != here and twin in names:
@@ -183,18 +170,6 @@ def _named(folder: Source, name: str, download: Download | None) -> list[Source]
     with contextlib.suppress(DataError):
         files = _files(folder)
         for tail in tails:
-            if found := [file for file in files if plain_name(_slashed(file)).endswith(f"/{tail}")]:
+            if found := [f for f in files if plain_name(f.as_posix()).endswith(f"/{tail}")]:
                 return found
     return []
-
-
-def extract(archive: File, *, max_bytes: int | None = None) -> Path:
-    """Unpack `archive` into the cache, once, and return the folder that holds its members.
-
-    Links, devices and paths that lead outside are refused. So is an archive that unpacks to more
-    than `max_bytes`: by default 100 times its size, or 256 MiB if that is more.
-    """
-    source = Source.of(archive).resolved()
-    if not source.is_file():
-        raise DataError(f"The archive {source} does not exist or cannot be read.")
-    return archives.unpack(source, source.version(), max_bytes)

@@ -14,8 +14,7 @@ import numpy as np
 from registry_core.arrays import Texts
 from registry_core.errors import ConfigError, DataError, check_integer, quote
 from registry_core.io.compression import is_compressed
-from registry_core.io.opening import open_file
-from registry_core.io.sources import File, Source
+from registry_core.io.sources import File, Source, open_file
 
 Tally = Callable[[str, int], None]
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,16 @@ def own_names(folder: Path) -> set[str]:
         if name.lower().endswith(".toml") and (tables := _config(folder / name)):
             names.update([name, *_scripts(tables)])
     return names
+
+
+def dataset_files(names: Collection[str]) -> set[str]:
+    """Those of a remote folder's files that are of a dataset, which has no hidden folder there."""
+    found: set[str] = set()
+    for name in names:
+        inside = re.match(r"(.*/|)[0-9a-f]{32}/", name)
+        if inside and (manifest := f"{inside[1]}manifest.json") in names:
+            found.update([name, manifest])
+    return found
 
 
 def _config(file: Path) -> dict[str, Any]:

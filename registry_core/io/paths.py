@@ -16,11 +16,10 @@ from registry_core.io.outputs import DATASET_MARK, is_run, own_names
 _HIDDEN = {"thumbs.db", "desktop.ini", "__macosx"}
 _URL_AS_PATH = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
-_Name = str | os.PathLike[str]
 _Filter = Callable[[Path], bool]
 
 
-def expand_path(path: _Name) -> Path:
+def expand_path(path: str | os.PathLike[str]) -> Path:
     """`path` with ~ or ~user as that home folder. A name such as ~notes.txt stays as it is.
 
     A URL is refused: it would pass for a folder called https: or s3:.
@@ -60,12 +59,17 @@ def find_local_files(path: Path) -> list[Path]:
     The standard library's glob does what fsspec's does not: it follows links to folders, and
     leaves hidden files out.
     """
-    is_left_out = _filter()
+    names_in, cache = functools.cache(own_names), cache_folder().resolve()
+
+    def is_left_out(entry: Path) -> bool:
+        if entry.name.lower() in _HIDDEN or entry.name in names_in(entry.parent):
+            return True
+        return entry.is_dir() and (is_run(entry) or entry.resolve() == cache)
+
     try:
+        matches = [path] if os.path.lexists(path) else _matches(path, is_left_out)
         # With **, a pattern can match a folder and also what is in it.
-        found = {
-            file for match in _matches(path, is_left_out) for file in _files_in(match, is_left_out)
-        }
+        found = {file for match in matches for file in _files_in(match, is_left_out)}
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     if not found:
@@ -76,9 +80,6 @@ def find_local_files(path: Path) -> list[Path]:
 
 
 def _matches(path: Path, is_left_out: _Filter) -> Iterator[Path]:
-    if os.path.lexists(path):
-        yield path
-        return
     # Folders that exist are literal, whatever brackets their names hold.
     root = next((parent for parent in path.parents if os.path.lexists(parent)), None)
     pattern = str(path.relative_to(root)) if root else ""
@@ -108,18 +109,6 @@ def _files_in(path: Path, is_left_out: _Filter, above: tuple[Path, ...] = ()) ->
         raise DataError(f"{path} is not a regular file. Save the text to a file first.")
     else:
         raise DataError(f"{path} is a link to something that does not exist.")
-
-
-def _filter() -> _Filter:
-    """A test of what a folder or glob leaves out, which looks at each folder once."""
-    names_in, cache = functools.cache(own_names), cache_folder().resolve()
-
-    def is_left_out(path: Path) -> bool:
-        if path.name.lower() in _HIDDEN or path.name in names_in(path.parent):
-            return True
-        return path.is_dir() and (is_run(path) or path.resolve() == cache)
-
-    return is_left_out
 
 
 def _refuse_loop(steps: list[Path]) -> None:

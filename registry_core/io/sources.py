@@ -15,14 +15,13 @@ from urllib.parse import unquote
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, quote
-from registry_core.io.archives import ARCHIVE_SUFFIX, unpack
-from registry_core.io.atomic import atomic_write
-from registry_core.io.cache import cache_folder, working_on
+from registry_core.errors import ConfigError, DataError, os_errors, quote
+from registry_core.io.archives import ARCHIVE_SUFFIX, refuse_lfs_pointer, unpack
+from registry_core.io.cache import cache_folder, cached
 from registry_core.io.checksums import digest_of, remembered_sha256, stamp
-from registry_core.io.http import Info, decoded
+from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
 from registry_core.io.paths import absolute_path, expand_path
-from registry_core.io.remote import remote
+from registry_core.io.remote import Info, remote
 from registry_core.io.remote_file import RemoteFile
 from registry_core.urls import is_url, is_web, lasting_part, public_options, public_url, split_query
 
@@ -30,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # fsspec's spelling of a member: zip://inner.txt::outer.zip.
 _CHAINED_MEMBER = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
+SOURCE_NOTE = "source.txt"
 
 
 def _as_text(location: str | os.PathLike[str]) -> str:
@@ -56,7 +56,7 @@ class Source:
     @classmethod
     def of(cls, file: "File") -> "Source":
         """`file` as a `Source`; itself if it already is one."""
-        return file if isinstance(file, Source) else cls(os.fspath(file))
+        return file if isinstance(file, Source) else cls(file)
 
     @classmethod
     def from_option(cls, value: object, folder: Path = Path()) -> Self:
@@ -92,6 +92,10 @@ class Source:
 
     def __repr__(self) -> str:
         return f"Source({str(self)!r})"
+
+    def as_posix(self) -> str:
+        """As `str`, with forward slashes on any system."""
+        return str(self).replace(os.sep, "/")
 
     def __truediv__(self, name: object) -> Self:
         if self.path:
@@ -129,14 +133,12 @@ class Source:
     def size(self) -> int | None:
         """Its size in bytes as stored, or None if a server does not say."""
         found = self._existing()
-        if not found.info:
-            return stamp(Path(found.location))[0]
-        return None if found.info.coding else found.info.size
+        return found.info.size if found.info else stamp(Path(found.location))[0]
 
     @property
     def seekable(self) -> bool:
         """Whether a range of it can be read without what comes before."""
-        return info.seekable and not info.coding if (info := self._existing().info) else True
+        return info.seekable if (info := self._existing().info) else True
 
     def is_file(self) -> bool:
         """Whether it exists and is not a folder."""
@@ -161,8 +163,7 @@ class Source:
         """A checksum, ETag or commit that changes with the contents. It is never cached."""
         found = attrs.evolve(self, info=None)._existing()
         if not found.info:
-            with found.open():  # Or a file that cannot be read would give the system's error.
-                return remembered_sha256(Path(found.location))
+            return remembered_sha256(Path(found.location))
         if found.info.version:
             # An ETag need only tell apart the versions of one address.
             return digest_of([lasting_part(self.location), found.size, found.info.version])
@@ -176,28 +177,18 @@ class Source:
     def open(self, *, stop: int | None = None) -> Iterator[IO[bytes]]:
         """Its bytes as stored; `open_file` unpacks them. `stop` is about where reading will end."""
         found = self._existing()
-        if not found.info:
-            try:
-                local = Path(found.location).open("rb")  # noqa: SIM115
-            except OSError as error:
-                raise DataError(f"Cannot read {self}: {error.strerror}.") from error
-            with local:
-                yield local
-            return
-        store = remote(self.location, self.storage_options)
-        raw = RemoteFile(store, found.info, stop)
-        with io.BufferedReader(raw) as file:
-            if found.info.coding is None:
-                file.peek()  # The first reply tells it.
-            coding, name = raw.info.coding, self.name
-            yield store.retrying(lambda: decoded(file, coding, name, found.seekable))
+        if found.info:
+            with RemoteFile(remote(self.location, self.storage_options), found.info, stop) as raw:
+                yield raw.decoded(self.name)
+        else:
+            with os_errors(f"read {self}"):
+                file = Path(found.location).open("rb")  # noqa: SIM115
+            with file:
+                yield file
 
     def unpacked(self) -> "Source":
         """The folder in the cache that holds the members of this archive."""
-        found = self._existing()
-        is_dated = found.info and found.info.modified and not found.info.version
-        version = _dated_version(found, found.info) if is_dated else found.version()
-        folder = str(unpack(found, version))
+        folder = str(extract(self))
         return Source(folder, archive=(folder, str(self)))
 
     def fetch(self) -> Path:
@@ -205,32 +196,66 @@ class Source:
         found = self._existing()
         if found.path:
             return found.path
-        copy = (
-            cache_folder() / "downloads" / found.version()[:16] / (Path(self.name).name or "file")
-        )
-        if not copy.exists():
-            with working_on(copy.parent):
-                copy.parent.mkdir(exist_ok=True)
-                with atomic_write(copy) as new, new.open("wb") as file, found.open() as source:
-                    shutil.copyfileobj(source, file)
-        return copy
+
+        def copy(new: Path) -> None:
+            with found.open() as source, new.open("wb") as target:
+                shutil.copyfileobj(source, target)
+
+        entry = cache_folder() / "downloads" / found.version()[:16]
+        return cached(entry, Path(self.name).name or "file", copy)
 
     def _existing(self) -> "Source":
-        if self.info or os.path.lexists(self.location):
-            return self
         found = self.resolved()
-        if not found.info and not (found.path and os.path.lexists(found.location)):
+        if not found.info and not os.path.lexists(found.location):
             raise DataError(f"Cannot read {self}: there is no such file.")
         return found
+
+
+File = Source | str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def open_file(file: File, *, stop: int | None = None, as_is: bool = False) -> Iterator[IO[bytes]]:
+    """The bytes of `file`, unpacked. A failure to open or to read it is an `rc.DataError`.
+
+    `stop` is about where reading will end. A Git LFS pointer is refused, unless taken `as_is`.
+    """
+    source = Source.of(file).resolved()
+    with source.open(stop=stop) as raw:
+        try:
+            if not as_is or is_compressed(source):
+                refuse_lfs_pointer(source, raw)
+            with compressed(raw, source, "rb") as plain:
+                yield plain
+        except STREAM_ERRORS as error:
+            cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
+            raise DataError(f"Cannot read {source}: {cause}.") from error
+
+
+def extract(archive: File, *, max_bytes: int | None = None) -> Path:
+    """Unpack `archive` into the cache, once, and return the folder that holds its members.
+
+    Links, devices and paths that lead outside are refused. So is an archive that unpacks to more
+    than `max_bytes`: by default 100 times its size, or 256 MiB if that is more.
+    """
+    source = Source.of(archive)._existing()
+    is_dated = source.info and source.info.modified and not source.info.version
+    version = _dated_version(source, source.info) if is_dated else source.version()
+    entry = cache_folder() / "unpacked" / version[:32]
+
+    def make(folder: Path) -> None:
+        log.info("Unpacking %s", source)
+        folder.mkdir()
+        unpack(source, folder, max_bytes)
+        (entry / SOURCE_NOTE).write_bytes(os.fsencode(source.name))
+
+    return cached(entry, "files", make)
 
 
 @functools.lru_cache(maxsize=256)
 def _dated_version(source: Source, _: Info) -> str:
     """A run lists an archive many times. With no ETag, each would read all of it to hash it."""
     return source.version()
-
-
-File = Source | str | os.PathLike[str]
 
 
 class StorageOptions(dict[str, Any]):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from registry_core.errors import ConfigError, DataError, quote
+from registry_core.errors import ConfigError, DataError, os_errors, quote
 from registry_core.io.atomic import PLACEHOLDER, publish, staging_folder
 from registry_core.io.outputs import record_written
 
@@ -46,7 +46,7 @@ def check_export(out: Path, names: Sequence[str], related: str | None) -> None:
 @contextlib.contextmanager
 def receiving(out: Path, names: Sequence[str], exporter: str, overwrite: bool) -> Iterator[Path]:
     """A folder in which to write the files, which then go to `out`."""
-    try:
+    with os_errors(f"export to {out}"):
         out.mkdir(parents=True, exist_ok=True)
         with staging_folder(out, exporter) as staged:
             yield staged
@@ -62,8 +62,6 @@ def receiving(out: Path, names: Sequence[str], exporter: str, overwrite: bool) -
             finally:
                 if not was_unfinished:
                     marker.unlink()
-    except OSError as error:
-        raise DataError(f"Cannot export to {out}: {error.strerror or error}.") from error
     same = len(names) - len(changed)
     kept = f", and kept {same:,} that were the same" if same else ""
     log.info("Wrote %s file%s%s", f"{len(changed):,}", "" if len(changed) == 1 else "s", kept)

@@ -10,10 +10,10 @@ from pathlib import Path
 import attrs
 
 from registry_core.errors import DataError
-from registry_core.io.archives import SOURCE_NOTE
 from registry_core.io.cache import cache_folder, working_on
 from registry_core.io.checksums import MEMO_FILE, MEMO_FOLDER
 from registry_core.io.outputs import DATASET_MARK
+from registry_core.io.sources import SOURCE_NOTE
 from registry_core.preparing.workspace import lock
 from registry_core.store.manifest_file import MANIFEST, read_manifest
 
@@ -52,7 +52,7 @@ class CacheEntry:
             return "made from the sources of a [mix]"
         with contextlib.suppress(OSError, DataError):
             if self.kind == "download":
-                return ", ".join(sorted(path.name for path in self.folder.iterdir())) or "empty"
+                return ", ".join(sorted(path.name for path in self.folder.glob("[!.]*"))) or "empty"
             if self.kind == "unpacked":
                 return (self.folder / SOURCE_NOTE).read_text(encoding="utf-8", errors="replace")
             recipe = read_manifest(self.folder).recipe

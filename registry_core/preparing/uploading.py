@@ -1,6 +1,5 @@
 """Prepare a dataset at a URL: in the cache first, and then uploaded, with its manifest last."""
 
-import contextlib
 import logging
 import shutil
 from collections.abc import Iterable
@@ -57,7 +56,8 @@ def prepare_at(
         _upload(work, new, target, journal, old.manifest.files() if old and not force else ())
         for path in {file.path for file in old.manifest.files()} if old else ():
             if not (work / path).exists():
-                _store(target / path).remove()
+                store = _store(target / path)
+                store.retrying(store.remove)
         uploaded = RemoteFolder(target)
         uploaded.adopt(work, set(new.files()))
         shutil.rmtree(work)
@@ -67,8 +67,11 @@ def prepare_at(
 def _copy(old: RemoteFolder, files: Iterable[File], work: Path, force: bool) -> None:
     for file in files:
         (work / file.path).parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(*[DataError] if force else []):  # It is then made again.
+        try:
             shutil.copyfile(old.fetch(file), work / file.path)
+        except DataError:
+            if not force:  # With it, a damaged file is made again.
+                raise
     shutil.copyfile(old.path / MANIFEST, work / MANIFEST)
 
 
@@ -79,19 +82,24 @@ def _upload(work: Path, new: Manifest, target: Source, journal: Path, kept: Iter
         return f"{file.sha256} {file.path}\n"
 
     def send(file: File) -> None:
-        _store(target / file.path).put(work / file.path)
+        _put(work / file.path, target / file.path)
         with journal.open("a", encoding="utf-8") as sent:
             sent.write(line(file))
 
     journal.touch()
     done = {*journal.read_text("utf-8").splitlines(keepends=True), *map(line, kept)}
     store = _store(target)
-    present = store.retrying(lambda: store.listing(None)) if done else {}
+    present = store.retrying(store.listing, None) if done else {}
     files = [file for file in new.files() if line(file) not in done or file.path not in present]
     log.info("Uploading %s files to %s", f"{len(files):,}", target)
     with ThreadPoolExecutor(_THREADS) as threads:
         list(threads.map(send, files))
-    _store(target / MANIFEST).put(work / MANIFEST)
+    _put(work / MANIFEST, target / MANIFEST)
+
+
+def _put(file: Path, place: Source) -> None:
+    store = _store(place)
+    store.retrying(store.put, file)
 
 
 def _store(place: Source) -> Store:

@@ -4,8 +4,7 @@ import hashlib
 from pathlib import Path
 
 from registry_core.errors import DataError
-from registry_core.io.atomic import atomic_write
-from registry_core.io.cache import dataset_folder, working_on
+from registry_core.io.cache import cached, dataset_folder
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.io.sources import Source
 from registry_core.store.manifest_file import MANIFEST, parse_manifest
@@ -21,25 +20,15 @@ class RemoteFolder:
         self.source, self.manifest = source, parse_manifest(data, source / MANIFEST)
         name = f"copy-of-{self.manifest.recipe.problem.name[:80]}"
         self.path = dataset_folder(name, hashlib.sha256(data).hexdigest())
-        with working_on(self.path):
-            (self.path / DATASET_MARK).mkdir(parents=True, exist_ok=True)
-            if not (self.path / MANIFEST).exists():
-                with atomic_write(self.path / MANIFEST) as temporary:
-                    temporary.write_bytes(data)
+        cached(self.path, DATASET_MARK, Path.mkdir)
+        cached(self.path, MANIFEST, lambda new: new.write_bytes(data))
 
     def __str__(self) -> str:
         return str(self.source)
 
     def fetch(self, file: File) -> Path:
         """The file's copy, which appears only once it has been checked."""
-        copy, remote = self.path / file.path, self.source / file.path
-        if not copy.exists():
-            with working_on(self.path):  # The ranks of a job then fetch it once between them.
-                if not copy.exists():
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    with atomic_write(copy, scratch=self.path / DATASET_MARK) as temporary:
-                        _download(remote, temporary, file)
-        return copy
+        return cached(self.path, file.path, lambda new: _download(self.source, file, new))
 
     def adopt(self, folder: Path, files: set[File]) -> None:
         """Move `files`, which lie in `folder`, into the copy, so that they need no fetching."""
@@ -48,8 +37,8 @@ class RemoteFolder:
             (folder / file.path).replace(self.path / file.path)
 
 
-def _download(remote: Source, copy: Path, expected: File) -> None:
-    digest = hashlib.sha256()
+def _download(folder: Source, expected: File, copy: Path) -> None:
+    remote, digest = folder / expected.path, hashlib.sha256()
     with remote.open() as source, copy.open("wb") as target:
         while target.tell() <= expected.size and (chunk := source.read(2**20)):
             digest.update(chunk)

@@ -185,9 +185,9 @@ def test_a_missing_driver_is_named(s3, monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     monkeypatch.delitem(_registry, "s3", raising=False)
 
-    with pytest.raises(rc.ConfigError, match="pip install s3fs"):
+    with pytest.raises(rc.ConfigError, match="Install s3fs"):
         texts(path="s3://corpora/a.txt", storage_options=s3[1])
-    with pytest.raises(rc.ConfigError, match="no driver for the scheme 'moss'"):
+    with pytest.raises(rc.ConfigError, match=r"driver.*moss"):
         texts(path="moss://corpora/a.txt")
 
 

@@ -75,7 +75,7 @@ def _opened(source: Source) -> Iterator[Any]:
             if is_packed := is_compressed(source) and not file.peek(4).startswith(b"PAR1"):
                 file = stack.enter_context(compressed(file, source, "rb"))
             # Parquet is read from its end and out of order, which a stream cannot do.
-            if is_small or is_packed or not file.seekable():
+            if is_small or is_packed or not source.seekable:
                 file = stack.enter_context(seekable_copy(source, file))
             # Without these settings a whole row group is held in memory, however large.
             yield parquet.ParquetFile(file, buffer_size=_REQUEST_BYTES, pre_buffer=False)

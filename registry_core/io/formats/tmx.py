@@ -11,8 +11,7 @@ from registry_core.errors import ConfigError, DataError
 from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.markup import SAFE_PARSING, is_language, parsing
 from registry_core.io.lines import FileRange, Tally
-from registry_core.io.opening import open_file
-from registry_core.io.sources import Source
+from registry_core.io.sources import Source, open_file
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the markup of the document that was translated, not its text.
