@@ -29,7 +29,7 @@ from .io.lines import (
     read_lines,
 )
 from .io.sources import extract
-from .kernels.hashing import stable_hash
+from .kernels.hashing import stable_hash, stable_uniform
 from .kernels.span_table import SpanTable
 from .kernels.spans import NumberedWords, Spans, find_words, mark_non_ascii
 from .kernels.word_cache import WordCache
@@ -153,6 +153,7 @@ __all__ = [
     "require_core",
     "sampler",
     "stable_hash",
+    "stable_uniform",
     "suggest",
     "take_rows",
     "tally",

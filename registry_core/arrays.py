@@ -22,6 +22,7 @@ from registry_core.errors import DataError, quote
 
 Ints = npt.NDArray[np.integer[Any]]
 Offsets = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
 
 _MANY_ROWS = 2**12
 _SURROGATE_START = b"\xed"
@@ -42,6 +43,12 @@ def cut_rows(offsets: Ints, size: int) -> Iterator[tuple[int, int]]:
         stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + size, "right")) - 1)
         yield first, stop
         first = stop
+
+
+def runs(values: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:
+    """A view whose element `i` is the `width` values from place `i`. Indexing copies whole runs."""
+    size = values.itemsize
+    return np.ndarray(len(values) - width + 1, f"V{width * size}", values, 0, (size,))
 
 
 def _offsets_of_rows(rows: Sequence[Sized]) -> Offsets:
@@ -145,7 +152,7 @@ class Ragged:
         starts = self.offsets[:-1][rows]
         return Ragged.gather(self.values, starts, self.offsets[1:][rows] - starts)
 
-    def rows_where(self, mask: npt.NDArray[np.bool_]) -> Ints:
+    def rows_where(self, mask: Flags) -> Ints:
         """The numbers of the rows that hold a value for which `mask` is true."""
         return np.flatnonzero(np.diff(np.flatnonzero(mask).searchsorted(self.offsets)))
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import abc
-import functools
 from typing import TYPE_CHECKING, Any
-
-from registry_core.batching.table import Table
 
 if TYPE_CHECKING:
     from registry_core.batching.iterator import Batches
@@ -38,24 +35,3 @@ class MakesBatches(abc.ABC):
         """Like `windows`, but each row continues in the next batch. The ranks divide the rows."""
         sizes = {"length": length, "global_batch_size": global_batch_size}
         return self.batches(layout="streams", **sizes, **options)
-
-
-class Batchable(MakesBatches):
-    """The base of `Split`, which supplies `_table`."""
-
-    @property
-    @abc.abstractmethod
-    def _table(self) -> Table: ...
-
-    def batches(self, **options: Any) -> Batches:
-        """Batches in any `layout`, with its options and those that all layouts share.
-
-        By default they are padded: `batch_size` examples, or as many as fit in `max_tokens`. Each
-        example comes once an epoch across all ranks; `epochs=None` never ends. `state` resumes
-        from a `state_dict()`, on any number of ranks.
-        """
-        # Not before they are needed: most commands open a dataset, and few make batches.
-        from registry_core.batching.epochs import Epochs
-        from registry_core.batching.iterator import Batches
-
-        return Batches([self], functools.partial(Epochs, self._table), **options)

@@ -7,10 +7,11 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.fetching import Fetched, runs
-from registry_core.batching.table import Flags, Table
+from registry_core.arrays import Flags, Ints, offsets_of, runs
+from registry_core.batching.fetching import Fetched
 from registry_core.errors import PluginError
+from registry_core.rows.tracks import FILLS
+from registry_core.store.table import Table
 
 Batch = dict[str, Any]
 
@@ -26,12 +27,12 @@ class Collator:
         self._segments, self._types = f"{field}_segments", f"{field}_types"
         self._shifts = self._input in wanted
         self._has_zero_types = f"{field}_zero_types" in wanted and self._types not in wanted
-        specials = table.specials.get(field) or list(table.specials.values())[-1]
+        specials = table.specials.get(field) or table.specials[table.last_field]
         pad = specials.eos or 0 if specials.pad is None else specials.pad
         # An array takes the type of its fill.
         self._fills = {field: pad, self._input: pad, self._types: 0}
-        for name, track in table.tracks.items():
-            self._fills[name] = bool(track.fill) if track.column.dtype == np.uint8 else track.fill
+        for name, track in table.manifest.tracks.items():
+            self._fills[name] = False if track.type == "bool" else FILLS[track.type]
         self._fills |= {self._mask: False, self._segments: False}
 
     def collate(self, fetched: Fetched, rows: slice) -> Batch:
@@ -39,7 +40,8 @@ class Collator:
         starts, lengths, fills = fetched.starts[rows], fetched.lengths[rows], self._fills
         width = self._width or (lengths.item(lengths.argmax()) if len(lengths) else 1)
         arrays = {
-            k: fetched.matrix(k, starts, width).astype(type(fills[k])) for k in fetched.arrays
+            key: _matrix(flat, starts, width).astype(type(fills[key]))
+            for key, flat in fetched.arrays.items()
         }
         ids = arrays[self.field]
         if self._shifts and self._input not in arrays:
@@ -48,9 +50,8 @@ class Collator:
             inputs[:, 0] = fetched.arrays[self.field][starts - 1]
         if not np.count_nonzero(lengths != width):
             holds_token = np.ones(ids.shape, np.bool_)
-        else:
-            step = runs(np.arange(2 * width) < width, width)  # Copying beats comparing.
-            holds_token = step[width - lengths].view(np.bool_).reshape(ids.shape)
+        else:  # Copying from `width` trues and as many falses is quicker than comparing.
+            holds_token = _matrix(np.arange(2 * width) < width, width - lengths, width)
             filler = ~holds_token
             for key, array in arrays.items():
                 array[filler] = fills[key]
@@ -67,19 +68,26 @@ class Collator:
 
     def pack(self, examples: Fetched, counts: Ints) -> Fetched:
         """The examples end to end, `counts[i]` of them in row `i`."""
-        tokens_before, width = offsets_of(examples.lengths), self._width or 1
-        row_offsets, starts = tokens_before[offsets_of(counts)], np.arange(len(counts)) * width
+        offsets, width = offsets_of(examples.lengths), self._width or 1
+        places, row_offsets = offsets[:-1], offsets[offsets_of(counts)]
         if (lengths := np.diff(row_offsets)).max(initial=0) > width:
             raise PluginError(f"The layout overfills a row of {width:,} ids.")
-        places = tokens_before[:-1] + (starts - row_offsets[:-1]).repeat(counts)
-        size = max(1, len(counts)) * width
-        arrays = examples.moved(examples.empty_arrays(size), places).arrays
+        size = offsets[-1] + width
+        arrays = {key: np.empty(size, flat.dtype) for key, flat in examples.arrays.items()}
+        # Runs of one width take one call, so an example goes as two that overlap, whose width is a
+        # power of two.
+        for power in range(width.bit_length()):
+            some, run = np.flatnonzero(examples.lengths >> power == 1), 2**power
+            for skip in (0, examples.lengths[some] - run) if len(some) else ():
+                sources, targets = examples.starts[some] + skip, places[some] + skip
+                for key, flat in examples.arrays.items():
+                    runs(arrays[key], run)[targets] = runs(flat, run)[sources]
         arrays[self._segments] = np.zeros(size, np.bool_)
         arrays[self._segments][places] = True
         if self._shifts:
             arrays[self._input] = np.roll(arrays[self.field], 1)
             arrays[self._input][places] = examples.arrays[self.field][examples.starts - 1]
-        return Fetched(arrays, starts, lengths)
+        return Fetched(arrays, row_offsets[:-1], lengths)
 
 
 @attrs.frozen(eq=False)
@@ -98,6 +106,10 @@ class PackedValues:
         is_held = np.arange(counts.max(initial=0)) < counts[:, None]
         lines[:, : is_held.shape[1]][is_held] = self.values[offsets[0] : offsets[-1]]
         return lines
+
+
+def _matrix(flat: npt.NDArray[Any], starts: Ints, width: int) -> npt.NDArray[Any]:
+    return runs(flat, width)[starts].view(flat.dtype).reshape(-1, width)
 
 
 def _segments(example_starts: Flags, lengths: Ints, holds_token: Flags) -> tuple[Ints, Ints]:

@@ -59,7 +59,7 @@ class Dealer:
         keys = [(number, f"{field}_total") for number, field in enumerate(reader.fields)]
         steps = self._steps(start.group_start, end_epoch)
         steps = itertools.islice(steps, start.steps_in_group + first, None, stride)
-        shards = sum(table.num_shards for table in self._order.tables.values())
+        shards = sum(len(table.record.shards) for table in self._order.tables.values())
         ids = min(_MOST_READ_AHEAD_IDS, _FEWEST_READ_AHEAD_IDS + shards * _READ_AHEAD_IDS_PER_SHARD)
         most = min(_READ_AHEAD_STEPS, ids // reader.ids_per_batch + 1)
         count = 1  # The first batch should not wait for a large read.

@@ -4,45 +4,40 @@ Saved states depend on the result, so it must never change.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.endless import rows_at
 from registry_core.batching.epochs import Epochs
-from registry_core.batching.examples import Sizes
 from registry_core.batching.order import Order, Position
 from registry_core.batching.round_start import RoundStart
-from registry_core.batching.table import Flags
-from registry_core.kernels.hashing import stable_hash
-from registry_core.kinds.objective import as_uniform
+from registry_core.kernels.hashing import stable_uniform
 
 _BATCHES_PER_ROUND = 256
 _MOST_IDS_PER_ROUND = 2**26
 _MOST_UNITS_PER_ROUND = 2**20
 _MOST_UNITS_AT_ONCE = 2**16
-# Measuring for many rounds at once makes a seek several times as quick.
 _UNITS_AHEAD = 2**17
 
 
 class Queue(NamedTuple):
-    """Units that have been drawn, with their places in their sources' endless orders."""
+    """Units that have been drawn."""
 
-    numbers: Ints
-    places: Ints
-    sizes: Sizes
+    numbers: Ints  # As the reader takes them.
+    places: Ints  # In their sources' endless orders.
+    widths: Ints
+    scored: Ints  # A line for each field.
 
     @classmethod
     def concatenate(cls, queues: Sequence["Queue"]) -> "Queue":
-        if len(queues) == 1:
-            return queues[0]
-        numbers, places, sizes = zip(*queues, strict=True)
-        return cls(np.concatenate(numbers), np.concatenate(places), Sizes.concatenate(sizes))
+        return cls(*(np.concatenate(each, axis=-1) for each in zip(*queues, strict=True)))
 
-    def take(self, chosen: Ints | Flags | slice) -> "Queue":
-        return Queue(self.numbers[chosen], self.places[chosen], self.sizes.take(chosen))
+    def take(self, chosen: Ints) -> "Queue":
+        return Queue(*(array.take(chosen, axis=-1) for array in self))
 
 
 class _Supply(NamedTuple):
@@ -59,22 +54,9 @@ class _Supply(NamedTuple):
         return bool(self.cursor <= cursor and done + tokens <= self.tokens_before[-1])
 
 
-class Draw(NamedTuple):
-    """A round's units: `order` picks them from the `spans` of the supplies, end to end."""
-
-    spans: list[tuple[_Supply, slice]]
-    order: Ints
-    following: RoundStart  # With the weights of this round.
-
-    def queue(self) -> Queue:
-        return Queue.concatenate([each.queue.take(at) for each, at in self.spans]).take(self.order)
-
-
 class Drawer:
-    """`alone` gives the order of a run on one of the mixture's sources."""
-
-    def __init__(self, order: Order, alone: Callable[[str], Epochs]) -> None:
-        self._reader, self._settings, self._alone = order.reader, order.settings, alone
+    def __init__(self, order: Order) -> None:
+        self._order, self._settings = order, order.settings
         self._sources = dict(zip(order.tables, order.planned, strict=True))
         self._origins = {name: origin for origin, name in enumerate(order.tables)}
         self._supplies: dict[tuple[str, int, int | None], _Supply] = {}
@@ -83,6 +65,11 @@ class Drawer:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_supplies": {}, "_begun": {}}
 
+    def alone(self, name: str) -> Epochs:
+        """The order of a run on one of the sources."""
+        settings = attrs.evolve(self._settings, tokens=None)
+        return Epochs(self._order.tables[name], settings, self._order.form)
+
     def ids_per_batch(self, names: Iterable[str]) -> float:
         count, sources = self._settings.layout.count_batches, [self._sources[n] for n in names]
         return max(
@@ -90,25 +77,27 @@ class Drawer:
             for each in sources
         )
 
-    def draw(self, start: RoundStart) -> Draw:
-        """The units of all sources in the order of their turns, up to the round's end."""
-        horizon, units = self._horizon(start)
+    def draw(self, start: RoundStart) -> tuple[list[Queue], Ints, RoundStart]:
+        """Each source's next units, which of them all make the round, and the next round's start.
+
+        They are not merged here, since a seek may need only their number.
+        """
+        horizon = self._horizon(start)
         numbers = [number for number, weight in enumerate(start.weights) if weight]
         while True:
-            due = [self._due(start, number, horizon, units) for number in numbers]
-            spans, turns = [span for span, _ in due], [each for _, each in due]
+            queues, turns = zip(*(self._due(start, n, horizon) for n in numbers), strict=True)
             order = np.concatenate(turns).argsort(kind="stable")
             # A round ends with a full batch, unless the end of a stage or of the run cuts it short.
             count = len(order) - len(order) % (self._settings.layout.units_per_batch or 1)
             room = (start.stop or math.inf) - sum(start.drawn)
-            if room <= sum(s.tokens_before[at.stop] - s.tokens_before[at.start] for s, at in spans):
-                tokens = np.concatenate([s.queue.sizes.scored[-1][at] for s, at in spans])[order]
+            if start.stop and room <= sum(queue.scored[-1].sum() for queue in queues):
+                tokens = np.concatenate([queue.scored[-1] for queue in queues])[order]
                 count = min(count, int(np.cumsum(tokens).searchsorted(room)) + 1)
             if start.begun is not None:
                 # A round shuffles its units, so it stops before a source leaves its first pass.
                 repeats = []
-                for number, (supply, at) in zip(numbers, spans, strict=True):
-                    is_later = supply.queue.places[at] >= self._end_of_first_pass(start, number)
+                for number, queue in zip(numbers, queues, strict=True):
+                    is_later = queue.places >= self._end_of_first_pass(start, number)
                     repeats.append(is_later & ~is_later[:1])
                 count = min([count, *np.flatnonzero(np.concatenate(repeats)[order])[:1].tolist()])
             if count:
@@ -118,14 +107,14 @@ class Drawer:
         ends = offsets_of([len(each) for each in turns])[1:]
         left = np.bincount(ends.searchsorted(order[count:], "right"), minlength=len(ends)).tolist()
         cursors, taken = list(start.cursors), [0] * len(start.sources)
-        for number, (supply, at), unused in zip(numbers, spans, left, strict=True):
-            if (stop := at.stop - unused) > at.start:
-                cursors[number] = int(supply.queue.places[stop - 1]) + 1
-                taken[number] = int(supply.tokens_before[stop] - supply.tokens_before[at.start])
-        return Draw(spans, order[:count], start.following(cursors, taken))
+        for number, queue, unused in zip(numbers, queues, left, strict=True):
+            if used := len(queue.places) - unused:
+                cursors[number] = int(queue.places[used - 1]) + 1
+                taken[number] = int(queue.scored[-1, :used].sum())
+        return list(queues), order[:count], start.following(cursors, taken)
 
-    def _horizon(self, start: RoundStart) -> tuple[float, float]:
-        """About how many tokens and units the round has."""
+    def _horizon(self, start: RoundStart) -> float:
+        """About how many tokens the round has."""
         weights = {n: w for n, w in zip(start.sources, start.weights, strict=True) if w is not None}
         volumes = [(weight, self._sources[name].volume) for name, weight in weights.items()]
         count = self._settings.layout.count_batches
@@ -136,23 +125,23 @@ class Drawer:
             _MOST_IDS_PER_ROUND // max(1, int(self.ids_per_batch(weights))) + 1,
             int(_MOST_UNITS_PER_ROUND * batches_per_token / units_per_token) + 1,
         )
-        return batches / batches_per_token, batches / batches_per_token * units_per_token
+        return batches / batches_per_token
 
-    def _due(
-        self, start: RoundStart, number: int, horizon: float, units: float
-    ) -> tuple[tuple[_Supply, slice], Any]:
+    def _due(self, start: RoundStart, number: int, horizon: float) -> tuple[Queue, Any]:
         """A source's units for the first `horizon` tokens of the round, and their turns.
 
         A unit's turn is the number of tokens, of all sources, at which its source is due for it.
         """
         name, cursor, owed = start.sources[number], start.cursors[number], start.owed[number]
-        weight = start.weights[number] or 0
+        weight, volume = start.weights[number] or 0, self._sources[name].volume
         tokens = math.ceil(owed + weight * horizon)
         supply = self._supplies.get(key := (name, number, start.begun))
         if name in start.served:
             supply = self._supply(start, number, tokens)  # It holds for this state alone.
         elif not (supply and supply.reaches(cursor, tokens)):
-            ahead = weight * horizon * (_UNITS_AHEAD // units) if supply else 0
+            # Measuring for more and more rounds at once makes a seek several times as quick.
+            most = weight * _UNITS_AHEAD * volume.predicted / volume.units
+            ahead = min(2 * int(supply.tokens_before[-1]), most) if supply else 0
             supply = self._supplies[key] = self._supply(start, number, tokens + ahead)
         first = int(supply.queue.places.searchsorted(cursor))
         done = supply.tokens_before[first]
@@ -160,7 +149,7 @@ class Drawer:
         so_far = supply.tokens_before[first + 1 : stop + 1] - done
         turns = (so_far - supply.tokens_early[first:stop] - owed) / weight
         count = int(turns.searchsorted(horizon))
-        return (supply, slice(first, first + count)), turns[:count]
+        return Queue(*(array[..., first : first + count] for array in supply.queue)), turns[:count]
 
     def _supply(self, start: RoundStart, number: int, tokens: float) -> _Supply:
         """Enough of a source's units to predict `tokens`, less those served or skipped."""
@@ -172,17 +161,17 @@ class Drawer:
             count = min(int(expected + 3 * math.sqrt(expected)) + 1, _MOST_UNITS_AT_ONCE)
             places = np.arange(cursor, cursor + count)
             units = self._units_at(start, number, places)
-            numbers = self._reader.numbers(self._origins[name], units, places // len(source))
-            piece = Queue(numbers, places, source.measure(units))
-            unwanted = piece.sizes.widths > (settings.limit or math.inf)
+            numbers = self._order.reader.numbers(self._origins[name], units, places // len(source))
+            piece = Queue(numbers, places, *source.measure(units))
+            unwanted = piece.widths > (settings.limit or math.inf)
             earlier = served[cursor - first :][:count]
             unwanted[: len(earlier)] |= earlier
-            pieces.append(piece.take(~unwanted) if unwanted.any() else piece)
-            cursor, tokens = cursor + count, tokens - int(pieces[-1].sizes.scored[-1].sum())
+            pieces.append(piece.take(np.flatnonzero(~unwanted)) if unwanted.any() else piece)
+            cursor += count
+            tokens -= int(pieces[-1].scored[-1].sum())
         queue = Queue.concatenate(pieces)
-        scored = queue.sizes.scored[-1]
-        chances = as_uniform(stable_hash(queue.places, settings.seed, number, 1))
-        return _Supply(first, queue, offsets_of(scored), chances * scored)
+        chances = stable_uniform(queue.places, settings.seed, number, 1)
+        return _Supply(first, queue, offsets_of(queue.scored[-1]), chances * queue.scored[-1])
 
     def _units_at(self, start: RoundStart, number: int, places: Ints) -> Ints:
         """The source's units at these consecutive places of its endless order."""
@@ -194,7 +183,7 @@ class Drawer:
             units = places % size
         if start.begun is not None and number == 0 and places[0] < end:
             if (key := (name, start.begun)) not in self._begun:
-                self._begun = {key: self._alone(name).units_from(Position(start.begun, 0))}
+                self._begun = {key: self.alone(name).units_from(Position(start.begun, 0))}
             # The epoch that the run began alone keeps its order, and ends where the pass does.
             units[places < end] = self._begun[key].take(places[places < end] - end, mode="wrap")
         return units

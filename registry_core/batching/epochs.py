@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -11,27 +11,28 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
-from registry_core.batching.order import Order, PlannedBatch, Position, State
+from registry_core.batching.order import Order, PlannedBatch, Position, State, other_data
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, PluginError, check_integer
 from registry_core.kinds.planning import Plan, Units
+from registry_core.store.table import Table
 
 
 class Epochs(Order):
     def __init__(self, table: Table, settings: BatchSettings, form: Form | None) -> None:
         super().__init__({table.name: table}, settings, False, form)
-        self._digest, source = table.digest, self.planned[0]
+        self._digest, (source,) = table.digest, self.planned
         self._kept: Ints | None = None  # Where examples are skipped, the others.
-        self._scored: Sequence[Ints] = ()
-        widths, bits = np.broadcast_to(source.longest, len(source)), 0
         if isinstance(source, Examples):
-            widths, self._scored = sizes = source.measure_all()
-            if settings.limit and widths.max() > settings.limit:
-                bits = int(widths.max()).bit_length() + len(widths).bit_length()
-                self._kept = np.flatnonzero(widths <= settings.limit)
-                widths, self._scored = sizes.take(self._kept)
-        self._units = Units(widths, (), settings.shuffle, None, self._scored, self._kept, bits)
+            sizes, bits = source.measure_all(), 0
+            if settings.limit and sizes.widths.max() > settings.limit:
+                bits = int(sizes.widths.max()).bit_length() + len(source).bit_length()
+                self._kept = np.flatnonzero(sizes.widths <= settings.limit)
+                sizes = sizes.take(self._kept)
+            widths, scored = sizes
+            self._units = Units(widths, (), settings.shuffle, None, scored, self._kept, bits)
+        else:
+            self._units = Units(np.broadcast_to(source.longest, len(source)), (), settings.shuffle)
         units, ids, *_ = source.volume
         batches = math.ceil(settings.layout.count_batches(units, ids))
         self.reader.expect_batches_of(ids * len(source.fields) / max(1, batches))
@@ -53,7 +54,7 @@ class Epochs(Order):
             return self.reader.numbers(0, self._stored(units), position.epoch)
 
         plan, end = self._plan(position.epoch), Position(position.epoch + 1, 0)
-        batches = self._batches(plan, position, end, numbers_of, self._scored)
+        batches = self._batches(plan, position, end, numbers_of, None)
         return itertools.chain.from_iterable(batches)
 
     def after(self, position: Position, batches: int) -> Position:
@@ -97,10 +98,7 @@ class Epochs(Order):
 
     def _restore(self, state: State) -> Position:
         if state["data"] != self._digest:
-            raise ConfigError(
-                "The state cannot be resumed: it was saved with other data. To go on with more "
-                "files, keep the old dataset, and mix in the new ones as a source of their own."
-            )
+            raise other_data("this split")
         check_integer("The state's epoch", state.get("epoch"), 0)
         epoch, cursor = int(state["epoch"]), int(state["cursor"])
         if cursor and cursor >= (self._num_batches or len(self._plan(epoch))):

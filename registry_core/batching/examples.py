@@ -2,57 +2,24 @@
 
 import functools
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.fetching import Arrays, Fetched, narrowed
-from registry_core.batching.framing import Counts, Cut, Form, Framing
-from registry_core.batching.masks import ScoredTokens
-from registry_core.batching.sequences import fetch_rows
+from registry_core.arrays import Flags, Ints, offsets_of
+from registry_core.batching.fetching import Arrays, Fetched, fetch_rows
+from registry_core.batching.framing import Counts, Form, Framing, Rows, Text
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.table import Flags, Located, Table
+from registry_core.batching.sizes import ScoredTokens, Sizes, Volume, narrowed
 from registry_core.errors import ConfigError, quote
+from registry_core.store.table import Table
 
 log = logging.getLogger(__name__)
 
 _JOINS_TRIED = 16
 
-
-class Sizes(NamedTuple):
-    widths: Ints  # The length of each unit's longest field. Over the limit, the unit is skipped.
-    scored: Sequence[Ints]  # For each field, the tokens of each unit that are scored.
-
-    @classmethod
-    def concatenate(cls, pieces: Sequence["Sizes"]) -> "Sizes":
-        scored = zip(*(piece.scored for piece in pieces), strict=True)
-        widths = np.concatenate([piece.widths for piece in pieces])
-        return cls(widths, [np.concatenate(field) for field in scored])
-
-    def take(self, units: Ints | Flags | slice) -> "Sizes":
-        return Sizes(self.widths[units], [field[units] for field in self.scored])
-
-
-class Volume(NamedTuple):
-    """What one pass over a source serves."""
-
-    units: int
-    ids: int  # Roughly, in the widest field.
-    predicted: int
-    lost: float = 0.0  # The share of the tokens that are cut off or skipped.
-
-
-class _StoredText(NamedTuple):
-    """The text of one stored field in some examples, without the ids that a frame supplies."""
-
-    starts: Counts  # In the stream, where there is a mask to count.
-    lengths: Ints
-    opened: Counts  # 1 where it is stored with the frame's opening id.
-
-    def take(self, rows: Ints) -> "_StoredText":
-        return _StoredText(*(_at(each, rows) for each in self))
+_Fields = dict[Framing, Rows]  # The rows of some units in each field of a batch.
 
 
 class Examples:
@@ -65,13 +32,13 @@ class Examples:
         self._settings, self._title = settings, title
         stored = list(table.columns)
         groups = {"text": stored} if settings.join else {field: [field] for field in stored}
-        self.framings = {f: Framing(f, own, table, settings, form) for f, own in groups.items()}
-        self.fields, framings = tuple(groups), list(self.framings.values())
+        framings = [Framing(field, own, table, settings, form) for field, own in groups.items()]
+        self._framings, self.fields = framings, tuple(groups)
         self.width = settings.layout.row_length
-        self.keys = {key: needed for each in framings for key, needed in each.keys.items()}
+        self.keys = {key for each in framings for key in each.keys}
         if settings.join:
             _require_joinable(table, title, framings[0])
-        self._masks = {field: ScoredTokens(mask.column) for field, mask in table.masks.items()}
+        self._masks = {field: ScoredTokens(mask) for field, mask in table.masks.items()}
         # A text may be stored with the very id that goes before or after it, which it gets once.
         openers = {each.parts[0].field: each.opener for each in framings if form}
         closers = {p.field: p.after[0] for each in framings for p in each.parts if form and p.after}
@@ -87,7 +54,7 @@ class Examples:
         may_be_too_long = self.longest > min(each.limit for each in framings)
         if may_be_too_long or self._masks or self._opened or self._closed:
             self.volume = self._survey(keep_sizes=not mixed)
-        else:  # The totals of the stored ids say enough.
+        else:  # The manifest says enough, so a mixture starts at once however large it is.
             added = len(framings[0].parts[-1].after) if settings.join else framings[-1].extra
             added = (0 if settings.objective else added) - (not table.whole_rows)
             ids = combine(column.num_tokens for column in columns)
@@ -97,15 +64,14 @@ class Examples:
         return self.table.num_rows if self._first_pieces is None else int(self._first_pieces[-1])
 
     def measure(self, units: Ints) -> Sizes:
-        if self._sizes is not None:
+        if self._sizes:
             return self._sizes.take(units)
-        examples, pieces = self._examples_of(units)
-        texts = self._locate(examples)[1]
-        return self._limited(*self._whole(texts), texts, pieces)
+        _, whole, pieces = self._locate(units)
+        return self._cut_sizes(whole, pieces) if self.num_too_long else self._sizes_of(whole)
 
     def measure_all(self) -> Sizes:
         """The sizes of all the units, which it then keeps."""
-        if self._sizes is None:
+        if not self._sizes:
             self._survey(keep_sizes=True)
         assert self._sizes
         return self._sizes
@@ -136,22 +102,16 @@ class Examples:
         log.warning("%s: they are %s, which loses %s of the tokens.", found, outcome, lost)
 
     def read(self, units: Ints, wanted: Collection[str]) -> tuple[dict[str, Fetched], Arrays]:
-        examples, pieces = self._examples_of(units)
-        located, texts = self._locate(examples)
-        fetched: dict[str, Fetched] = {}
-        described: Arrays = {"index": examples.astype(np.int64)}
-        for name, read in self.table.values.items():
-            values = read(examples)
-            described[name] = np.array(values, object) if isinstance(values, list) else values
-        for field, framing in self.framings.items():
-            own = [texts[part.field] for part in framing.parts]
-            lengths = [text.lengths for text in own]
-            cut = framing.cut(lengths, pieces) if self.num_too_long else framing.whole(lengths)
-            skips = [skip + text.opened for skip, text in zip(cut.skips, own, strict=True)]
-            cut = cut._replace(skips=skips)
-            fetched[field] = fetch_rows(self.table, framing, wanted, located, cut)
-            if f"{field}_added" in wanted:
-                described[f"{field}_added"] = framing.added(cut, own[0].opened)
+        """The rows of each field, and what a batch says of each row beside them."""
+        examples, whole, pieces = self._locate(units)
+        fetched, marks_text = {}, bool(self._settings.objective)
+        described = {name: column.take(examples) for name, column in self.table.values.items()}
+        described = {"index": examples.astype(np.int64), **described}
+        for framing, uncut in whole.items():
+            rows = framing.cut(uncut, pieces) if self.num_too_long else uncut
+            fetched[framing.field] = fetch_rows(self.table, framing, rows, wanted, marks_text)
+            if f"{framing.field}_added" in wanted:
+                described[f"{framing.field}_added"] = framing.added(rows)
         return fetched, described
 
     def examples_in(self, batch: Mapping[str, Any], row: int) -> list[int]:
@@ -162,132 +122,105 @@ class Examples:
         settings = self._settings
         if settings.too_long == "split":
             return not (self.num_too_long or planned.num_too_long or settings.packs)
-        pairs = zip(self.framings.values(), planned.framings.values(), strict=True)
+        pairs = zip(self._framings, planned._framings, strict=True)
         if settings.packs and any(new.extra > old.extra for new, old in pairs):
             return False
         may_cut = settings.too_long == "truncate" or settings.bare
         return may_cut or self.num_too_long <= planned.num_too_long
 
-    def _examples_of(self, units: Ints) -> tuple[Ints, Counts]:
-        """Each unit's example, and which piece of it the unit is."""
-        if self._first_pieces is None:
-            return units, 0
-        examples = self._first_pieces.searchsorted(units, "right") - 1
-        return examples, units - self._first_pieces[examples]
+    def _locate(self, units: Ints) -> tuple[Ints, _Fields, Counts]:
+        """Each unit's example, its whole rows, and which piece of them the unit is."""
+        examples, pieces = units, 0
+        if self._first_pieces is not None:
+            examples = self._first_pieces.searchsorted(units, "right") - 1
+            pieces = units - self._first_pieces[examples]
+        spans = [column.locate(examples) for column in self.table.columns.values()]
+        return examples, self._whole(examples, spans), pieces
 
-    def _locate(self, examples: Ints) -> tuple[dict[str, Located], dict[str, _StoredText]]:
-        located, texts = {}, {}
-        for field, column in self.table.columns.items():
-            located[field] = rows = column.locate(examples)
-            starts = column.starts_of(rows) if field in self._masks else 0
-            texts[field] = self._text(field, examples, starts, rows.lengths)
-        return located, texts
+    def _whole(self, examples: Ints | slice, spans: Iterable[tuple[Ints, Ints]]) -> _Fields:
+        """The examples with nothing cut off, from where they lie in each stored field."""
+        texts = {}
+        for field, (starts, stored) in zip(self.table.columns, spans, strict=True):
+            lengths = stored if self.table.whole_rows else stored - 1
+            if field in self._closed:
+                lengths = lengths - self._closed[field][examples]
+            texts[field] = Text(starts, lengths)
+            if field in self._opened:
+                opened = self._opened[field][examples] & (lengths > 0)
+                texts[field] = Text(starts + opened, lengths - opened, opened)
+        return {framing: framing.whole(texts) for framing in self._framings}
 
-    def _text(
-        self, field: str, examples: Ints | slice, starts: Counts, stored: Ints
-    ) -> _StoredText:
-        lengths = stored if self.table.whole_rows else stored - 1
-        if field in self._closed:
-            lengths = lengths - self._closed[field][examples]
-        if field not in self._opened:
-            return _StoredText(starts, lengths, 0)
-        opened = self._opened[field][examples] & (lengths > 0)
-        return _StoredText(starts + opened, lengths - opened, opened)
+    def _sizes_of(self, fields: _Fields) -> Sizes:
+        widths = functools.reduce(np.maximum, (rows.lengths for rows in fields.values()))
+        return Sizes(widths, np.array([self._scored(*each) for each in fields.items()]))
 
-    def _whole(self, texts: Mapping[str, _StoredText]) -> tuple[Sizes, Ints]:
-        """The sizes of the examples with nothing cut off, and which of them are too long."""
-        widths, scored, is_over = [], [], np.zeros(1, np.bool_)
-        for framing in self.framings.values():
-            own = [texts[part.field] for part in framing.parts]
-            whole = framing.whole([text.lengths for text in own])
-            widths.append(whole.lengths)
-            scored.append(self._scored(framing, own, whole))
-            is_over = is_over | (whole.lengths > framing.limit)
-        return Sizes(functools.reduce(np.maximum, widths), scored), np.flatnonzero(is_over)
-
-    def _limited(
-        self, whole: Sizes, over: Ints, texts: Mapping[str, _StoredText], pieces: Counts
-    ) -> Sizes:
-        """`whole`, with the examples that are `over` the limit cut, or marked to be skipped."""
-        if not len(over):
-            return whole
-        sizes = Sizes(whole.widths.copy(), [field.copy() for field in whole.scored])
-        widths, is_skipped = [], self._settings.too_long in ("skip", "error")
-        for framing, scored in zip(self.framings.values(), sizes.scored, strict=True):
-            own = [texts[part.field].take(over) for part in framing.parts]
-            lengths = [text.lengths for text in own]
-            cut = framing.cut(lengths, _at(pieces, over))
-            widths.append(cut.lengths)
-            scored[over] = self._scored(framing, own, cut)
-            is_skipped |= framing.loses_target(lengths)
-            if framing.field in self._masks and self._settings.too_long == "truncate":
-                is_skipped |= scored[over] == 0
-        marks = np.maximum(whole.widths[over], (self._settings.limit or 0) + 1)
-        sizes.widths[over] = np.where(is_skipped, marks, functools.reduce(np.maximum, widths))
-        return sizes
-
-    def _scored(self, framing: Framing, texts: list[_StoredText], cut: Cut) -> Ints:
-        part = framing.parts[0]
+    def _scored(self, framing: Framing, rows: Rows) -> Ints:
+        part, text = framing.parts[0], rows.texts[0]
         if self._settings.objective:
-            return functools.reduce(np.add, cut.counts)
+            return functools.reduce(np.add, (each.lengths for each in rows.texts))
         if part.field not in self._masks:
-            return np.maximum(cut.lengths - cut.context, 0) if len(texts) > 1 else cut.lengths
-        start, first = texts[0].starts + cut.skips[0], cut.first - len(part.before)
-        stop = np.minimum(first + cut.lengths, cut.counts[0] + bool(part.after))
-        return self._masks[part.field].between(start + np.maximum(first, 0), start + stop)
+            is_pair = len(rows.texts) > 1
+            return np.maximum(rows.lengths - rows.context, 0) if is_pair else rows.lengths
+        first = rows.first - len(part.before)
+        stop = np.minimum(first + rows.lengths, text.lengths + bool(part.after))
+        mask = self._masks[part.field]
+        return mask.between(text.starts + np.maximum(first, 0), text.starts + stop)
 
-    def _shards(self) -> Iterator[dict[str, _StoredText]]:
-        columns, done = self.table.columns, 0
-        tokens = dict.fromkeys(columns, 0)
-        for shard in zip(*(column.lengths() for column in columns.values()), strict=True):
-            examples, texts = slice(done, done := done + len(shard[0])), {}
-            for field, stored in zip(columns, shard, strict=True):
-                starts: Counts = 0
-                if field in self._masks:
-                    offsets = tokens[field] + offsets_of(stored)
-                    starts, tokens[field] = offsets[:-1], int(offsets[-1])
-                texts[field] = self._text(field, examples, starts, stored)
-            yield texts
+    def _cut_sizes(self, whole: _Fields, pieces: Counts) -> Sizes:
+        """The sizes within the limit, but for the units to be skipped, which stay over it."""
+        choice, limit = self._settings.too_long, self._settings.limit or 0
+        sizes = self._sizes_of({each: each.cut(rows, pieces) for each, rows in whole.items()})
+        is_useless: Counts = choice in ("skip", "error")
+        for (framing, rows), scored in zip(whole.items(), sizes.scored, strict=True):
+            is_useless |= framing.loses_target(rows)
+            if framing.field in self._masks and choice == "truncate":
+                is_useless |= scored == 0
+        skipped = np.flatnonzero(_too_long(whole) & is_useless)
+        uncut = np.max([rows.lengths[skipped] for rows in whole.values()], axis=0)
+        sizes.widths[skipped] = np.maximum(uncut, limit + 1)
+        return sizes
 
     def _survey(self, keep_sizes: bool) -> Volume:
         """Measure every example, a shard at a time."""
-        settings, first = self._settings, self.framings[self.fields[0]]
-        self.num_too_long = self.longest = units = ids = all_tokens = 0
-        kept_sizes, pieces, tokens = [], [], np.zeros(len(self.fields), np.int64)
-        for texts in self._shards():
-            whole, over = self._whole(texts)
-            self.num_too_long += len(over)
-            self.longest = max(self.longest, int(whole.widths.max()) + first.hidden)
-            all_tokens += sum(int(field.sum()) for field in whole.scored)
-            piece: Counts = 0
+        settings, first = self._settings, self._framings[0]
+        self.num_too_long = self.longest = done = units = ids = all_tokens = 0
+        kept, counts, tokens = [], [], np.zeros(len(self.fields), np.int64)
+        for spans in zip(*(column.spans() for column in self.table.columns.values()), strict=True):
+            start, done = done, done + len(spans[0][0])
+            whole, pieces = self._whole(slice(start, done), spans), 0
+            sizes, too_long = self._sizes_of(whole), int(np.count_nonzero(_too_long(whole)))
+            self.num_too_long += too_long
+            self.longest = max(self.longest, int(sizes.widths.max()) + first.hidden)
+            all_tokens += int(sizes.scored.sum())
             if settings.too_long == "split":
-                pieces.append(counts := first.count_pieces(texts[first.field].lengths))
-                examples = np.arange(len(counts)).repeat(counts)
-                piece = np.arange(len(examples)) - offsets_of(counts)[examples]
-                texts = {first.field: texts[first.field].take(examples)}
-                whole, over = self._whole(texts)
-            sizes = self._limited(whole, over, texts, piece)
-            skipped = sizes.take(over[sizes.widths[over] > (settings.limit or 0)])
-            units += len(sizes.widths) - len(skipped.widths)
-            ids += int(sizes.widths.sum() - skipped.widths.sum())
-            tokens += [a.sum() - b.sum() for a, b in zip(sizes.scored, skipped.scored, strict=True)]
+                counts.append(first.count_pieces(whole[first].texts[0]))
+                examples = np.arange(done - start).repeat(counts[-1])
+                pieces = np.arange(len(examples)) - offsets_of(counts[-1])[examples]
+                starts, lengths = spans[0]
+                whole = self._whole(start + examples, [(starts[examples], lengths[examples])])
+            served = sizes
+            if too_long:
+                sizes = self._cut_sizes(whole, pieces)
+                served = sizes.take(np.flatnonzero(sizes.widths <= settings.limit))
+            units += len(served.widths)
+            ids += int(served.widths.sum())
+            tokens += served.scored.sum(axis=1)
             if keep_sizes:
-                kept_sizes.append(Sizes(narrowed(sizes.widths), [*map(narrowed, sizes.scored)]))
+                kept.append([narrowed(each) for each in sizes])
         if keep_sizes:
-            self._sizes = Sizes.concatenate(kept_sizes)
-        if pieces and self.num_too_long:
-            self._first_pieces = offsets_of(np.concatenate(pieces))
-        return Volume(
-            units, ids, int(tokens[-1]), max(0.0, 1 - int(tokens.sum()) / max(1, all_tokens))
-        )
+            self._sizes = Sizes(*(np.concatenate(each, -1) for each in zip(*kept, strict=True)))
+        if counts and self.num_too_long:
+            self._first_pieces = offsets_of(np.concatenate(counts))
+        lost = max(0.0, 1 - int(tokens.sum()) / max(1, all_tokens))
+        return Volume(units, ids, int(tokens[-1]), lost)
 
 
-def _at(counts: Counts, rows: Ints) -> Counts:
-    return counts[rows] if np.ndim(counts) else counts
+def _too_long(whole: _Fields) -> Flags:
+    return functools.reduce(np.logical_or, (rows.lengths > f.limit for f, rows in whole.items()))
 
 
 def _require_joinable(table: Table, title: str, framing: Framing) -> None:
-    if len(set(table.vocabularies.values())) > 1:
+    if len({table.manifest.encoder_digest(field) for field in table.columns}) > 1:
         raise ConfigError(
             f"join puts the fields of {title} in one row, and their vocabularies differ. "
             "Prepare them with one encoder."
@@ -297,7 +230,7 @@ def _require_joinable(table: Table, title: str, framing: Framing) -> None:
     if not framing.frame or framing.is_exact:
         return
     # Some tokenizers open every text with a space, which then stands in the middle of the row.
-    encoder = table.encoder(framing.parts[0].field)
+    encoder = table.contents.encoder(framing.parts[0].field)
     for row in range(0, table.num_rows, table.num_rows // _JOINS_TRIED + 1):
         source, target = (column.row(row)[:-1].tolist() for column in table.columns.values())
         apart = encoder.decode(source) + encoder.decode(target)

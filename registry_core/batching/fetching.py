@@ -1,17 +1,18 @@
-"""Rows that have been copied into memory, and the ways to rearrange them."""
+"""Copy rows into memory with their frames, and merge those of several sources."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints, offsets_of
+from registry_core.batching.framing import Framing, Rows
+from registry_core.rows.tracks import FILLS
+from registry_core.store.columns import cover, window_width
+from registry_core.store.table import Table
 
 Arrays = dict[str, npt.NDArray[Any]]
-
-_LONG = 64
 
 
 class Fetched(NamedTuple):
@@ -25,10 +26,6 @@ class Fetched(NamedTuple):
     starts: Ints
     lengths: Ints
 
-    def matrix(self, key: str, starts: Ints, width: int) -> npt.NDArray[Any]:
-        array = self.arrays[key]
-        return runs(array, width)[starts].view(array.dtype).reshape(-1, width)
-
     def surround(self, key: str, before: Sequence[int], after: Sequence[int | None]) -> None:
         """Write these values next to each row. None leaves what is there."""
         array, ends = self.arrays[key], self.starts + self.lengths
@@ -38,26 +35,54 @@ class Fetched(NamedTuple):
             if closing is not None:
                 array[ends + place] = closing
 
-    def empty_arrays(self, size: int) -> Arrays:
-        return {key: np.empty(size, array.dtype) for key, array in self.arrays.items()}
 
-    def moved(self, arrays: Arrays, places: Ints) -> "Fetched":
-        """The rows, copied to these places in other arrays."""
-        # Rows of one width take one call. Long ones seldom share a length, so they are copied as
-        # two pieces that overlap, whose width is a power of two.
-        powers = 1 << np.frexp(self.lengths)[1] >> 1
-        widths = narrowed(np.where(self.lengths < _LONG, self.lengths, powers))
-        order = np.argsort(widths, kind="stable")
-        bounds = np.flatnonzero(np.diff(widths[order], prepend=0, append=0)).tolist()
-        for first, stop in itertools.pairwise(bounds):
-            rows, width = order[first:stop], int(widths[order[first]])
-            sources, targets = self.starts[rows], places[rows]
-            if width >= _LONG:
-                rest = self.lengths[rows] - width
-                sources, targets = (np.append(each, each + rest) for each in (sources, targets))
-            for key, array in self.arrays.items():
-                runs(arrays[key], width)[targets] = runs(array, width)[sources]
-        return Fetched(arrays, places, self.lengths)
+def fetch_rows(
+    table: Table, framing: Framing, rows: Rows, wanted: Collection[str], marks_text: bool
+) -> Fetched:
+    """The ids and `wanted` arrays. With `marks_text`, the mask is on all text and on no frame."""
+    field, width = framing.field, window_width(rows.texts[-1].lengths)
+    parts: list[tuple[Fetched, Ints]] = []
+    for part, text in zip(framing.parts, rows.texts, strict=True):
+        is_last, after = part is framing.parts[-1], part.after
+        sizes = len(part.before) + text.lengths + len(after)
+        if is_last:
+            after = after or (table.specials[part.field].eos or 0,)  # For a row that is empty.
+            margin: Any = len(part.before)
+            sizes += 1
+            sizes[-1:] += rows.lengths.max(initial=0)
+        else:  # A source ends where its last window does, so that the target's can follow.
+            margin = len(part.before) + -sizes % width
+        windows, bounds = cover(text.starts - margin, sizes, width)
+        ids = table.columns[part.field].windows(windows, width).ravel()
+        own = Fetched({field: ids}, bounds[:-1] * width + margin, text.lengths)
+        own.surround(field, part.before, after)
+
+        opening, closing = len(part.before), len(after)
+        if (key := f"{field}_types") in wanted:
+            own.arrays[key] = np.full(len(ids), part.types[opening], np.uint8)
+            own.surround(key, part.types[:opening], part.types[len(part.types) - closing :])
+        if (key := f"{field}_mask") in wanted and field not in table.masks:
+            own.arrays[key] = np.full(len(ids), is_last or marks_text, np.uint8)
+            if marks_text:
+                own.surround(key, [0] * opening, [0] * closing)
+        for key, track in table.manifest.tracks.items():
+            if track.field == field:
+                own.arrays[key] = table.tracks[key].windows(windows, width).ravel()
+                fill = FILLS[track.type]
+                on_eos = None if part.after and not fill else fill  # A mask covers EOS; a tag not.
+                own.surround(key, [fill] * opening, [on_eos, *[fill] * (closing - 1)])
+        parts.append((own, bounds))
+
+    (arrays, starts, _), bounds = parts[0]
+    if len(parts) > 1:  # Each source's windows, and then its target's.
+        target, target_bounds = parts[1]
+        numbers = [np.arange(len(starts)).repeat(np.diff(b)) for b in (bounds, target_bounds)]
+        order = np.concatenate(numbers).argsort(kind="stable")
+        for key in arrays:
+            both = np.concatenate([arrays[key], target.arrays[key]]).reshape(-1, width)
+            arrays[key] = both.take(order, axis=0).ravel()
+        starts = starts + target_bounds[:-1] * width
+    return Fetched(arrays, starts + (rows.first - len(framing.parts[0].before)), rows.lengths)
 
 
 def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
@@ -74,20 +99,10 @@ def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
 def merge_fetched(parts: Sequence[Fetched], places: Sequence[Ints]) -> Fetched:
     if len(parts) == 1:
         return parts[0]
-    lengths = merge([part.lengths for part in parts], places)
-    room = parts[0].empty_arrays(lengths.max())
-    arrays = {k: np.concatenate([*(part.arrays[k] for part in parts), room[k]]) for k in room}
-    firsts = offsets_of([len(next(iter(part.arrays.values()))) for part in parts])
+    lengths, arrays = merge([part.lengths for part in parts], places), {}
+    for key, array in parts[0].arrays.items():
+        pieces = [part.arrays[key] for part in parts]
+        arrays[key] = np.concatenate([*pieces, np.empty(lengths.max(), array.dtype)])
+    firsts = offsets_of([len(piece) for piece in pieces])
     starts = [part.starts + first for part, first in zip(parts, firsts, strict=False)]
     return Fetched(arrays, merge(starts, places), lengths)
-
-
-def runs(ids: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:
-    """A view whose element `i` is the `width` ids from place `i`. Indexing it copies whole runs."""
-    size = ids.itemsize
-    return np.ndarray(len(ids) - width + 1, f"V{width * size}", ids, 0, (size,))
-
-
-def narrowed(lengths: Ints) -> Ints:
-    """`lengths` in a small signed type, which saves memory and sorts faster."""
-    return lengths.astype(np.result_type(np.int16, np.min_scalar_type(-1 - lengths.max(initial=0))))

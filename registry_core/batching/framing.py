@@ -5,15 +5,16 @@ The id before the slice is the model's first input, so a sequence opens with the
 """
 
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Flags, Ints
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.table import Flags, Table
 from registry_core.errors import ConfigError
 from registry_core.kinds.frame import Frame
+from registry_core.store.table import Table
 
 Counts = Any  # An array with a number for each row, or one number for all.
 
@@ -25,18 +26,30 @@ class Form(NamedTuple):
     shift: bool
 
 
-class FramedText(NamedTuple):
+class Part(NamedTuple):
+    """The ids round the text of one stored field."""
+
     field: str
     before: tuple[int, ...]
     after: tuple[int, ...]
     types: tuple[int, ...]  # Of each id before, of the text, and of each id after.
 
 
-class Cut(NamedTuple):
-    """The rows are `lengths` ids from `first` in their sequences."""
+class Text(NamedTuple):
+    """Where some examples lie in a field's stream, without the ids that a frame supplies."""
 
-    skips: list[Counts]  # For each part, the ids at the start of its text that are left out,
-    counts: list[Ints]  # and the ids that are taken.
+    starts: Ints
+    lengths: Ints
+    opened: Counts = 0  # 1 where it is stored with the frame's opening id.
+
+    def kept(self, skip: Counts, lengths: Ints) -> "Text":
+        return Text(self.starts + skip, lengths, self.opened)
+
+
+class Rows(NamedTuple):
+    """Each is `lengths` ids from `first` in the sequence of these `texts`, one for each part."""
+
+    texts: list[Text]
     first: Counts
     lengths: Ints
     context: Counts = 0  # The ids of a joined row that come before its target.
@@ -53,50 +66,52 @@ class Framing:
         settings: BatchSettings,
         form: Form | None,
     ) -> None:
-        objective, is_whole = settings.objective, table.whole_rows
-        self.field, self.marks_text = field, objective is not None
-        is_shifted = is_whole or stored[-1] == list(table.columns)[-1]
-        shift = bool(form and form.shift and is_shifted)
+        objective, is_whole, is_pair = settings.objective, table.whole_rows, len(stored) > 1
+        is_predicted = is_whole or stored[-1] == table.last_field
+        is_shifted = bool(form and form.shift and is_predicted)
         is_unframed = is_whole or bool(objective and not objective.framed)
-        self.frame = frame = table.frames[stored[0]] if form and not is_unframed else None
+        frame = table.frames[stored[0]] if form and not is_unframed else None
         is_bare = bool(frame and form and form.bare)
+        self.field, self.frame = field, frame
         self.is_exact = is_bare or bool(frame and frame.after)
         """Whether it is joined and cut as the tokenizer does it, and not for a causal model."""
 
-        parts = _parts(stored, frame or Frame(), self.is_exact)
-        eos, (_, _, after, types) = table.specials[stored[-1]].eos or 0, parts[-1]
+        self.parts = parts = _parts(stored, frame or Frame(), self.is_exact)
+        before, after, eos = parts[0].before, parts[-1].after, table.specials[stored[-1]].eos or 0
         self._adds_eos = not (is_bare or is_unframed or eos in after)
         if self._adds_eos:
-            parts[-1] = parts[-1]._replace(after=(*after, eos), types=(*types, 0))
-        _, before, _, types = parts[0]
-        adds_start = not (shift and (is_whole or before[:1] == (table.start,)))
+            parts[-1] = parts[-1]._replace(after=(*after, eos), types=(*parts[-1].types, 0))
+        adds_start = not (is_shifted and (is_whole or before[:1] == (table.start,)))
         if adds_start:
-            parts[0] = parts[0]._replace(before=(table.start, *before), types=(0, *types))
-        self.parts = parts
+            parts[0] = parts[0]._replace(before=(table.start, *before), types=(0, *parts[0].types))
         # A prompt's first id is not scored, so it needs no input of ours.
-        self._skips_start = bool(shift and frame and len(parts) > 1 and adds_start)
-        self.extra = sum(len(each.types) - 1 for each in parts) - 1 - self._skips_start
+        self._skips_start = bool(is_shifted and frame and is_pair and adds_start)
+        self.extra = sum(len(p.before) + len(p.after) for p in parts) - 1 - self._skips_start
         """How many more ids a row has than its text."""
-        self.opener = before[-1] if before else table.start if shift > self._skips_start else None
+        self.opener = table.start if is_shifted and not self._skips_start else None
         """The id before the text, which the text must not repeat."""
+        if before:
+            self.opener = before[-1]
 
-        has_inputs = settings.shift and is_shifted and not objective
-        self._adds_input = bool(frame and adds_start and has_inputs)
-        is_alone = bool(frame) and not (settings.packs or objective)
-        self.keys = {
-            f"{field}_input": has_inputs,
-            f"{field}_mask": bool(objective) or len(parts) > 1 or field in table.masks,
-            f"{field}_types": any(any(part.types) for part in parts),
-            f"{field}_zero_types": bool(frame and frame.single_types),  # These need no fetch.
-            f"{field}_added": is_alone and (self._adds_eos or self._adds_input),
+        has_inputs = settings.shift and is_predicted and not objective
+        self._adds_input = adds_start and has_inputs
+        is_alone = frame and not (settings.packs or objective)
+        endings = {
+            "input": has_inputs,
+            "mask": objective or is_pair or field in table.masks,
+            "types": any(any(part.types) for part in parts),
+            "zero_types": frame and frame.single_types,
+            "added": is_alone and (self._adds_eos or self._adds_input),
         }
-        """Which of a batch's optional keys the field needs."""
+        self.keys = {f"{field}_{ending}" for ending, is_needed in endings.items() if is_needed}
+        """Those of a batch's optional keys that the field needs."""
 
         is_split = settings.too_long == "split"
         if is_split:  # A piece gets no EOS, unless the model needs the frame on both sides.
             self._keeps_frame = bool(objective or is_bare or (before and after))
         else:
-            self._keeps_frame = bool(objective or self.is_exact or settings.keep_eos > is_whole)
+            keeps_eos = settings.keep_eos and not is_whole
+            self._keeps_frame = bool(objective or self.is_exact or keeps_eos)
         self._cuts_left = bool(frame and frame.truncates_left and self.is_exact and not is_split)
         self.hidden = int(bool(settings.max_length) and self.is_exact and not adds_start)
         """1 if the frame opens with an id that is only an input, which `max_length` counts."""
@@ -104,68 +119,73 @@ class Framing:
         if self._keeps_frame and self.limit < self.extra + is_split:
             raise ConfigError(f"max_length or length, {settings.limit}, is too low for the frame.")
 
-    def whole(self, texts: list[Ints]) -> Cut:
-        """The rows with nothing cut off, from the length of each part's text."""
-        return self._cut([0] * len(texts), texts)
+    def whole(self, texts: Mapping[str, Text]) -> Rows:
+        """The rows with nothing cut off, from the text of each stored field."""
+        return self._framed([texts[part.field] for part in self.parts])
 
-    def count_pieces(self, text: Ints) -> Ints:
+    def count_pieces(self, text: Text) -> Ints:
         if self._keeps_frame:
-            return np.maximum(1, -(-text // (self.limit - self.extra)))
-        return np.maximum(1, -(-(text + self.extra) // self.limit))
+            return np.maximum(1, -(-text.lengths // (self.limit - self.extra)))
+        return np.maximum(1, -(-(text.lengths + self.extra) // self.limit))
 
-    def cut(self, texts: list[Ints], piece: Counts) -> Cut:
+    def cut(self, whole: Rows, piece: Counts) -> Rows:
         """The rows within the limit: these pieces of them, of which truncation keeps the first."""
-        if len(texts) > 1:
-            return self._cut_pair(texts)
-        (text,), room = texts, self.limit - self.extra
+        if len(self.parts) > 1:
+            return self._cut_pair(*whole.texts)
+        (text,), room = whole.texts, self.limit - self.extra
         if self._keeps_frame:
-            count = np.minimum(text - piece * room, room)
-            return self._cut([text - count if self._cuts_left else piece * room], [count])
+            count = np.minimum(text.lengths - piece * room, room)
+            skip = text.lengths - count if self._cuts_left else piece * room
+            return self._framed([text.kept(skip, count)])
         first, opening = 1 + piece * self.limit, len(self.parts[0].before)
-        stop = np.minimum(1 + text + self.extra, first + self.limit)
-        skip = np.clip(first - 1 - opening, 0, text)
-        count = np.clip(stop - opening, 0, text) - skip
-        return Cut([skip], [count], first - skip, np.maximum(stop - first, 1))
+        stop = np.minimum(1 + text.lengths + self.extra, first + self.limit)
+        skip = np.clip(first - 1 - opening, 0, text.lengths)
+        count = np.clip(stop - opening, 0, text.lengths) - skip
+        return Rows([text.kept(skip, count)], first - skip, np.maximum(stop - first, 1))
 
-    def loses_target(self, texts: list[Ints]) -> Counts:
+    def loses_target(self, whole: Rows) -> Counts:
         """Which joined rows a cut would leave with none of their target."""
         if len(self.parts) == 1 or self.is_exact:
             return False
-        return self.whole(texts).context + self._keeps_frame >= self.limit
+        return whole.context + self._keeps_frame >= self.limit
 
-    def added(self, cut: Cut, opened: Counts) -> Flags:
+    def added(self, rows: Rows) -> Flags:
         """For each row, whether its first input and its last id are not the tokenizer's."""
-        ends = np.zeros((len(cut.lengths), 2), np.bool_)
-        if self._adds_input:
-            ends[:, 0] = (cut.first == 1) & (opened == 0)
+        ends = np.zeros((len(rows.lengths), 2), np.bool_)
+        if self.frame and self._adds_input:
+            ends[:, 0] = (rows.first == 1) & (rows.texts[0].opened == 0)
         if self.frame and self._adds_eos:
-            size = sum(len(each.types) - 1 for each in self.parts) + sum(cut.counts)
-            ends[:, 1] = cut.first + cut.lengths == size
+            uncut = self._framed(rows.texts)
+            ends[:, 1] = rows.first + rows.lengths == uncut.first + uncut.lengths
         return ends
 
-    def _cut_pair(self, texts: list[Ints]) -> Cut:
-        source, target = texts
-        room = self.limit - self.extra - (self._skips_start & (source == 0))
+    def _cut_pair(self, source: Text, target: Text) -> Rows:
+        room = self.limit - self.extra - (self._skips_start & (source.lengths == 0))
         if self.frame and self.is_exact:
-            counts = list(self.frame.pair_lengths(source, target, room + len(self.frame.pair) - 2))
-            skips = [(a - b) * self._cuts_left for a, b in zip(texts, counts, strict=True)]
-            return self._cut(skips, counts)
-        # Without its frame, the row ends in one more id of the target, before the EOS is cut off.
-        target = np.clip(room - source + (not self._keeps_frame), 0, target)
-        cut = self._cut([0, 0], [source, target])
-        return cut._replace(lengths=np.minimum(cut.lengths, self.limit))
+            limit = room + len(self.frame.pair) - 2
+            counts = self.frame.pair_lengths(source.lengths, target.lengths, limit)
+            kept = [
+                text.kept(text.lengths - count if self._cuts_left else 0, count)
+                for text, count in zip((source, target), counts, strict=True)
+            ]
+            return self._framed(kept)
+        if not self._keeps_frame:  # One more id of the target takes the place of the EOS.
+            room = room + 1
+        count = np.clip(room - source.lengths, 0, target.lengths)
+        rows = self._framed([source, target.kept(0, count)])
+        return rows._replace(lengths=np.minimum(rows.lengths, self.limit))
 
-    def _cut(self, skips: list[Counts], counts: list[Ints]) -> Cut:
-        if len(counts) == 1:
-            lengths = counts[0] + self.extra
-            return Cut(skips, counts, 1, lengths if self.extra > 0 else np.maximum(lengths, 1))
-        (source, target), (opening, closing) = counts, self.parts
-        first = 1 + (source > 0) if self._skips_start else 1
-        context = len(opening.before) + source + len(opening.after) - first
-        return Cut(skips, counts, first, context + target + len(closing.after), context)
+    def _framed(self, texts: list[Text]) -> Rows:
+        if len(texts) == 1:
+            lengths = texts[0].lengths + self.extra
+            return Rows(texts, 1, lengths if self.extra > 0 else np.maximum(lengths, 1))
+        (source, target), (opening, closing) = texts, self.parts
+        first = 1 + (source.lengths > 0) if self._skips_start else 1
+        context = len(opening.before) + source.lengths + len(opening.after) - first
+        return Rows(texts, first, context + target.lengths + len(closing.after), context)
 
 
-def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[FramedText]:
+def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[Part]:
     """The tokenizer's frame of one text or a pair. A causal model's pair is one text."""
     if len(fields) > 1 and is_exact:
         ids, types = frame.pair, frame.pair_types or (0,) * len(frame.pair)
@@ -178,6 +198,6 @@ def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[FramedText]:
         for each in (ids[:first], ids[first:last], ids[last:])
     )
     if len(fields) == 1:
-        return [FramedText(fields[0], before, after, types)]
-    opening = FramedText(fields[0], before, between, types[: max(last, first + 1)])
-    return [opening, FramedText(fields[1], (), after, types[last:])]
+        return [Part(fields[0], before, after, types)]
+    opening = Part(fields[0], before, between, types[: max(last, first + 1)])
+    return [opening, Part(fields[1], (), after, types[last:])]

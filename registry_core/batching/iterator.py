@@ -7,12 +7,13 @@ import attrs
 
 from registry_core.batching.collation import Batch
 from registry_core.batching.dealer import Dealer, Progress, Ranks, checked_ranks, torch_ranks
-from registry_core.batching.framing import Form
+from registry_core.batching.epochs import Epochs
 from registry_core.batching.order import Order, Position, State, form_of
+from registry_core.batching.rounds import Rounds
 from registry_core.batching.settings import BatchSettings, with_batch_changes
-from registry_core.batching.shares import Drawn
-from registry_core.batching.table import Table
+from registry_core.batching.shares import Drawn, Stage
 from registry_core.errors import ConfigError, check_integer
+from registry_core.store.table import Table
 
 _IN_ORDER = (
     "Batches are not a dataset: they come whole and in order. Use registry_core.torch.loader in "
@@ -38,8 +39,8 @@ class Batches(Iterator[Batch]):
 
     def __init__(
         self,
-        splits: Sequence[Any],
-        make_order: Callable[[BatchSettings, Form | None], Order],
+        splits: Mapping[str, Any],
+        stages: Sequence[Stage] | None,  # Only a mixture has any.
         /,
         rank: int | None = None,
         world_size: int | None = None,
@@ -47,12 +48,12 @@ class Batches(Iterator[Batch]):
         **options: Any,
     ) -> None:
         settings = BatchSettings.of(options)
-        self.settings = attrs.evolve(settings, layout=settings.layout.bind(splits))
+        self.settings = attrs.evolve(settings, layout=settings.layout.bind([*splits.values()]))
         """The `layout`, the `objective` and the other arguments, checked."""
-        self._splits, self._make_order = splits, make_order
+        self._splits, self._stages = splits, stages
         self._given_ranks = checked_ranks(rank, world_size)
         self._default_ranks: Ranks | None = None
-        self._tables: list[Table] = [split._table for split in splits]
+        self._tables: dict[str, Table] = {name: split._table for name, split in splits.items()}
         self._order = self._order_for(state)
         self.server()  # A layout may refuse the world size.
         self.progress = Progress.at(self._order.first())
@@ -95,7 +96,7 @@ class Batches(Iterator[Batch]):
     @property
     def table(self) -> Table:
         """For trainers: the `specials`, `frames`, `classes` and `tracks` of the first source."""
-        return self._tables[0]
+        return next(iter(self._tables.values()))
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -142,7 +143,7 @@ class Batches(Iterator[Batch]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the position that `state_dict` gave."""
-        is_same = form_of(self._tables, self.settings, state) == self._order.form
+        is_same = form_of(self._tables.values(), self.settings, state) == self._order.form
         order = self._order if is_same else self._order_for(state)
         self._order, self.progress = order, Progress.at(order.position_in(state))
 
@@ -171,19 +172,19 @@ class Batches(Iterator[Batch]):
         """For each row of `batch`, its examples, each with `source`, `index`, `file` and `line`."""
         arrays = (key for key in ("index", "origin", "window") if key in batch)
         lists = {key: batch[key].tolist() for key in arrays if hasattr(batch[key], "tolist")}
-        names, traced = list(self._order.tables), []
+        names, traced = list(self._tables), []
         for row in range(len(lists["index"])):
             origin = lists["origin"][row] if len(names) > 1 else 0
             examples = self._order.planned[origin].examples_in(lists, row)
-            find = self._tables[origin].provenance
+            find = self._tables[names[origin]].provenance
             traced.append([Traced(names[origin], index, *find(index)) for index in examples])
         return traced
 
     def replace(self, **changes: Any) -> Self:
         """New batches of the same data, at their start, with these arguments changed."""
         ranks = dict(zip(("rank", "world_size"), self._given_ranks or (), strict=False))
-        options: dict[str, Any] = ranks | with_batch_changes(self.settings.non_defaults(), changes)
-        other = type(self)(self._splits, self._make_order, **options)
+        options: dict[str, Any] = ranks | with_batch_changes(self.settings.arguments(), changes)
+        other = type(self)(self._splits, self._stages, **options)
         other._default_ranks = self._default_ranks
         return other
 
@@ -246,4 +247,7 @@ class Batches(Iterator[Batch]):
         return Dealer(self._order, self._ranks)
 
     def _order_for(self, state: State | None) -> Order:
-        return self._make_order(self.settings, form_of(self._tables, self.settings, state))
+        form = form_of(self._tables.values(), self.settings, state)
+        if self._stages:
+            return Rounds(self._tables, self._stages, self.settings, form)
+        return Epochs(self.table, self.settings, form)

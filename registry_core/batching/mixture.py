@@ -1,17 +1,16 @@
 """Draw batches from several splits by weight."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from registry_core.batching.calls import Batchable, MakesBatches
-from registry_core.batching.examples import Volume
+from registry_core.batching.calls import MakesBatches
 from registry_core.batching.iterator import Batches
 from registry_core.batching.reader import MAX_SOURCES
-from registry_core.batching.rounds import Rounds
 from registry_core.batching.shares import Drawn, Weights, drawn, make_stages, tokens_by_source
-from registry_core.batching.table import Table
+from registry_core.batching.sizes import Volume
 from registry_core.errors import ConfigError, check_integer, quote
+from registry_core.store.split import Split
+from registry_core.store.table import Table
 
 
 class Mixture(MakesBatches):
@@ -19,17 +18,17 @@ class Mixture(MakesBatches):
 
     def __init__(
         self,
-        sources: Mapping[str, Batchable],
+        sources: Mapping[str, Split],
         weights: Weights | None = None,
         temperature: float = 1,
         stages: Sequence[tuple[int, Weights | None]] | None = None,
     ) -> None:
-        self._tables = _checked_tables(sources)
+        tables = _checked_tables(sources)
         self.sources = dict(sources)
         """The splits that are mixed, by name."""
-        self.fields = tuple(next(iter(self._tables.values())).columns)
+        self.fields = tuple(next(iter(tables.values())).columns)
         """The names of the encoded columns, which all the sources share."""
-        self._sizes = {name: table.scored_tokens for name, table in self._tables.items()}
+        self._sizes = {name: table.scored_tokens for name, table in tables.items()}
         if empty := [name for name, size in self._sizes.items() if not size]:
             raise ConfigError(f"The source {quote(empty[0])} has no examples to score.")
         self._stages = make_stages(self._sizes, weights, temperature, stages)
@@ -41,8 +40,7 @@ class Mixture(MakesBatches):
 
     def batches(self, **options: Any) -> Batches:
         """Like a split's, but with `tokens` in place of `epochs`."""
-        rounds = functools.partial(Rounds, self._tables, self._stages)
-        return Batches(list(self.sources.values()), rounds, **options)
+        return Batches(self.sources, self._stages, **options)
 
     def forecast(self, tokens: int, **options: Any) -> dict[str, Drawn]:
         """Each source's `tokens`, `share`, `passes` and `lost` in a run of this many tokens.
@@ -65,7 +63,7 @@ class Mixture(MakesBatches):
 
 
 def mix(
-    sources: Mapping[str, Batchable],
+    sources: Mapping[str, Split],
     weights: Weights | None = None,
     *,
     temperature: float = 1,
@@ -79,12 +77,12 @@ def mix(
     return Mixture(sources, weights, temperature, stages)
 
 
-def _checked_tables(sources: Mapping[str, Batchable]) -> dict[str, Table]:
+def _checked_tables(sources: Mapping[str, Split]) -> dict[str, Table]:
     if not isinstance(sources, Mapping) or not sources:
         raise ConfigError(f"mix takes a dict of names and splits, not {quote(sources)}.")
     check_integer("The number of sources", len(sources), 1, MAX_SOURCES)
     for name, split in sources.items():
-        if not isinstance(name, str) or not isinstance(split, Batchable):
+        if not isinstance(name, str) or not isinstance(split, Split):
             raise ConfigError(
                 f'Each source needs a name and a split, such as "web": data["train"], '
                 f"not {quote(name)}: {quote(split)}."
@@ -119,9 +117,9 @@ _MUST_AGREE = {
 def _traits(table: Table) -> dict[str, object]:
     return {
         "fields": list(table.columns),
-        "vocabularies": (dict(table.vocabularies), dict(table.specials)),
+        "vocabularies": [table.manifest.encoder_digest(field) for field in table.columns],
         "start tokens": table.start,
         "values": set(table.values),
         "tracks": {name for name in table.tracks if name.removesuffix("_mask") not in table.masks},
-        "classes": dict(table.classes),
+        "classes": table.classes,
     }

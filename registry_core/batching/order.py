@@ -20,10 +20,10 @@ from registry_core.batching.reader import BatchReader, Source
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.shares import Drawn, drawn
 from registry_core.batching.stretches import Stretches
-from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, check_integer, quote
 from registry_core.kinds.layout import StreamLayout
 from registry_core.kinds.planning import Plan
+from registry_core.store.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Order(abc.ABC):
         start: Position,
         end: Position,
         numbers_of: Callable[[Ints], Ints],
-        scored: Sequence[Ints],
+        scored: Ints | None,
     ) -> Iterator[Iterator[PlannedBatch]]:
         """The plan's batches from `start`, some at a time. `scored` may have the units' counts."""
         count = min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
@@ -131,11 +131,11 @@ class Order(abc.ABC):
             some = plan.take(slice(first, first + count))
             units = some.units()
             rows = numbers_of(units.values)
-            if scored and self.reader.sources is self.planned and not self.settings.objective:
-                tokens: Sequence[Ints] = [field.take(units.values) for field in scored]
-            else:
+            if scored is None or self.reader.sources is not self.planned or self.settings.objective:
                 tokens = self.reader.scored(rows)
-            sums = (np.add.reduceat(each, units.offsets[:-1], dtype=np.int64) for each in tokens)
+            else:
+                tokens = scored.take(units.values, axis=1)
+            totals = np.add.reduceat(tokens, units.offsets[:-1], axis=1, dtype=np.int64)
             if plan.contents is not None:
                 own = attrs.evolve(some, contents=None).units().values
                 counts = plan.contents.offsets[own + 1] - plan.contents.offsets[own]
@@ -145,12 +145,15 @@ class Order(abc.ABC):
             after = [Position(start.epoch, cursor, start.round) for cursor in cursors]
             if cursors[-1] == len(plan):
                 after[-1] = end
-            yield zip(
-                [rows[a:b] for a, b in itertools.pairwise(bounds)],
-                zip(*(each.tolist() for each in sums), strict=True),
-                after,
-                strict=True,
-            )
+            batches = [rows[a:b] for a, b in itertools.pairwise(bounds)]
+            yield zip(batches, totals.T.tolist(), after, strict=True)
+
+
+def other_data(where: str) -> ConfigError:
+    return ConfigError(
+        f"The state cannot be resumed: it was saved with other data than {where} has. To go on "
+        "with more files, keep the old dataset, and mix in the new ones as a source of their own."
+    )
 
 
 def form_of(

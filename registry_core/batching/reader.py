@@ -38,9 +38,7 @@ class BatchReader:
     def __init__(self, sources: Sequence[Source], settings: BatchSettings, mixed: bool) -> None:
         self.sources, self._settings, self._mixed = sources, settings, mixed
         self._table, self.fields = sources[0].table, sources[0].fields
-        self._wanted = {
-            key for each in sources for key, is_needed in each.keys.items() if is_needed
-        }
+        self._wanted = {key for each in sources for key in each.keys}
         self._width = width = sources[0].width
         self._collators = {f: Collator(f, self._table, width, self._wanted) for f in self.fields}
         self._refuse_clashing_names()
@@ -67,21 +65,21 @@ class BatchReader:
         """Each of `batches` has a number for each row or, if packed, a line filled with -1."""
         return self._finished(batches) if self._is_noisy else self._collated(batches)
 
-    def scored(self, numbers: Ints) -> Sequence[Ints]:
+    def scored(self, numbers: Ints) -> Ints:
         """For each field, the tokens that each unit scores."""
         sources, places, units = self._by_source(numbers)
         sizes = [source.measure(own) for source, own in zip(sources, units, strict=True)]
-        tokens = [merge(field, places) for field in zip(*(s.scored for s in sizes), strict=True)]
+        tokens = merge([each.scored.T for each in sizes], places).T
         if not self._objective:
             return tokens
         lengths = merge([each.widths for each in sizes], places).astype(np.int64)
         if counts := self._objective.scored(lengths, tokens[0].astype(np.int64)):
-            return [counts[field] for field in self.fields]
+            return np.array([counts[field] for field in self.fields])
         sums = [
             [batch[f"{field}_mask"].sum(axis=1) for field in self.fields]
             for batch in self.read(np.array_split(numbers, lengths.sum() // _COLLATED_IDS + 1))
         ]
-        return [np.concatenate(field) for field in zip(*sums, strict=True)]
+        return np.concatenate(sums, axis=1)
 
     def _collated(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         fetch = self._fetch_packed if self._settings.packs else self._fetch
@@ -125,7 +123,7 @@ class BatchReader:
         offsets = offsets_of(counts)
         for key, values in described.items():
             if key == "origin" and self._mixed:
-                described[key] = values[offsets[:-1]]
+                described[key] = values.take(offsets[:-1], mode="clip")  # A row may be empty.
                 if (values != described[key].repeat(counts)).any():
                     raise PluginError(
                         f"The layout {self._settings.name!r} puts several sources in a row. Give "
@@ -152,7 +150,7 @@ class BatchReader:
                 "objective does not apply to data whose tracks say what is predicted."
             )
         longest = max(source.longest for source in self.sources)
-        encoder = self._table.encoder(list(self._table.columns)[-1])
+        encoder = self._table.contents.encoder(self._table.last_field)
         return objective.bind(encoder, min(longest, self._settings.limit or longest))
 
     def _applied(self, objective: Objective, batch: Batch, noise: Noise) -> Batch:

@@ -11,9 +11,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Flags, Ints
 from registry_core.batching.order import State
-from registry_core.batching.table import Flags
 from registry_core.errors import ConfigError
 from registry_core.registry.values import convert, to_plain
 

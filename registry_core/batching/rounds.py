@@ -13,20 +13,19 @@ import numpy as np
 
 from registry_core.arrays import Ints
 from registry_core.batching.drawing import Drawer, Queue
-from registry_core.batching.epochs import Epochs
 from registry_core.batching.examples import Examples
-from registry_core.batching.fetching import narrowed
 from registry_core.batching.framing import Form
-from registry_core.batching.order import Order, PlannedBatch, Position, State
+from registry_core.batching.order import Order, PlannedBatch, Position, State, other_data
 from registry_core.batching.reader import UNIT_BITS
 from registry_core.batching.round_start import RoundStart
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.shares import Stage, tokens_by_source
-from registry_core.batching.table import Table
+from registry_core.batching.sizes import narrowed
 from registry_core.errors import ConfigError, quote
 from registry_core.io.checksums import digest_of
 from registry_core.kinds.planning import Plan, Units
 from registry_core.registry.values import convert
+from registry_core.store.table import Table
 
 _DIGEST_LENGTH = 16
 
@@ -55,7 +54,7 @@ class Rounds(Order):
                 f"tokens, {settings.tokens:,}, would end the run before its last stage. "
                 f"The stages add up to {stages[-1].end:,}."
             )
-        self._stages, self._drawer = stages, Drawer(self, self._alone)
+        self._stages, self._drawer = stages, Drawer(self)
         self.reader.expect_batches_of(self._drawer.ids_per_batch(tables))
         self.reader.most_per_row = settings.layout.row_length or 1
         self._last: _Round | None = None
@@ -67,7 +66,7 @@ class Rounds(Order):
         while position.epoch == 0:
             _, queue, _, plan, following = self._round(position.round)
             start, position = position, self._position_at(following)
-            batches = self._batches(plan, start, position, queue.numbers.take, queue.sizes.scored)
+            batches = self._batches(plan, start, position, queue.numbers.take, queue.scored)
             yield from itertools.chain.from_iterable(batches)
 
     def after(self, position: Position, batches: int) -> Position:
@@ -78,8 +77,8 @@ class Rounds(Order):
                 source.measure_all()
         while position.epoch == 0:
             if size:  # Then the batches can be counted without a plan.
-                draw = self._drawer.draw(position.round)
-                count, following = -(-len(draw.order) // size), self._for_today(draw.following)
+                _, order, following = self._drawer.draw(position.round)
+                count, following = -(-len(order) // size), self._for_today(following)
             else:
                 *_, plan, following = self._round(position.round)
                 count = len(plan)
@@ -113,7 +112,7 @@ class Rounds(Order):
         start, cursor = RoundStart.of(state), int(state["cursor"])
         for name, digest in zip(start.sources, start.data, strict=True):
             if name in self.tables and digest != self._digest(name):
-                raise _changed(f"the source {quote(name)}")
+                raise other_data(f"the source {quote(name)}")
         today = self._for_today(start)
         if not cursor:
             return self._position_at(today)
@@ -142,22 +141,19 @@ class Rounds(Order):
                 "the weight 0; it can be removed once the run has saved a new state."
             )
         if digest_of([self.tables[name].digest for name in names])[:32] != state["data"]:
-            raise _changed(f"the source {' or '.join(map(quote, names))}")
+            raise other_data(f"the source {' or '.join(map(quote, names))}")
         return list(map(self._digest, names))
 
     def _after_one_split(self, state: State) -> RoundStart:
         """The start of a mixture whose run began on one of its sources alone."""
         name = next((n for n, table in self.tables.items() if table.digest == state["data"]), None)
         if name is None:
-            raise _changed("a split, which is none of the sources")
-        alone = self._alone(name)
+            raise other_data("any of the sources")
+        alone = self._drawer.alone(name)
         position = alone.position_in(state)
         cursor = (position.epoch + 1) * len(alone.planned[0]) - len(alone.units_from(position))
         start = RoundStart(begun=position.epoch).with_sources({name: self._digest(name)})
         return attrs.evolve(start, cursors=(cursor,), drawn=tuple(alone.tokens_until(position)))
-
-    def _alone(self, name: str) -> Epochs:
-        return Epochs(self.tables[name], attrs.evolve(self.settings, tokens=None), self.form)
 
     def _for_today(self, start: RoundStart) -> RoundStart:
         """`start` with any new sources, and the weights and the end of its stage."""
@@ -182,26 +178,19 @@ class Rounds(Order):
             return start
         start, queue, sources, plan, _ = self._round(position.round)
         taken = plan.take(slice(position.cursor)).units().values
-        tokens = np.bincount(sources[taken], queue.sizes.scored[-1][taken], len(start.sources))
+        tokens = np.bincount(sources[taken], queue.scored[-1][taken], len(start.sources))
         places = [queue.places[taken[sources[taken] == n]] for n in range(len(start.sources))]
         return start.having_served(places, tokens.astype(np.int64).tolist())
 
     def _round(self, start: RoundStart) -> _Round:
         """Draw the round's units, and put them in batches."""
-        last, settings = self._last, self.settings
-        if last is None or last.start != start:
-            draw, numbers = self._drawer.draw(start), {n: i for i, n in enumerate(start.sources)}
-            queue, following = draw.queue(), self._for_today(draw.following)
+        if self._last is None or self._last.start != start:
+            queues, order, following = self._drawer.draw(start)
+            queue, settings = Queue.concatenate(queues).take(order), self.settings
+            numbers = {name: number for number, name in enumerate(start.sources)}
             sources = np.array([numbers.get(n, 0) for n in self.tables])[queue.numbers >> UNIT_BITS]
-            (widths, scored), seeds = queue.sizes, (settings.seed, start.round)
-            units = Units(narrowed(widths), seeds, settings.shuffle, sources, scored)
+            seeds = (settings.seed, start.round)
+            units = Units(narrowed(queue.widths), seeds, settings.shuffle, sources, queue.scored)
             plan = settings.layout.plan_round(units)
-            self._last = last = _Round(start, queue, sources, plan, following)
-        return last
-
-
-def _changed(what: str) -> ConfigError:
-    return ConfigError(
-        f"The state cannot be resumed: it was saved with other data in {what}. To go on with more "
-        "files, keep the old dataset, and add the new files as a source of their own."
-    )
+            self._last = _Round(start, queue, sources, plan, self._for_today(following))
+        return self._last

@@ -1,5 +1,6 @@
 """The arguments that shape batches, checked once for Python and for config files."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -9,7 +10,14 @@ import attrs
 from registry_core.errors import ConfigError, NotFoundError, check_integer, quote, suggest
 from registry_core.kinds.layout import Layout, StreamLayout
 from registry_core.kinds.objective import Objective
-from registry_core.registry.components import check_options, entry_of, make, plain, read_description
+from registry_core.registry.components import (
+    build,
+    entry_of,
+    make,
+    name_of,
+    plain,
+    read_description,
+)
 from registry_core.registry.kinds import class_of
 from registry_core.registry.options import option_values, options_of
 
@@ -19,8 +27,6 @@ _LIMITS = {"max_length": 2**31, "accumulate": 2**12, "epochs": 2**40, "tokens": 
 _FOR_EXAMPLES = ("max_length", "too_long", "keep_eos", "join", "bare")
 _ALWAYS_SPELT = ("shift", "seed", "shuffle", "too_long")
 _FREE_ON_RESUME = ("shift", "bare", "segments", "epochs", "accumulate", "tokens")
-# Setting one of these keys drops the inherited ones that it would contradict.
-_RIVALS = {"max_tokens": ("batch_size", "length", "layout"), "batch_size": ("max_tokens",)}
 
 
 @attrs.frozen(kw_only=True)
@@ -43,36 +49,22 @@ class BatchSettings:
     bare: bool = False
 
     @classmethod
-    def of(cls, table: Options, prefix: str = "") -> Self:
-        """From the arguments of `batches`, or a table. Messages put `prefix` before keys."""
-        try:
-            return cls._of(table, prefix)
-        except ConfigError as error:
-            opening = str(error).split(maxsplit=1)[0].rstrip(",")
-            if prefix and opening in (*table, *_SHARED, "max_tokens"):
-                raise ConfigError(f"{prefix}{error}") from None
-            raise
-
-    @classmethod
-    def _of(cls, table: Options, prefix: str) -> Self:
+    def of(cls, table: Options) -> Self:
+        """From the arguments of `batches`, or a config's table."""
         if isinstance(table.get("epochs"), float) and table["epochs"] == math.inf:
             table = {**table, "epochs": None}  # TOML has no None.
-        description = _layout_in(table)
-        taken, title = _taken_by(description), quote(_name_of(description))
-        table = {key: value for key, value in table.items() if value is not None or key in taken}
-        for key in (key for key in table if key not in taken):
-            if key not in _SHARED:
-                hint = suggest(key, taken)
-                raise ConfigError(f"The layout {title} has no option {quote(prefix + key)}. {hint}")
-            if table[key] != _SHARED[key].default:
-                raise ConfigError(f"{key} does not apply to the layout {title}.")
-        own = {key: value for key, value in table.items() if key not in _SHARED}
-        plain_keys = table.keys() - {*own, "layout", "objective"}
-        shared = check_options(cls, {key: table[key] for key in plain_keys}, "Batches", prefix)
-        layout = make("layout", description, own, prefix)
-        if (objective := table.get("objective")) is not None:
-            objective = make("objective", objective, {}, f"{prefix}objective.")
-        return cls(layout=layout, objective=objective, **shared)
+        layout = _layout_in(table)
+        title, taken = _settings_of(layout)
+        own, shared = {}, {}
+        for key, value in table.items():
+            if key in taken:
+                (shared if key in _SHARED else own)[key] = value
+            elif value is not None and key not in _SHARED:
+                raise ConfigError(f"{title} has no option {quote(key)}. {suggest(key, taken)}")
+            elif value is not None and value != _SHARED[key].default:
+                raise ConfigError(f"{key} does not apply. {title} has no use for it.")
+        settings: Self = build(cls, shared | {"layout": make("layout", layout, own)}, "Batches")
+        return settings
 
     def __attrs_post_init__(self) -> None:
         for name, most in _LIMITS.items():
@@ -96,7 +88,7 @@ class BatchSettings:
 
     @property
     def name(self) -> str:
-        return _name_of(self.layout)
+        return name_of(self.layout)
 
     @property
     def limit(self) -> int | None:
@@ -112,64 +104,77 @@ class BatchSettings:
     def continues(self) -> bool:
         return isinstance(self.layout, StreamLayout) and self.layout.continues
 
-    def require_possible(self, fields: Sequence[str], mixed: bool, prefix: str = "") -> None:
+    def require_possible(self, fields: Sequence[str], mixed: bool) -> None:
         """Refuse what cannot work on a split or a mixture with these fields."""
-        name, found = self.name, f"and the data has {list(fields)}"
-        several = len(fields) > 1 and not self.join
-        join = f" A source and its target can share a padded or packed row, with {prefix}join."
+        found = f"and the data has {list(fields)}"
         if self.join and len(fields) != 2:
-            raise ConfigError(f"{prefix}join takes two fields, a source and a target, {found}.")
-        if several and self.layout.row_length:
+            raise ConfigError(f"join takes two fields, a source and a target, {found}.")
+        if len(fields) > 1 and not self.join and (self.layout.row_length or self.objective):
+            what = "objective" if self.objective else f"The layout {self.name!r}"
             raise ConfigError(
-                f"{prefix}length: the layout {name!r} takes one field, {found}. "
-                f"Padded rows take several.{join}"
+                f"{what} takes one field, {found}. Padded rows with no objective take several. "
+                "A source and its target can share a padded or packed row, with join."
             )
-        if several and self.objective:
-            raise ConfigError(f"{prefix}objective takes one field, {found}.{join}")
         if len(fields) > 1 and self.too_long == "split":
-            raise ConfigError(f'{prefix}too_long="split" takes one field, {found}. Use "truncate".')
+            raise ConfigError(f'too_long="split" takes one field, {found}. Use "truncate".')
         if self.tokens and not mixed:
-            raise ConfigError(f"{prefix}tokens applies only to a mixture. Use {prefix}epochs.")
+            raise ConfigError("tokens applies only to a mixture. Use epochs.")
         if mixed and self.epochs not in (1, None):
-            tokens = "mix.tokens" if prefix else "tokens"
-            raise ConfigError(f"{prefix}epochs does not apply to a mixture. Use {tokens}.")
+            raise ConfigError("epochs does not apply to a mixture. Use tokens.")
         if mixed and self.continues:
             raise ConfigError(
-                f"{prefix}layout {name} needs one split, in which a row can continue. Use windows."
+                f"The layout {self.name} needs one split, in which a row can continue. Use windows."
             )
 
-    def non_defaults(self) -> dict[str, Any]:
-        """The settings that differ from their defaults. `BatchSettings.of(them)` equals this."""
-        entry = entry_of(layout := self.layout)
-        defaults = options_of(entry.factory if entry else type(layout)) | _SHARED
-        values = option_values(layout) | option_values(self)
+    def arguments(self) -> dict[str, Any]:
+        """What `of` makes this from again. Most defaults are left out, as saved states have it."""
+        entry, own = entry_of(self.layout), option_values(self.layout)
+        defaults = options_of(entry.factory if entry else type(self.layout)) | _SHARED
+        values = own | option_values(self)
         table = {key: value for key, value in values.items() if value != defaults[key].default}
         del table["layout"]
-        if entry is None or entry.name != _layout_in(table):
-            table["layout"] = entry.name if entry else layout
-        return table
+        spelt = {key: values[key] for key in _ALWAYS_SPELT}
+        if entry and entry.name == _layout_in(table):  # It is a short form.
+            return table | spelt
+        table["layout"] = entry.name if entry else self.layout
+        return table | spelt | {key: value for key, value in own.items() if value is not None}
 
     def table(self) -> dict[str, Any]:
         """As a resolved config spells them."""
-        return dict(plain(self._spelt()), epochs=self.epochs or math.inf)
+        return dict(plain(self.arguments()), epochs=self.epochs or math.inf)
 
     def deciding_the_order(self) -> dict[str, Any]:
         """The settings that a saved position depends on."""
-        table = self._spelt()
+        table = self.arguments()
         if "layout" in table:
             table["layout"] = self.name
         if self.objective:
-            table["objective"] = {"name": _name_of(self.objective), **option_values(self.objective)}
+            table["objective"] = {"name": name_of(self.objective), **option_values(self.objective)}
         return {key: plain(value) for key, value in table.items() if key not in _FREE_ON_RESUME}
-
-    def _spelt(self) -> dict[str, Any]:
-        """A short form's settings appear only when set, as the first releases had them."""
-        table = self.non_defaults() | {key: getattr(self, key) for key in _ALWAYS_SPELT}
-        own = option_values(self.layout).items() if "layout" in table else ()
-        return table | {key: value for key, value in own if value is not None}
 
 
 _SHARED = options_of(BatchSettings)
+
+
+def _settings_of(layout: Any) -> tuple[str, list[str]]:
+    """How messages name a layout or its description, and the settings that apply with it."""
+    factory: Any = type(layout)
+    if isinstance(layout, Layout):
+        name = name_of(layout)
+    else:
+        entry, _ = read_description("layout", layout, "")
+        name, factory = entry.name, entry.factory
+    unused: tuple[str, ...] = ()
+    if issubclass(cls := class_of(factory), StreamLayout):
+        unused = (*_FOR_EXAMPLES, "seed") if cls.continues else _FOR_EXAMPLES
+    shared = [key for key in _SHARED if key not in unused]
+    return f"The layout {quote(name)}", [*options_of(factory), *shared]
+
+
+# The short forms: all that the core knows of particular layouts is below.
+
+# Setting one of these keys drops the inherited ones that it would contradict.
+_RIVALS = {"max_tokens": ("batch_size", "length", "layout"), "batch_size": ("max_tokens",)}
 
 
 def with_batch_changes(base: Options, changes: Options) -> dict[str, Any]:
@@ -177,11 +182,10 @@ def with_batch_changes(base: Options, changes: Options) -> dict[str, Any]:
     dropped = [rival for key in changes if changes[key] for rival in _RIVALS.get(key, ())]
     kept = {key: value for key, value in base.items() if key not in dropped}
     layout = _layout_in(kept | dict(changes))
-    try:
-        if layout != _layout_in(base):
-            kept = {key: value for key, value in kept.items() if key in _taken_by(layout)}
-    except NotFoundError:
-        pass  # A config may register the layout later.
+    if layout != _layout_in(base):
+        with contextlib.suppress(NotFoundError):  # A config may register the layout later.
+            _, taken = _settings_of(layout)
+            kept = {key: value for key, value in kept.items() if key in taken}
     if _has_limit(base) and not _has_limit(kept | dict(changes)):
         kept = {key: value for key, value in kept.items() if key not in ("too_long", "keep_eos")}
     return kept | dict(changes)
@@ -195,19 +199,3 @@ def _layout_in(table: Options) -> Any:
 
 def _has_limit(table: Options) -> bool:
     return any(table.get(key) for key in ("max_tokens", "max_length", "length"))
-
-
-def _taken_by(layout: Any) -> list[str]:
-    """The settings that apply with a layout, or with its description."""
-    is_made = isinstance(layout, Layout)
-    factory: Any = type(layout) if is_made else read_description("layout", layout, "")[0].factory
-    unused: tuple[str, ...] = ()
-    if issubclass(cls := class_of(factory), StreamLayout):
-        unused = (*_FOR_EXAMPLES, "seed") if cls.continues else _FOR_EXAMPLES
-    return [*options_of(factory), *(key for key in _SHARED if key not in unused)]
-
-
-def _name_of(plugin: Any) -> str:
-    if isinstance(plugin, Layout | Objective):
-        return entry.name if (entry := entry_of(plugin)) else type(plugin).__name__
-    return str(plugin["name"] if isinstance(plugin, Mapping) else plugin)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.batching.examples import Volume
+from registry_core.batching.sizes import Volume
 from registry_core.errors import ConfigError, check_integer, quote, suggest
 from registry_core.registry.values import convert
 

@@ -7,14 +7,13 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints
-from registry_core.batching.examples import Sizes, Volume
 from registry_core.batching.fetching import Arrays, Fetched
-from registry_core.batching.masks import ScoredTokens
 from registry_core.batching.settings import BatchSettings
-from registry_core.batching.table import Table
+from registry_core.batching.sizes import ScoredTokens, Sizes, Volume
 from registry_core.errors import ConfigError
 from registry_core.kinds.frame import Frame
 from registry_core.kinds.layout import StreamLayout
+from registry_core.store.table import Table
 
 
 class Stretches:
@@ -38,12 +37,13 @@ class Stretches:
             layout = attrs.evolve(layout, length=length)  # type: ignore[misc]
         self._layout, self.longest = layout, layout.row_length
         self.width = layout.row_length + self._extra
-        self._mask = ScoredTokens(table.masks[field].column) if table.masks else None
-        self.keys = {
-            f"{field}_input": settings.shift and not objective,
-            f"{field}_mask": bool(overlaps or objective or self._mask),
-            f"{field}_segments": settings.segments or layout.segments,
+        self._mask = ScoredTokens(table.masks[field]) if table.masks else None
+        endings = {
+            "input": settings.shift and not objective,
+            "mask": overlaps or objective or self._mask,
+            "segments": settings.segments or layout.segments,
         }
+        self.keys = {f"{field}_{ending}" for ending, is_needed in endings.items() if is_needed}
         predicted = table.scored_tokens - (table.num_rows if self._is_framed else 0)
         self.volume = Volume(len(self), len(self) * self.longest, predicted)
 
@@ -54,11 +54,13 @@ class Stretches:
         starts, lengths, unscored = self._spans(units)
         skipped = 0 if unscored is None else unscored
         if self._mask:
-            return Sizes(lengths, [self._mask.between(starts + skipped, starts + lengths)])
-        if not self._is_framed:
-            return Sizes(lengths, [lengths - skipped])
-        ends = self._column.rows_at(starts + lengths)[0] - self._column.rows_at(starts)[0]
-        return Sizes(lengths + self._extra, [lengths - ends])
+            scored = self._mask.between(starts + skipped, starts + lengths)
+        elif self._is_framed:
+            ends = self._column.rows_at(starts + lengths)[0] - self._column.rows_at(starts)[0]
+            scored = lengths - ends
+        else:
+            scored = lengths - skipped
+        return Sizes(lengths + self._extra, scored[None])
 
     def read(self, units: Ints, wanted: Collection[str]) -> tuple[dict[str, Fetched], Arrays]:
         (field,), table, frame = self.fields, self.table, self._frame
@@ -68,7 +70,7 @@ class Stretches:
         margin, width = 1 + len(frame.before), 1 + self.width
         firsts = (starts if len(units) else np.zeros(1, np.int64)) - margin
         grids: Arrays = {field: self._column.windows(firsts, width)}
-        grids |= {name: track.column.windows(firsts, width) for name, track in table.tracks.items()}
+        grids |= {name: track.windows(firsts, width) for name, track in table.tracks.items()}
         grids[field][firsts == -1, 0] = table.start
         if self._is_framed:
             grids[mask] = ~self._column.row_starts(firsts + 1, width)

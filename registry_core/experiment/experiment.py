@@ -124,7 +124,7 @@ class Experiment:
         if source is not None and source not in config.data.sources:
             hint = suggest(source, config.data.sources)
             raise NotFoundError(f"There is no source {quote(source)}. {hint}")
-        table = config.batches.non_defaults() if config.batches else {}
+        table = config.batches.arguments() if config.batches else {}
         table.pop("tokens", None)
         if split != "train":
             table |= {"epochs": 1, "accumulate": 1}

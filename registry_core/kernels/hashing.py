@@ -20,6 +20,12 @@ def stable_hash(values: npt.ArrayLike, *seeds: int) -> npt.NDArray[np.uint64]:
     return _splitmix(mixed)
 
 
+def stable_uniform(values: npt.ArrayLike, *seeds: int) -> npt.NDArray[np.float64]:
+    """`stable_hash` as numbers from 0 up to 1. It keeps 53 bits, so that none is rounded to 1."""
+    bits = stable_hash(values, *seeds) >> np.uint64(11)
+    return np.multiply(bits.view(np.int64), 2.0**-53, dtype=np.float64)
+
+
 def permutation(size: int, *seeds: int) -> npt.NDArray[np.intp]:
     """The numbers below `size` in an order fixed by `seeds`."""
     # The keys are all different, so every sorting algorithm gives this order.

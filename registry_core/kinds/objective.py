@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints
-from registry_core.kernels.hashing import stable_hash
+from registry_core.kernels.hashing import stable_hash, stable_uniform
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.showing import Shown
 
@@ -37,22 +37,23 @@ class Noise:
 
     def bits(self, width: int, draw: int = 0) -> _Bits:
         """Uniform 64-bit integers: `width` for each row."""
-        return _bits(self._keys()[:, None], np.arange(width), draw)
+        return stable_hash(self._keys(np.s_[:, None], np.arange(width), draw))
 
     def uniform(self, width: int, draw: int = 0) -> npt.NDArray[np.float64]:
         """Uniform numbers from 0 up to 1: `width` for each row."""
-        return as_uniform(self.bits(width, draw))
+        return stable_uniform(self._keys(np.s_[:, None], np.arange(width), draw))
 
     def at(self, rows: Ints, places: Ints, draw: int = 0) -> npt.NDArray[np.float64]:
         """What `uniform` has at `[rows, places]`, without the rest."""
-        return as_uniform(_bits(self._keys()[rows], places, draw))
+        return stable_uniform(self._keys(rows, places, draw))
 
     def generator(self, row: int) -> np.random.Generator:
         """A generator of one row's own. Its numbers may change with NumPy's version."""
         return np.random.default_rng([int(self.epochs[row]), int(self.units[row])])
 
-    def _keys(self) -> _Bits:
-        return stable_hash(self.epochs + self.units.astype(np.uint64))
+    def _keys(self, rows: Any, places: Ints, draw: int) -> _Bits:
+        of_rows = stable_hash(self.epochs + self.units.astype(np.uint64))[rows]
+        return of_rows + (np.asarray(places).astype(np.uint64) + np.uint64(draw << _PLACE_BITS))
 
 
 class Objective(Shown, abc.ABC):
@@ -88,13 +89,3 @@ class Objective(Shown, abc.ABC):
         With None, every rank finds that out by applying the objective to all ranks' rows.
         """
         return None
-
-
-def as_uniform(bits: _Bits) -> npt.NDArray[np.float64]:
-    return np.multiply((bits >> np.uint64(11)).view(np.int64), 2.0**-53, dtype=np.float64)
-
-
-def _bits(keys: _Bits, places: Ints, draw: int) -> _Bits:
-    return stable_hash(
-        keys + (np.asarray(places).astype(np.uint64) + np.uint64(draw << _PLACE_BITS))
-    )

@@ -1,18 +1,22 @@
-"""Read one field of one split across its shards, as if it were a single array of rows."""
+"""Read one column of one split across its shards, as if it were a single array.
+
+A field's stream is the ids of all its rows, end to end. Its tracks lie in the same places.
+"""
 
 import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
-from registry_core.arrays import Ints, Offsets, Ragged, offsets_of
-from registry_core.batching.fetching import Arrays, runs
-from registry_core.batching.table import Flags, Located
+from registry_core.arrays import Flags, Ints, Offsets, Ragged, offsets_of, runs
 from registry_core.errors import DataError
-from registry_core.store.npy import Fetch, MappedArray
+from registry_core.rows.values import ValueType
+from registry_core.store.npy import HEADER_BYTES, Fetch, MappedArray
 from registry_core.store.shard_records import Shard
 
-_CELL = 16
+VALUE_DTYPES = {"int": "int64", "float": "float64", "str": "uint8", "label": "int32"}
 
 
 class ShardedColumn:
@@ -23,45 +27,53 @@ class ShardedColumn:
     ) -> None:
         """It holds the ids of `field`, or else that field's `track`."""
         filled = [shard for shard in shards if shard.examples]
-        columns = [shard.columns[field] for shard in filled]
-        files = [s.tracks[track].data if track else s.columns[field].ids for s in filled]
+        counts = [shard.columns[field].counts for shard in filled]
         self.dtype = np.dtype(dtype)
-        self.first_rows = offsets_of([shard.examples for shard in filled])
-        self._first_rows: list[int] = self.first_rows.tolist()
-        self.first_tokens = offsets_of([column.counts.tokens for column in columns])
-        self.num_rows, self.num_tokens = int(self.first_rows[-1]), int(self.first_tokens[-1])
-        self.longest = max((column.counts.longest for column in columns), default=0)
-        self._ids = [
-            MappedArray(fetch, file, dtype, column.counts.tokens)
-            for file, column in zip(files, columns, strict=True)
-        ]
-        self._offsets = [
-            MappedArray(fetch, column.offsets, "int64", shard.examples + 1)
-            for shard, column in zip(filled, columns, strict=True)
-        ]
+        self._first_rows = offsets_of([shard.examples for shard in filled])
+        self._first_rows_list: list[int] = self._first_rows.tolist()
+        self._first_tokens = offsets_of([each.tokens for each in counts])
+        self.num_tokens = int(self._first_tokens[-1])
+        self.longest = max((each.longest for each in counts), default=0)
+        self._ids, self._offsets = [], []
+        for shard in filled:
+            own = shard.columns[field]
+            file = shard.tracks[track].data if track else own.ids
+            self._ids.append(MappedArray(fetch, file, dtype, own.counts.tokens))
+            self._offsets.append(MappedArray(fetch, own.offsets, "int64", shard.examples + 1))
 
     def row(self, row: int) -> Ints:
         # In Python's integers, with which this is twice as quick as in NumPy's.
-        shard = bisect.bisect(self._first_rows, row) - 1
-        offsets, place = self._offsets[shard].get(), row - self._first_rows[shard]
+        shard = bisect.bisect(self._first_rows_list, row) - 1
+        offsets, place = self._offsets[shard].get(), row - self._first_rows_list[shard]
         ids = self._ids[shard].get()[offsets.item(place) : offsets.item(place + 1)]
         return ids.astype(np.int64)
 
-    def lengths(self) -> Iterator[Offsets]:
-        """The lengths of the rows, a shard at a time."""
-        for shard, offsets in enumerate(self._offsets):
-            lengths = np.diff(offsets.once()).astype(np.int64, copy=False)
-            tokens = self.first_tokens[shard + 1] - self.first_tokens[shard]
-            if lengths.min() < 1 or lengths.sum() != tokens:
-                raise DataError(f"{offsets.file.path} is damaged. Prepare it again with --force.")
-            yield lengths
+    def spans(self) -> Iterator[tuple[Offsets, Offsets]]:
+        """Where each row starts in the stream, and its length, a shard at a time."""
+        for shard, file in enumerate(self._offsets):
+            offsets, (first, stop) = file.once(), self._first_tokens[shard : shard + 2]
+            lengths = np.diff(offsets)
+            if lengths.min() < 1 or lengths.sum() != stop - first:
+                raise DataError(f"{file.file.path} is damaged. Prepare it again with --force.")
+            yield first + offsets[:-1], lengths
+
+    def locate(self, rows: Ints) -> tuple[Offsets, Offsets]:
+        """The `spans` of any rows."""
+        starts, lengths = np.empty((2, len(rows)), np.int64)
+        for shard, here, own in _by_shard(self._first_rows, rows):
+            offsets, (first, stop) = self._offsets[shard].get(), self._first_tokens[shard:][:2]
+            places, ends = offsets.take(own), offsets[1:].take(own)
+            if ((places < 0) | (ends <= places) | (ends > stop - first)).any():
+                raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
+            starts[here], lengths[here] = first + places, ends - places
+        return starts, lengths
 
     def percentiles(self) -> tuple[int, int]:
         """The lengths that half of the rows, and 99 in 100, do not exceed."""
-        found = [np.unique(lengths, return_counts=True) for lengths in self.lengths()]
+        found = [np.unique(lengths, return_counts=True) for _, lengths in self.spans()]
         lengths, counts = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(lengths)
-        ranks = [-(-self.num_rows * percent // 100) for percent in (50, 99)]
+        ranks = [-(-counts.sum() * percent // 100) for percent in (50, 99)]
         median, high = lengths[order][np.cumsum(counts[order]).searchsorted(ranks)].tolist()
         return median, high
 
@@ -81,7 +93,7 @@ class ShardedColumn:
         """`width` ids from each start in the stream. Outside the stream they mean nothing."""
         out = np.empty((len(starts), width), self.dtype)
         whole_rows = out.view(f"V{width * out.itemsize}").ravel()
-        for shard, targets, places in self._overlaps(starts, width):
+        for shard, targets, places in _by_shard(self._first_tokens, starts, width):
             ids = self._ids[shard].get()
             first, stop = places.searchsorted((0, max(0, len(ids) - width + 1))).tolist()
             if stop > first:
@@ -92,11 +104,17 @@ class ShardedColumn:
                 out[targets[edge], max(-place, 0) :][: len(piece)] = piece
         return out
 
+    def take(self, rows: Ints) -> Ragged:
+        """Copy any rows into memory."""
+        starts, lengths = self.locate(rows)
+        width = window_width(lengths)
+        windows, bounds = cover(starts, lengths, width)
+        return Ragged.gather(self.windows(windows, width).ravel(), bounds[:-1] * width, lengths)
+
     def row_starts(self, starts: Ints, width: int) -> Flags:
         """Which places in these windows hold the first id of a row, or follow the last row."""
         out = np.zeros((len(starts), width), np.bool_)
-        for shard, windows, places in self._overlaps(starts - 1, width + 1):
-            places += 1
+        for shard, windows, places in _by_shard(self._first_tokens, starts, width):
             offsets = self._offsets[shard].get()
             first = offsets.searchsorted(places)
             counts = offsets.searchsorted(places + width) - first
@@ -106,91 +124,68 @@ class ShardedColumn:
 
     def rows_at(self, places: Ints) -> tuple[Ints, Ints]:
         """The row at each place of the stream, and how far into it the place lies."""
-        shards = self.first_tokens[:-1].searchsorted(places, "right") - 1
-        rows, depths = np.empty((2, len(places)), np.int64)
-        for shard in np.unique(shards).tolist():
-            here, offsets = shards == shard, self._offsets[shard].get()
-            inside = places[here] - self.first_tokens[shard]
-            found = offsets.searchsorted(inside, "right") - 1
-            rows[here], depths[here] = self.first_rows[shard] + found, inside - offsets[found]
+        rows, depths = np.zeros((2, len(places)), np.int64)
+        for shard, here, own in _by_shard(self._first_tokens, places):
+            offsets = self._offsets[shard].get()
+            found = offsets.searchsorted(own, "right") - 1
+            rows[here], depths[here] = self._first_rows[shard] + found, own - offsets[found]
         return rows, depths
 
-    def take(self, rows: Ints) -> Ragged:
-        """Copy any rows into memory."""
-        located = self.locate(rows)
-        arrays, starts = self.gather({"ids": self}, located, 0, located.lengths)
-        return Ragged.gather(arrays["ids"], starts, located.lengths)
 
-    def locate(self, rows: Ints) -> Located:
-        order, rising = _sorted(rows)
-        bounds = rising.searchsorted(self.first_rows)
-        counts = np.diff(bounds)
-        rising -= self.first_rows[:-1].repeat(counts)
-        places, ends, lengths = np.empty((3, len(rows)), np.int64)
-        for shard in np.flatnonzero(counts).tolist():
-            here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
-            places[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
-        sizes = np.diff(self.first_tokens).repeat(counts)
-        if ((places < 0) | (ends <= places) | (ends > sizes)).any():
-            raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
-        lengths[order] = ends - places
-        return Located(lengths, order, bounds, places)
+class ValueColumn:
+    def __init__(self, fetch: Fetch, shards: Sequence[Shard], name: str, kind: ValueType) -> None:
+        self._dtype = {"float": np.float64, "str": object}.get(kind, np.int64)
+        self._first_rows = offsets_of([shard.examples for shard in shards])
+        self._data, self._offsets = [], []
+        for shard in shards:
+            data, offsets = shard.values[name].data, shard.values[name].offsets
+            length = data.size - HEADER_BYTES if offsets else shard.examples
+            self._data.append(MappedArray(fetch, data, VALUE_DTYPES[kind], length))
+            if offsets:
+                self._offsets.append(MappedArray(fetch, offsets, "int64", shard.examples + 1))
 
-    def starts_of(self, rows: Located) -> Offsets:
-        """Where the rows start in the stream."""
-        starts = np.empty(len(rows.order), np.int64)
-        starts[rows.order] = rows.places + self.first_tokens[:-1].repeat(np.diff(rows.bounds))
-        return starts
-
-    @staticmethod
-    def gather(
-        columns: Mapping[str, "ShardedColumn"], rows: Located, skips: Ints | int, counts: Ints
-    ) -> tuple[Arrays, Ints]:
-        """Copy `counts` ids after the first `skips` of each row, from a field and its tracks.
-
-        They may reach out of the row at either end, where they mean nothing. Returns flat arrays,
-        and where each row starts in them. The longest row would fit at any start.
-        """
-        _, order, bounds, starts = rows
-        starts = starts + (skips if isinstance(skips, int) else skips[order])
-        # Copying whole cells, with some of a row's neighbours, beats copying id by id.
-        first_cells = starts // _CELL
-        sizes = (starts + counts[order] - 1) // _CELL - first_cells + 1
-        places = offsets_of(sizes)
-        cells = np.repeat(first_cells - places[:-1], sizes) + np.arange(places[-1])
-        size = (places[-1] + sizes.max(initial=1)) * _CELL
-        arrays = {key: np.empty(size, column.dtype) for key, column in columns.items()}
-        for shard in np.flatnonzero(np.diff(bounds)).tolist():
-            here = slice(places[bounds[shard]], places[bounds[shard + 1]])
-            for key, column in columns.items():
-                out = arrays[key].reshape(-1, _CELL)[here]
-                _copy_cells(column._ids[shard].get(), cells[here], out)
-        new_starts = np.empty(len(order), np.int64)
-        new_starts[order] = (places[:-1] - first_cells) * _CELL + starts
-        return arrays, new_starts
-
-    def _overlaps(self, starts: Ints, width: int) -> Iterator[tuple[int, Ints, Ints]]:
-        """Each shard, the windows that reach into it, and their starts counted from its own."""
-        order, rising = _sorted(starts)
-        firsts = rising.searchsorted(self.first_tokens[:-1] - width, "right")
-        stops = rising.searchsorted(self.first_tokens[1:])
-        for shard in np.flatnonzero(stops > firsts).tolist():
-            here = slice(firsts[shard], stops[shard])
-            yield shard, order[here], rising[here] - self.first_tokens[shard]
+    def take(self, rows: Ints) -> npt.NDArray[Any]:
+        """The values of these rows: int64, float64, or strings as objects."""
+        found = np.empty(len(rows), self._dtype)
+        for shard, here, own in _by_shard(self._first_rows, rows):
+            data = self._data[shard].get()
+            if self._offsets:
+                offsets, text = self._offsets[shard].get(), data.data
+                bounds = zip(offsets[own].tolist(), offsets[own + 1].tolist(), strict=True)
+                found[here] = [str(text[a:b], "utf-8", "replace") for a, b in bounds]
+            else:
+                found[here] = data[own]
+        return found
 
 
-def _sorted(numbers: Ints) -> tuple[Ints, Ints]:
-    """The order that sorts the numbers, and the numbers in that order."""
+def window_width(lengths: Ints) -> int:
+    """A width with which one or two windows cover most of these spans."""
+    return int(lengths.sum()) // max(1, len(lengths)) + 16
+
+
+def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:
+    """The starts of windows that cover these spans, and the offsets of each span's among them.
+
+    Windows of one width are several times as quick to copy as single ids.
+    """
+    counts = -(-lengths // width)
+    bounds = offsets_of(counts)
+    windows = np.repeat(starts - bounds[:-1] * width, counts)
+    return windows + np.arange(0, len(windows) * width, width), bounds
+
+
+def _by_shard(firsts: Offsets, numbers: Ints, width: int = 1) -> Iterator[tuple[int, Ints, Ints]]:
+    """Each shard that the `width` places from some of `numbers` reach into, given its first place.
+
+    With it come where those stand in `numbers`, and the same counted from its start, rising.
+    """
     # Sorting integers that end in their places is three times as quick as argsort.
     bits = len(numbers).bit_length()
-    keys = numbers.astype(np.int64) << bits | np.arange(len(numbers))
+    keys = np.asarray(numbers, np.int64) << bits | np.arange(len(numbers))
     keys.sort()
-    return keys & (2**bits - 1), keys >> bits
-
-
-def _copy_cells(ids: Ints, cells: Ints, out: Ints) -> None:
-    whole, rest = divmod(len(ids), _CELL)
-    if whole:
-        ids[: whole * _CELL].reshape(whole, _CELL).take(cells, axis=0, out=out, mode="clip")
-    if cells.max(initial=-1) >= whole:  # The file ends within the cell `whole`.
-        out[cells == whole, :rest] = ids[whole * _CELL :]
+    order, rising = keys & (2**bits - 1), keys >> bits
+    starts = rising.searchsorted(firsts[:-1] - width, "right")
+    stops = np.append(rising.searchsorted(firsts[1:-1]), len(numbers))
+    for shard in np.flatnonzero(stops > starts).tolist():
+        here = slice(starts[shard], stops[shard])
+        yield shard, order[here], rising[here] - firsts[shard]

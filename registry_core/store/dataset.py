@@ -15,6 +15,7 @@ from registry_core.store.manifest import Manifest
 from registry_core.store.manifest_file import read_manifest
 from registry_core.store.remote import RemoteFolder
 from registry_core.store.split import Schema, Split
+from registry_core.store.table import Table
 
 
 def load(folder: str | os.PathLike[str] | Source | Mapping[str, Any]) -> "Dataset":
@@ -53,7 +54,7 @@ class Dataset(Schema, Mapping[str, Split]):
         self.splits = tuple(manifest.splits)
         """The names of the splits."""
         self._contents = Contents(path, manifest, encoder_classes or {}, remote)
-        self._splits = {name: Split(self._contents, name) for name in manifest.splits}
+        self._splits = {name: Split(Table(self._contents, name)) for name in manifest.splits}
 
     def __getitem__(self, split: str) -> Split:
         if split not in self._splits:

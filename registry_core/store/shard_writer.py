@@ -10,10 +10,10 @@ import numpy as np
 
 from registry_core.arrays import Ints, Ragged, Texts
 from registry_core.rows.tracks import FILLS, TRACK_DTYPES
+from registry_core.store.columns import VALUE_DTYPES
 from registry_core.store.manifest import Manifest
 from registry_core.store.npy import ArrayWriter
 from registry_core.store.shard_records import Counts, FieldFiles, File, Shard, TrackFile, ValueFiles
-from registry_core.store.values import DTYPES
 
 
 class ShardWriter(contextlib.ExitStack):
@@ -28,7 +28,7 @@ class ShardWriter(contextlib.ExitStack):
         for field in manifest.fields:
             self._open(field, "ids", manifest.vocabulary_of(field).dtype)
         for name, kind in manifest.values.items():
-            self._open(name, "values", DTYPES[kind])
+            self._open(name, "values", VALUE_DTYPES[kind])
         for name, track in manifest.tracks.items():
             self._open(name, "track", TRACK_DTYPES[track.type])
         for name in [*manifest.fields, *(n for n, t in manifest.values.items() if t == "str")]:

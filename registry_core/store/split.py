@@ -5,24 +5,21 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
 
 from registry_core.arrays import Ints, Offsets, Ragged, cut_rows
-from registry_core.batching.calls import Batchable
-from registry_core.batching.table import Table, TrackColumn
+from registry_core.batching.calls import MakesBatches
 from registry_core.errors import ConfigError, DataError, NotFoundError, suggest
-from registry_core.io.checksums import digest_of
 from registry_core.kinds.encoder import Encoder, Specials
-from registry_core.rows.tracks import FILLS, TRACK_DTYPES
-from registry_core.store.columns import ShardedColumn
-from registry_core.store.contents import Contents
 from registry_core.store.manifest import Manifest
-from registry_core.store.provenance import Provenance
 from registry_core.store.shard_records import Counts
-from registry_core.store.values import ValueColumn
+from registry_core.store.table import Table
+
+if TYPE_CHECKING:
+    from registry_core.batching.iterator import Batches
 
 _BLOCK_TOKENS = 2**20
 
@@ -60,27 +57,19 @@ class Schema:
         return field or self.fields[-1]
 
 
-class Split(Schema, Batchable):
+class Split(Schema, MakesBatches):
     """The examples of one split: `split[7]` has each field's ids, each track and each value.
 
     Ids end in EOS, unless the problem encoded them for itself.
     Where a method takes a `field`, the default is the last, which is the one predicted.
     """
 
-    def __init__(self, contents: Contents, name: str) -> None:
-        super().__init__(manifest := contents.manifest)
-        self.name = name
+    def __init__(self, table: Table) -> None:
+        super().__init__(table.manifest)
+        self.name = table.name
         """Such as "train"."""
-        self._contents, self._record = contents, manifest.splits[name]
-        fetch, shards = contents.fetch, self._record.shards
-        self._columns = {
-            f: ShardedColumn(fetch, shards, f, manifest.vocabulary_of(f).dtype) for f in self.fields
-        } | {
-            name: ShardedColumn(fetch, shards, track.field, TRACK_DTYPES[track.type], name)
-            for name, track in self.tracks.items()
-        }
-        self._values = {n: ValueColumn(fetch, shards, n, t) for n, t in manifest.values.items()}
-        self._provenance = Provenance(fetch, self._record)
+        self._table, self._record = table, table.record
+        self._columns = table.columns | table.tracks
 
     def __len__(self) -> int:
         return self._record.examples
@@ -88,14 +77,15 @@ class Split(Schema, Batchable):
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self._row(index)
         example: dict[str, Any] = {name: column.row(row) for name, column in self._columns.items()}
-        for name, read in self._values.items():
-            example[name] = _listed(read(np.array([row])))[0]
+        for name, values in self._table.values.items():
+            example[name] = values.take(np.array([row])).item()
         return example
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for block in self.blocks():
             columns = [(ids.astype(np.int64) for ids in block[name]) for name in self._columns]
-            rows = zip(*columns, *(_listed(block[name]) for name in self._values), strict=True)
+            values = [np.array(block[name], object) for name in self.value_types]
+            rows = zip(*columns, *values, strict=True)
             yield from map(dict, map(zip, itertools.repeat(tuple(block)), rows))
 
     def _row(self, index: int) -> int:
@@ -110,8 +100,19 @@ class Split(Schema, Batchable):
     @property
     def digest(self) -> str:
         """A hash of the split's contents."""
-        shards = self._record.shards
-        return digest_of([file.sha256 for shard in shards for file in shard.files()])[:32]
+        return self._table.digest
+
+    def batches(self, **options: Any) -> "Batches":
+        """Batches in any `layout`, with its options and those that all layouts share.
+
+        By default they are padded: `batch_size` examples, or as many as fit in `max_tokens`. Each
+        example comes once an epoch across all ranks; `epochs=None` never ends. `state` resumes
+        from a `state_dict()`, on any number of ranks.
+        """
+        # Not before it is needed: most commands open a dataset, and few make batches.
+        from registry_core.batching.iterator import Batches
+
+        return Batches({self.name: self}, None, **options)
 
     def totals(self, field: str | None = None) -> Counts:
         """The field's `tokens`, `words` and `bytes`, each with one more for every EOS."""
@@ -119,13 +120,11 @@ class Split(Schema, Batchable):
 
     def scored_tokens(self, field: str | None = None) -> int:
         """How many of the field's tokens count in a loss: all, unless it has a loss mask."""
+        field = self._field(field)
+        if field in self._table.masks:
+            return self._record.marked[f"{field}_mask"]
         first_ids = len(self) if self.manifest.whole_rows else 0  # They are only inputs.
-        unmasked = self.totals(field).tokens - first_ids
-        return self._record.marked.get(self._mask_of(self._field(field)), unmasked)
-
-    def _mask_of(self, field: str) -> str:
-        track = self.tracks.get(name := f"{field}_mask")
-        return name if track and (track.field, track.type) == (field, "bool") else ""
+        return self.totals(field).tokens - first_ids
 
     def length_percentiles(self, field: str | None = None) -> tuple[int, int, int]:
         """The median, the 99th percentile and the greatest of the examples' numbers of ids."""
@@ -134,7 +133,7 @@ class Split(Schema, Batchable):
 
     def provenance(self, index: int) -> tuple[str, int]:
         """The file and line, from 1, of an example; or "part N" and its row there, if unknown."""
-        return self._provenance(self._row(index))
+        return self._table.provenance(self._row(index))
 
     def examples_at(self, places: Ints, field: str | None = None) -> tuple[Ints, Ints]:
         """The example at each place of the ids laid end to end, and how far into it that is."""
@@ -142,7 +141,7 @@ class Split(Schema, Batchable):
 
     def encoder_of(self, field: str | None = None) -> Encoder:
         """The fitted encoder of `field`. Its plugin must be installed."""
-        return self._contents.encoder(self._field(field))
+        return self._table.contents.encoder(self._field(field))
 
     def blocks(self, max_tokens: int = _BLOCK_TOKENS) -> Iterator[dict[str, Any]]:
         """All the examples in order, about `max_tokens` ids at a time, as `take` gives them."""
@@ -154,8 +153,7 @@ class Split(Schema, Batchable):
                 for name, (ids, offsets) in zip(self._columns, shard, strict=True):
                     at = offsets[first : stop + 1]
                     block[name] = Ragged(ids[at[0] : at[-1]].copy(), at - at[0])
-                rows = done + np.arange(first, stop)
-                yield block | {name: read(rows) for name, read in self._values.items()}
+                yield block | self._values_of(done + np.arange(first, stop))
             done += len(tokens_before) - 1
 
     def take(self, rows: npt.ArrayLike) -> dict[str, Any]:
@@ -167,11 +165,15 @@ class Split(Schema, Batchable):
             raise IndexError(f"Rows must be whole numbers from 0 to {len(self) - 1}.")
         numbers = numbers.astype(np.int64).ravel()
         ids = {f: column.take(numbers) for f, column in self._columns.items()}
-        return {**ids, **{name: read(numbers) for name, read in self._values.items()}}
+        return ids | self._values_of(numbers)
+
+    def _values_of(self, rows: Ints) -> dict[str, Any]:
+        found = {name: column.take(rows) for name, column in self._table.values.items()}
+        return {name: own.tolist() if own.dtype == object else own for name, own in found.items()}
 
     def lengths(self, field: str | None = None) -> Offsets:
         """Each example's number of ids, EOS included."""
-        return np.concatenate(list(self._columns[self._field(field)].lengths()))
+        return np.concatenate([own for _, own in self._columns[self._field(field)].spans()])
 
     def counts(self, field: str | None = None) -> npt.NDArray[np.int64]:
         """How often each id of the vocabulary occurs."""
@@ -180,42 +182,11 @@ class Split(Schema, Batchable):
         for ids in self._columns[self._field(field)].ids(max(_BLOCK_TOKENS, 4 * size)):
             if ids.max() >= size:
                 raise DataError(
-                    f"The dataset in {self._contents.path} holds the id {ids.max()}, which is "
-                    "outside its vocabulary. `registry-core verify` names the damaged file."
+                    f"The dataset in {self._table.contents.path} holds the id {ids.max()}, which "
+                    "is outside its vocabulary. `registry-core verify` names the damaged file."
                 )
             counts += np.bincount(ids.astype(np.intp), minlength=size)
         return counts
-
-    @functools.cached_property
-    def _table(self) -> Table:
-        vocabularies = {field: self._contents.vocabulary(field) for field in self.fields}
-        last = vocabularies[self.fields[-1]]
-        frames = {field: vocabulary.frame for field, vocabulary in vocabularies.items()}
-        if len(self.fields) > 1:
-            frames[self.fields[-1]] = last.target_frame
-        starts, marked = (last.start, self.specials.bos, self.specials.eos), self._record.marked
-        return Table(
-            name=self.name,
-            digest=self.digest,
-            num_shards=len(self._record.shards),
-            columns={field: self._columns[field] for field in self.fields},
-            specials={field: self.specials_of(field) for field in self.fields},
-            start=next(start for start in starts if start is not None),
-            values=self._values,
-            vocabularies={field: self.manifest.encoder_digest(field) for field in self.fields},
-            classes={name: tuple(map(str, classes)) for name, classes in self.classes.items()},
-            tracks={
-                name: TrackColumn(t.field, self._columns[name], FILLS[t.type], marked[name])
-                for name, t in self.tracks.items()
-            },
-            whole_rows=self.manifest.whole_rows,
-            provenance=self._provenance,
-            frames=dict.fromkeys(frames) if self.manifest.whole_rows else frames,
-            encoder=self._contents.encoder,
-            reserves=any(
-                self.manifest.recipe.encoder_of(f).options.get("reserved") for f in self.fields
-            ),
-        )
 
     def word_perplexity(self, total_nll: float, *, num_tokens: int) -> float:
         """exp(`total_nll` / words), from the summed loss in nats over every scored token."""
@@ -242,17 +213,14 @@ class Split(Schema, Batchable):
     @functools.cached_property
     def _scored_text(self) -> Counts:
         """Under a loss mask, each run of scored tokens counts as an example would."""
-        if not (mask := self._mask_of(field := self.fields[-1])):
+        field = self.fields[-1]
+        if field not in self._table.masks:
             return self.totals()
-        encoder, counts = self._contents.encoder(field), Counts()
+        encoder, counts = self.encoder_of(field), Counts()
         special = set(encoder.special_tokens().values())
         for row in self:
-            edges = np.flatnonzero(np.diff(row[mask], prepend=0, append=0))
+            edges = np.flatnonzero(np.diff(row[f"{field}_mask"], prepend=0, append=0))
             for run in np.split(row[field], edges)[1::2]:
                 text = encoder.decode([number for number in run.tolist() if number not in special])
                 counts += Counts(words=len(text.split()) + 1, bytes=len(text.encode()) + 1)
         return counts
-
-
-def _listed(values: npt.NDArray[Any] | list[str]) -> list[Any]:
-    return values if isinstance(values, list) else list(values.tolist())

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from registry_core.batching.table import Table
 from registry_core.errors import ConfigError, quote, suggest
+from registry_core.store.table import Table
 from registry_core.torch import as_tensors
 from registry_core.transformers.forms import IGNORED, Tensors, TokenRows, arranged, untested_form
 from registry_core.transformers.labels import numbered_for

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import registry_core as rc
-from batching.invented import examples_of, plain
+from batching.invented import examples_of, plain, sentences
 
 LAYOUTS = [
     ("text", {"max_tokens": 90, "by_length": False}),
@@ -243,14 +243,15 @@ def test_the_rows_of_streams_continue_and_together_are_the_split(splits, length,
     assert found["text_input"] == [i for row in split for i in (299, *row["text"][:-1])]
 
 
-def test_values_come_in_the_shape_of_index(splits):
-    class Valued(type(splits["text"])):
-        def __init__(self, split):
-            values = {"half": lambda rows: rows / 2, "name": lambda rows: [f"n{r}" for r in rows]}
-            self._table = attrs.evolve(split._table, values=values)
+def test_values_come_in_the_shape_of_index():
+    def prepared(count):
+        texts = sentences(count, count)
+        rows = [{"text": f"a{t}", "half": n / 2, "name": f"n{n}"} for n, t in enumerate(texts)]
+        problem = rc.problem("rows", train=rows, values={"half": "float", "name": "str"})
+        return rc.prepare(problem, "byte", workers=1)["train"]
 
-    valued = Valued(splits["text"])
-    mixed = rc.mix({"a": valued, "b": Valued(splits["short"])})
+    valued = prepared(203)
+    mixed = rc.mix({"a": valued, "b": prepared(5)})
 
     for source, end in ((valued, {}), (mixed, {"tokens": 900})):
         for batch in itertools.chain(

@@ -41,8 +41,7 @@ class Packed(rc.Layout):
             rows, order = self._rows(rc.Units(units.lengths[own], seeds, units.shuffle))
             pieces.append(rc.Ragged(own[rows.values], rows.offsets).take(order))
             places = np.arange(len(order))
-            chances = (rc.stable_hash(places, *seeds) >> np.uint64(11)) / 2**53
-            turns.append((places + chances) / len(order))
+            turns.append((places + rc.stable_uniform(places, *seeds)) / len(order))
         rows = rc.Ragged.concatenate(pieces).take(np.argsort(np.concatenate(turns), kind="stable"))
         rows = _split_some(rows, -len(rows) % self.batch_size)
         return rc.Plan.in_order(np.arange(len(rows)), self.batch_size, rows)

@@ -61,8 +61,7 @@ class FillInMiddle(OnFields):
     def apply(self, block: rc.Block) -> rc.Block:
         (field,), (texts,) = self.chosen(rc.fields_of(block)), self.texts(block)
         keys = rc.io.hash_rows(texts)[:, 0]
-        # 53 bits, so that no draw is rounded up to 1.
-        draws = ((rc.stable_hash(keys, self.seed, n) >> 11) / 2**53 for n in range(4))
+        draws = (rc.stable_uniform(keys, self.seed, n) for n in range(4))
         return {**block, field: list(map(self._moved, texts, *(each.tolist() for each in draws)))}
 
     def _moved(self, text: str, choice: float, order: float, *cuts: float) -> str:
