@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import attrs
 
 from registry_core.batching.settings import BatchSettings
-from registry_core.errors import ConfigError, DataError, quote, suggest
+from registry_core.errors import ConfigError, DataError, naming, quote, suggest
 from registry_core.experiment.components import NO_COMPONENT, ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.mix import MixTable
@@ -102,7 +102,8 @@ class Config:
         sources, released = self.mix and self.mix.sources, self.recorded.released_datasets()
         self.data = once(Data, own, sources, run.data, run.splits, run.workers, released)
         if self.batches:
-            self.batches.require_possible(self.data.fields, bool(self.mix), "batches.")
+            with naming("[batches]"):
+                self.batches.require_possible(self.data.fields, bool(self.mix))
         has_train = all("train" in splits for splits in self.data.splits.values())
         if getattr(self.components.get("sampler"), "needs_counts", False) and not has_train:
             raise ConfigError("run.splits must include train, whose counts the sampler needs.")
@@ -141,7 +142,8 @@ class Config:
 
 def _batches(table: Tables) -> BatchSettings:
     is_removed = table.get("objective") in NO_COMPONENT
-    return BatchSettings.of(table | {"objective": None} if is_removed else table, "batches.")
+    with naming("[batches]"):
+        return BatchSettings.of(table | {"objective": None} if is_removed else table)
 
 
 def _tokens(mix: MixTable, batches: BatchSettings | None) -> int | None:

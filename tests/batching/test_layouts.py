@@ -3,7 +3,6 @@
 import itertools
 import json
 
-import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
