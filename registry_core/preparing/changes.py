@@ -1,6 +1,7 @@
 """Say how a dataset differs from the one that is asked for."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from registry_core.preparing.fingerprint import Inputs
 from registry_core.registry.identity import names_file
 from registry_core.registry.options import leaves, option_values
 from registry_core.store.manifest import Manifest, Recipe
+
+_UNSHOWN = re.compile(r"<(?!path>)\w+>")  # An option of which the manifest has only the class.
 
 
 class Changes(NamedTuple):
@@ -77,4 +80,6 @@ def _compare(old: Recipe, new: Recipe, naming_files: Collection[str]) -> Changes
         elif a.state != b.state and not options and not is_older:
             what = "vocabulary" if "encoder" in role else "setting"
             settings.append(f"its {role} has another {what}")
+        elif a.state != b.state and any(_UNSHOWN.fullmatch(str(v)) for v in b.options.values()):
+            changes.code.append(f"its {role} may have other settings")
     return changes

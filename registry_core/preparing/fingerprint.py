@@ -40,10 +40,9 @@ class Inputs:
         self.title, labels = title_of(self.problem.problem), labels_of(problem)
         self.classes = {each: encoders.classes[each] for each in labels if each in encoders.classes}
         self.recipe = recipe_of(self.problem, encoders, self.classes)
+        records = self.recipe.components().values()
         # False if the same fingerprint could hide other code, settings or files.
-        self.identified = all(
-            each.code and each.state for each in self.recipe.components().values()
-        )
+        self.identified = all(each.code and each.state for each in records)
         learns = any(label not in self.classes and label not in problem.classes for label in labels)
         learns |= any(each.needs_fit for each in encoders.groups.values())
         with blaming(self.title, "to list its files"):
@@ -80,18 +79,17 @@ class Inputs:
         """
         if not self.identified:
             return [None] * len(parts)
-        recipe, files = self.recipe, self.files
-        # The problem's state changes with its number of files. An update refuses other settings.
+        reader, recipe, files = self.problem.problem, self.recipe, self.files
+        # The problem's state changes with its number of files. An update refuses other options.
         others = [(c.name, c.code, c.state) for c in list(recipe.components().values())[1:]]
-        common = [recipe.core_code, recipe.problem.code, others, learned, split]
+        nested = list(map(identity.settings_digest, list(identity.with_nested(reader))[1:]))
+        common = [recipe.core_code, recipe.problem.code, others, nested, learned, split]
         given = [self.problem.part_files(part) or {} for part in parts]
         names = [{path_if_local(file): name for name, file in own.items()} for own in given]
         # A file of no one part, such as a template, may bear on them all.
         claimed = {file for own in names for file in own}
-        listed = files_of(self.problem.problem, split) if claimed else []
-        shared = digest_of(
-            files.versions_of(f for f in listed + files.unlisted if f not in claimed)
-        )
+        listed = files_of(reader, split) + files.unlisted if claimed else []
+        shared = digest_of(files.versions_of(file for file in listed if file not in claimed))
         keys: list[str | None] = []
         for number, (part, own) in enumerate(zip(parts, names, strict=True)):
             # Where it cannot be told what a part depends on, it depends on all of the split.

@@ -234,6 +234,42 @@ def test_an_update_keeps_no_shard_that_other_options_or_files_would_change(folde
         updated("?", "b")
 
 
+@attrs.frozen
+class Mark(rc.Transform):
+    text: str
+
+
+@attrs.frozen
+class Marked(rc.Problem):
+    """The manifest cannot show the option `mark`, whose plugin is not registered."""
+
+    train: tuple[Path, ...]
+    valid: Path
+    mark: Mark
+    splits = ("train", "valid")
+
+    def files(self, split):
+        return self.train if split == "train" else [self.valid]
+
+    parts = files
+
+    def part_files(self, part):
+        return {part.name: part}
+
+    def read(self, part):
+        yield {"text": [part.stem + self.mark.text]}
+
+
+def test_an_update_sees_a_nested_setting_that_changes_with_the_list_of_files(folder):
+    def updated(count, mark):
+        problem = Marked(tuple(sorted(folder.iterdir())[:count]), folder / "7.txt", Mark(mark))
+        data = rc.prepare(problem, "byte", out=folder.parent / "out", update=True, workers=1)
+        return texts_of(data, "train") + texts_of(data, "valid")
+
+    assert updated(1, "!") == ["0!", "7!"]
+    assert updated(2, "#") == ["0#", "1#", "7#"]
+
+
 def test_an_open_reader_gets_the_old_data_or_an_error(folder):
     old = prepare(folder, "byte")
     expected = texts_of(rc.load(old.path), "train")
