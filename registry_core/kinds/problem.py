@@ -151,7 +151,8 @@ class Problem(Component, Shown, abc.ABC):
             if isinstance(inner, Problem):
                 for each in inner.splits:
                     # Any split may be read, but only the one of this name must be there.
-                    with contextlib.suppress(*(() if each == split else (Error, OSError))):
+                    ignored = () if each == split else (Error, OSError)
+                    with contextlib.suppress(*ignored):
                         found += [*inner.files(each), *inner.nested_files(each)]
         return list(dict.fromkeys(found))
 

@@ -193,15 +193,15 @@ def _steps(problem: Problem, transforms: Sequence[Transform]) -> Iterator[Step]:
     columns, seen = Columns.of(problem.fields, problem.values), collections.Counter[str]()
     fixed = problem.fields if problem.encodes_itself else [t.field for t in problem.tracks.values()]
     for transform in transforms:
-        seen[name := name_of(transform)] += 1
+        name = name_of(transform)
+        seen[name] += 1
         name = name if seen[name] == 1 else f"{name} {seen[name]}"
-        title = f"The transform {name!r}"
-        if transform.splits is None:
-            splits = [
-                split for split in problem.splits if split == "train" or not transform.drops_rows
-            ]
-        elif not (splits := named_splits(problem.splits, transform.splits)):
-            raise ConfigError(f"{title} is given no splits.")
+        title, splits = f"The transform {name!r}", problem.splits
+        if transform.splits is not None:
+            if not (splits := named_splits(splits, transform.splits)):
+                raise ConfigError(f"{title} is given no splits.")
+        elif transform.drops_rows:
+            splits = ["train"]
         with blaming(title, "to give its columns"):
             before, columns = columns, Columns.of(*transform.columns(columns.fields, columns.types))
         if columns != before and (left_out := [s for s in problem.splits if s not in splits]):
@@ -237,8 +237,7 @@ class _Stage(Problem):
         return tuple(dict.fromkeys(split for name in self.names for split in sources[name].splits))
 
     def parts(self, split: str) -> list[PartReader]:
-        having = [name for name in self.names if split in self.setting.sources[name].splits]
-        return [part for name in having for part in self.parts_of(name, split)]
+        return [part for name in self._having(split) for part in self.parts_of(name, split)]
 
     part_readers = parts
 
@@ -249,6 +248,9 @@ class _Stage(Problem):
         """One source's parts with their steps so far. The surveys that these need run now."""
         key = ("parts", name, split, self.left, self.setting.keeps_rows)
         return self.workplace.once(key, lambda: self._planned(name, split))
+
+    def _having(self, split: str) -> list[str]:
+        return [name for name in self.names if split in self.setting.sources[name].splits]
 
     def _planned(self, name: str, split: str) -> list[PartReader]:
         setting, source = self.setting, self.setting.sources[name]
@@ -265,48 +267,37 @@ class _Stage(Problem):
         held_out = HeldOut(HashSet(self._cut_keys(each).hashes for each in cutting))
         columns = source.columns(self.left)
         step = Step(_WithoutCopies(), "valid_fraction", _COPIES, columns, finding=held_out)
-        return [part._replace(steps=(*part.steps, step.run), is_surveyed=True) for part in parts]
+        return [part.then(step.run, is_surveyed=True) for part in parts]
 
     def _after(self, step: Step, name: str, split: str) -> list[PartReader]:
-        transform, keeps_rows = step.transform, self.setting.keeps_rows
-        before = attrs.evolve(self, names=(name,), left=self.left + 1)
-        parts, columns = before.parts_of(name, split), before._first.columns(before.left)
+        transform, setting, left = step.transform, self.setting, self.left + 1
+        columns = setting.sources[name].columns(left)
+        sharing = setting.sources if left <= setting.shared else [name]
+        alike = tuple(each for each in sharing if setting.sources[each].columns(left) == columns)
+        before = _Stage(setting, self.workplace, alike, left)
+        parts = before.parts_of(name, split)
         is_filter = transform.drops_rows and columns == step.columns
-        if split not in step.splits or (keeps_rows and is_filter):
+        if split not in step.splits or (setting.keeps_rows and is_filter):
             return parts
-        findings = before._findings(step, name, split) if transform.surveys else [None] * len(parts)
-        is_spared = keeps_rows or (transform.splits is None and split != "train")
-        step = step._replace(
-            spares_rows=is_spared and not transform.drops_rows, is_strict=not keeps_rows
-        )
-        new_file = self.workplace.new_file
-        return [
-            part._replace(
-                steps=(*part.steps, step._replace(finding=found, memo=new_file()).run),
-                is_surveyed=part.is_surveyed or found is not None,
-            )
-            for part, found in zip(parts, findings, strict=True)
-        ]
+        findings = [None] * len(parts)
+        if transform.surveys:
+            key = ("findings", alike, split, left, setting.keeps_rows)
+            findings = self.workplace.once(key, lambda: before._findings(step, split))[name]
+        is_spared = setting.keeps_rows or (transform.splits is None and split != "train")
+        if is_spared and not transform.drops_rows:
+            step = step._replace(spares_rows=True, is_strict=not setting.keeps_rows)
+        steps = [step._replace(finding=each, memo=self.workplace.new_file()) for each in findings]
+        return [p.then(s.run, s.finding is not None) for p, s in zip(parts, steps, strict=True)]
 
-    def _findings(self, step: Step, name: str, split: str) -> Sequence[Any]:
-        """Those for one source's parts, from a survey of all the sources that share the step."""
-        sources, names = self.setting.sources, self.names
-        if self.left <= self.setting.shared:
-            columns = sources[name].columns(self.left)
-            names = tuple(each for each in sources if sources[each].columns(self.left) == columns)
-        rows = attrs.evolve(self, names=names)
-        key = ("findings", names, split, self.left, self.setting.keeps_rows)
-        findings = self.workplace.once(key, lambda: rows._surveyed(step, split))
-        first = len(attrs.evolve(self, names=names[: names.index(name)]).parts(split))
-        return findings[first : first + len(self.parts(split))]
-
-    def _surveyed(self, step: Step, split: str) -> list[Any]:
+    def _findings(self, step: Step, split: str) -> dict[str, list[Any]]:
+        """Those for each source's parts, from one survey of all the sources."""
         count = len(self.parts(split))
         with blaming(str(step), f"in its survey of {split!r}"):
             findings = step.transform.survey(Survey(self, split, self.workplace), split)
         if findings is not None and len(findings) != count:
             raise PluginError(f"{step}: survey must give one finding for each part.")
-        return [None] * count if findings is None else list(findings)
+        found = iter([None] * count if findings is None else findings)
+        return {n: [next(found) for _ in self.parts_of(n, split)] for n in self._having(split)}
 
     def _cut_keys(self, name: str) -> HashSet:
         survey = Survey(attrs.evolve(self, names=(name,)), "cut rows", self.workplace)

@@ -44,15 +44,11 @@ def dask_executor(address: str, patience: float = _PATIENCE_SECONDS) -> Iterator
 
 def _close(client: Any) -> None:
     # After an error, results that are still on their way would each log a traceback.
-    loggers = [logging.getLogger(name) for name in ("tornado.application", "distributed.client")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.CRITICAL)
-    try:
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ["tornado.application", "distributed.client"]):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         client.close()
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
 
 
 def _watch(client: Any, patience: float, over: threading.Event, deserted: threading.Event) -> None:

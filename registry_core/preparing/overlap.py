@@ -99,7 +99,9 @@ class Overlap:
 
     def notes(self, problem: Problem, memos: Sequence[str | None]) -> dict[str, list[str]]:
         """For one made `within` the problem: a note for each split that has copies."""
-        notes, found = {}, self.found_in(problem, memos) if self._scans else np.zeros(0, np.bool_)
+        if not self._scans:
+            return {}
+        notes, found = {}, self.found_in(problem, memos)
         for name, split in self._scans:
             if (share := self.share(name, split, found)).copied:
                 if not problem.allow_overlap:

@@ -56,33 +56,32 @@ def _problem_record(rows: Transformed) -> PluginRecord:
 
 def _record(component: object) -> PluginRecord:
     entry = entry_of(component)
-    installed = entry and entry.plugin.entry_point and entry.plugin
+    installed = entry.plugin if entry and entry.plugin.entry_point else None
     return PluginRecord(
         name=entry.name if entry else type(component).__qualname__,
         distribution=installed.distribution if installed else "",
         version=installed.version if installed else "",
         code=identity.nested_code_digest(component),
         options={name: _shown(value) for name, value in option_values(component).items()},
-        state=(state := _state(component)) and state[:32],
+        state=state[:32] if (state := _state(component)) else None,
     )
 
 
 def _state(component: object) -> str | None:
     """A digest of its settings and, unless it is a problem, of the files that it reads."""
+    stored = None
     if isinstance(component, Encoder) and not component.needs_fit:
         required_eos(component, "Preparing")
+        stored = digest_of(_stored_files(component))  # It holds values that JSON lacks too.
         if saves_itself(type(component)):
-            return digest_of(_stored_files(component))
+            return stored
     nested = list(identity.with_nested(component))
-    if any(
-        identity.may_read_unlisted_files(c) for c in nested if c is component or hasattr(c, "files")
-    ):
+    readers = (each for each in nested if each is component or hasattr(each, "files"))
+    if any(map(identity.may_read_unlisted_files, readers)):
         return None
-    settings = identity.settings_digest(component)
+    settings = stored or identity.settings_digest(component)
     if isinstance(component, Problem):
         return settings
-    if isinstance(component, Encoder) and not component.needs_fit:
-        settings = digest_of(_stored_files(component))  # It holds values that JSON lacks too.
     if getattr(component, "lists_nested_files", False):
         nested = [each for each in nested if not isinstance(each, Problem)]
     named = [file for each in nested for file in _listed_files(each)]

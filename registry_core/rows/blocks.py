@@ -107,27 +107,20 @@ class Columns(NamedTuple):
         """A block that `origin` made, with its values as arrays or `Texts`."""
         wanted = [*self.names, *(name for name in self.riders if name not in riders_of(block))]
         if not isinstance(block, Mapping) or set(block) != set(wanted):
-            found = (
-                f"the keys {list(block)}" if isinstance(block, Mapping) else type(block).__name__
-            )
+            found = list(block) if isinstance(block, Mapping) else type(block).__name__
             raise PluginError(f"{origin} must yield dicts with the keys {wanted}, not {found}.")
         columns = {name: block[name] for name in wanted}
         for name, column in columns.items():
+            must = f"{origin} must yield a list of {'strings' if name in self.fields else 'values'}"
             if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
-                what = "strings" if name in self.fields else "values"
-                raise PluginError(
-                    f"{origin} must yield a list of {what} for {name!r}, not "
-                    f"{type(column).__name__}."
-                )
+                raise PluginError(f"{must} for {name!r}, not {type(column).__name__}.")
             if name in self.values:
                 what = f"{origin} gave a bad value: {name!r}"
                 columns[name] = checked_values(column, self.values[name], what, first_row)
             elif name in self.fields and not isinstance(column, Texts):
                 for kind in set(map(type, column)):
                     if not issubclass(kind, str):
-                        raise PluginError(
-                            f"{origin} must yield only strings for {name!r}, not {kind.__name__}."
-                        )
+                        raise PluginError(f"{must} for {name!r}, not of {kind.__name__}.")
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
             raise PluginError(f"{origin} yielded columns of unequal length: {lengths}.")
@@ -157,25 +150,23 @@ def take_rows(block: Block, rows: npt.ArrayLike) -> Block:
     if chosen.dtype.kind == "b" and chosen.all():
         return block
     numbers = np.flatnonzero(chosen) if chosen.dtype.kind == "b" else chosen.astype(np.int64)
-    return _RiddenBlock(_taken(block, numbers), fields_of(block), _taken(riders_of(block), numbers))
+    return _each_column(block, lambda column: _taken(column, numbers))
 
 
 def copy_of(block: Block) -> Block:
     """The block, with a copy of each column that could be changed."""
-    columns, riders = (
-        {name: c.copy() if isinstance(c, list | np.ndarray) else c for name, c in each.items()}
-        for each in (block, riders_of(block))
-    )
-    return _RiddenBlock(columns, fields_of(block), riders)
+    return _each_column(block, lambda c: c.copy() if isinstance(c, list | np.ndarray) else c)
 
 
-def _taken(columns: Block, rows: Ints) -> Block:
-    return {
-        name: column.take(rows)
-        if isinstance(column, Texts | np.ndarray | Origins)
-        else [column[row] for row in rows.tolist()]
-        for name, column in columns.items()
-    }
+def _each_column(block: Block, change: Callable[[Any], Any]) -> Block:
+    riders = {name: change(column) for name, column in riders_of(block).items()}
+    return _RiddenBlock({name: change(block[name]) for name in block}, fields_of(block), riders)
+
+
+def _taken(column: Any, rows: Ints) -> Any:
+    if isinstance(column, Texts | np.ndarray | Origins):
+        return column.take(rows)
+    return [column[row] for row in rows.tolist()]
 
 
 def joined(blocks: Iterable[Block], weigh: Callable[[Block], int], most: int) -> Iterator[Block]:

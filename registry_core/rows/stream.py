@@ -44,6 +44,9 @@ class PartReader(NamedTuple):
     def __repr__(self) -> str:
         return repr(self.part)
 
+    def then(self, step: Callable[..., Iterator[Block]], is_surveyed: bool) -> "PartReader":
+        return self._replace(steps=(*self.steps, step), is_surveyed=self.is_surveyed or is_surveyed)
+
     def blocks(self) -> Iterator[Block]:
         """The rows that are left after the steps, in blocks that are neither empty nor tiny."""
         blocks = self.run(None)

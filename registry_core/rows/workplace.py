@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.errors import DataError, blaming
+from registry_core.errors import blaming, os_errors
 
 T = TypeVar("T")
 Array = npt.NDArray[Any]
@@ -126,12 +126,6 @@ def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) ->
         Path(f"{stem}.partial").replace(stem)
 
 
-@contextlib.contextmanager
-def writing_in(folder: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(
-            f"Cannot write to {folder}: {error.strerror or error}. Fix that and run again; "
-            "`prepare` goes on from what was finished."
-        ) from error
+def writing_in(folder: Path | str) -> contextlib.AbstractContextManager[None]:
+    advice = "Fix that and run again; `prepare` goes on from what was finished."
+    return os_errors(f"write to {folder}", advice)

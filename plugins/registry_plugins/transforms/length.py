@@ -30,9 +30,8 @@ class Length(OnFields):
     drops_rows = True
 
     def __attrs_post_init__(self) -> None:
-        if {self.min_words, self.max_words, self.min_chars, self.max_chars, self.max_ratio} == {
-            None
-        }:
+        limits = [self.min_words, self.max_words, self.min_chars, self.max_chars, self.max_ratio]
+        if all(limit is None for limit in limits):
             raise rc.ConfigError("The transform 'length' needs a limit, such as max_words.")
         for unit in ("words", "chars"):
             least, most = getattr(self, f"min_{unit}") or 0, getattr(self, f"max_{unit}")

@@ -1,7 +1,7 @@
 """The transform `template`."""
 
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -26,9 +26,7 @@ class Template(OnColumns):
 
     def __attrs_post_init__(self) -> None:
         if not (self.fields or self.keep) or self.keep == ():
-            raise rc.ConfigError(
-                "The transform 'template' needs `fields`, or some fields to `keep`."
-            )
+            raise rc.ConfigError("The transform 'template' needs `fields`, or fields to `keep`.")
         for template in self.fields.values():
             _parsed(template)
 
@@ -40,18 +38,14 @@ class Template(OnColumns):
             advice = " To use another column of the files, list it in the problem's `values`."
             self.require("fields", names, [*fields, *values], advice)
             if field in values:
-                raise rc.ConfigError(
-                    f"{field!r} is a value, so a template cannot make a field of that name."
-                )
+                raise rc.ConfigError(f"{field!r} is a value, so a template cannot make it a field.")
         every = tuple(dict.fromkeys([*fields, *self.fields]))
         self.require("keep", self.keep or (), every)
         return self.keep or every, values
 
     def apply(self, block: rc.Block) -> rc.Block:
-        dropped = {*rc.fields_of(block), *self.fields}.difference(self.keep) if self.keep else set()
-        made = {
-            f: _filled(template, block) for f, template in self.fields.items() if f not in dropped
-        }
+        dropped = {*rc.fields_of(block), *self.fields} - set(self.keep) if self.keep else set()
+        made = {field: _filled(template, block) for field, template in self.fields.items()}
         return {name: column for name, column in {**block, **made}.items() if name not in dropped}
 
 
@@ -70,22 +64,15 @@ def _parsed(template: str) -> list[tuple[str, str | None]]:
 
 
 def _filled(template: str, block: rc.Block) -> rc.Texts:
-    """Made from bytes, which spares decoding and encoding every row."""
+    """Made from bytes. Decoding and encoding every row would add a tenth to `prepare`."""
     size = len(next(iter(block.values())))
-    lengths = np.zeros(size, np.int64)
-    pieces: list[list[bytes]] = []
-    for text, name in _parsed(template):
-        if text:
-            pieces.append([rc.Texts.of([text]).buffer] * size)
-            lengths += len(pieces[-1][0]) if size else 0
+    pieces: list[Iterable[bytes]] = []
+    for text, name in _parsed(template) or [("", None)]:
+        pieces.append([rc.Texts.of([text]).buffer] * size)
         if name:
-            texts = _as_texts(block[name])
-            pieces.append(list(texts.as_bytes()))
-            lengths += texts.lengths
-    in_order = [b""] * (size * len(pieces))
-    for place, piece in enumerate(pieces):
-        in_order[place :: len(pieces)] = piece
-    return rc.Texts(b"".join(in_order), rc.offsets_of(lengths))
+            pieces.append(_as_texts(block[name]).as_bytes())
+    rows = list(map(b"".join, zip(*pieces, strict=True)))
+    return rc.Texts(b"".join(rows), rc.offsets_of(np.fromiter(map(len, rows), np.int64, size)))
 
 
 def _as_texts(column: Any) -> rc.Texts:

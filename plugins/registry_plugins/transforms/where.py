@@ -55,18 +55,15 @@ class Where(OnColumns):
         keep = (column >= self._bounds[0]) & (column <= self._bounds[1])
         if self.one_of:
             # A label may be a number in the rows and its digits here.
-            digits = [
-                int(each) for each in self.one_of if isinstance(each, str) and each.isdecimal()
-            ]
-            keep &= np.isin(column, [*digits, *(n for n in self.one_of if not isinstance(n, str))])
+            numbers = [each for each in self.one_of if not isinstance(each, str)]
+            numbers += [int(each) for each in map(str, self.one_of) if each.isdecimal()]
+            keep &= np.isin(column, numbers)
         return rc.take_rows(block, keep)
 
     @property
     def _bounds(self) -> tuple[float, float]:
-        return (
-            -math.inf if self.min is None else self.min,
-            math.inf if self.max is None else self.max,
-        )
+        least = -math.inf if self.min is None else self.min
+        return least, math.inf if self.max is None else self.max
 
 
 @rc.hookimpl
