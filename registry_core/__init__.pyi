@@ -32,6 +32,7 @@ from .io.sources import extract
 from .kernels.hashing import stable_hash, stable_uniform
 from .kernels.span_table import SpanTable
 from .kernels.spans import NumberedWords, Spans, find_words, mark_non_ascii
+from .kernels.token_finder import TokenFinder
 from .kernels.word_cache import WordCache
 from .kinds.corpus_file import corpora
 from .kinds.embedding_format import EmbeddingFormat
@@ -113,6 +114,7 @@ __all__ = [
     "Survey",
     "SurveyResults",
     "Texts",
+    "TokenFinder",
     "Track",
     "Transform",
     "Units",

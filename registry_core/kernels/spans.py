@@ -62,22 +62,12 @@ def find_words(texts: Texts) -> Spans:
     in_word = _in_word(texts)
     joined = _joined(texts, in_word)
     starts = np.flatnonzero(in_word > joined[:-1])
-    offsets = starts.searchsorted(texts.offsets)
-    filled = np.flatnonzero(np.diff(offsets))
-    if len(in_word) - np.count_nonzero(in_word) == len(starts) - len(filled):
-        # No byte is left over once words have one between them, so the starts give the ends.
-        ends = np.empty_like(starts)
-        np.subtract(starts[1:], 1, out=ends[:-1])
-        ends[offsets[filled + 1] - 1] = texts.offsets[filled + 1]
-    else:
-        ends = np.flatnonzero(in_word > joined[1:]) + 1
-    return Spans(starts, ends, offsets)
+    ends = np.flatnonzero(in_word > joined[1:]) + 1
+    return Spans(starts, ends, starts.searchsorted(texts.offsets))
 
 
 def count_words(texts: Texts) -> int:
     """How many words `str.split()` finds in all the rows."""
-    if isinstance(texts, NumberedWords):
-        return len(texts.numbers)
     in_word = _in_word(texts)
     return int(np.count_nonzero(in_word) - np.count_nonzero(_joined(texts, in_word)))
 
@@ -98,7 +88,7 @@ def collapse_spaces(column: Sequence[str]) -> Texts:
 
 
 def _words_per_row(texts: Texts, in_word: Mask) -> Offsets:
-    # Word starts as bits, counted 64 at a time: a third of the time that listing them takes.
+    # Word starts as bits, counted 64 at a time: a quarter of the time that listing them takes.
     starts = np.packbits(in_word > _joined(texts, in_word)[:-1], bitorder="little")
     groups = np.frombuffer(starts.tobytes() + bytes(8 - len(starts) % 8), "<u8")
     group, place = texts.offsets >> 6, (texts.offsets & 63).astype(np.uint64)

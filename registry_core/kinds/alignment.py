@@ -2,21 +2,21 @@
 
 The decoded tokens are matched against the text, without regard to case and accents. Where that
 fails, as at an unknown token, the tokens are counted word by word and matched within each word.
-Those that still do not match share the rest of their word. Most rows are plain enough to be
-matched all at once, with array operations.
+Those that still do not match share the rest of their word. In most rows the tokens add up to the
+text's bytes or letters, and their lengths give the same answer with array operations.
 """
 
 import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Ints, Ragged, offsets_of
-
-Span = tuple[int, int]
+from registry_core.arrays import Ints, Ragged, Texts, offsets_of
+from registry_core.kernels.spans import Mask
+from registry_core.kernels.token_finder import Span
 
 _MOST_TOKENS_A_CHARACTER = 12  # An escape such as \128512; may be spelt digit by digit.
 _MOST_SPELLINGS = 2**18
@@ -35,43 +35,50 @@ class _CaseFolding(dict[int, str]):
 
 class Aligner:
     def __init__(
-        self, encode: Callable[[list[str]], Ragged], decode: Callable[[list[int]], str]
+        self,
+        encode: Callable[[list[str]], Ragged],
+        decode: Callable[[list[int]], str],
+        byte_lengths: Ints | None = None,
     ) -> None:
-        self._encode, self._decode, self._folding = encode, decode, _CaseFolding()
+        self._encode, self._decode, self._byte_lengths = encode, decode, byte_lengths
+        self._folding = _CaseFolding()
         self._spellings: dict[tuple[int, ...], str] = {}
 
-    def offsets(self, texts: list[str], ids: Ragged) -> tuple[Ragged, Ragged]:
+    def offsets(self, texts: Sequence[str], ids: Ragged) -> tuple[Ragged, Ragged]:
         """Where each token starts, and where it ends."""
         if len(self._spellings) > _MOST_SPELLINGS:
             self._spellings = {}
-        spans = np.zeros((len(ids.values), 2), np.int64)
-        plain = self._match_plain(texts, ids, spans)
-        for row in np.setdiff1d(np.flatnonzero(ids.lengths), plain).tolist():
-            first, stop = ids.offsets[row : row + 2]
-            spans[first:stop] = self._spans(texts[row], ids[row].tolist())
-        return Ragged(spans[:, 0], ids.offsets), Ragged(spans[:, 1], ids.offsets)
+        if self._byte_lengths is None:
+            starts, ends, is_done = self._by_letters(texts, ids)
+        else:
+            starts, ends, is_done = _by_bytes(Texts.of(texts), ids, self._byte_lengths)
+        for row in np.flatnonzero(~is_done & (ids.lengths > 0)).tolist():
+            here = slice(*ids.offsets[row : row + 2])
+            starts[here], ends[here] = np.array(self._spans(texts[row], ids[row].tolist())).T
+        return Ragged(starts, ids.offsets), Ragged(ends, ids.offsets)
 
-    def _match_plain(self, texts: list[str], ids: Ragged, spans: Ints) -> Ints:
-        """Fill `spans` for the rows whose tokens spell all but white space, and give those rows."""
+    def _by_letters(self, texts: Sequence[str], ids: Ragged) -> tuple[Ints, Ints, Mask]:
+        """Starts and ends, and the rows for which they hold: those spelt but for white space.
+
+        Without it, preparing 300,000 tagged words for BERT takes 2.2 s and not 1.7.
+        """
         text = _codes([each.translate(self._folding) for each in texts])
         places = np.flatnonzero(~np.strings.isspace(text.values.view("<U1")))
-        wanted = Ragged(text.values[places], places.searchsorted(text.offsets))
+        letters = Ragged(text.values[places], places.searchsorted(text.offsets))
         distinct, numbers = np.unique(ids.values, return_inverse=True)
-        by_token = _codes(list(map(self._plain_piece, distinct.tolist()))).take(numbers)
-        spelt = Ragged(by_token.values, by_token.offsets[ids.offsets])
-        rows = np.flatnonzero((spelt.lengths == wanted.lengths) & (ids.lengths > 0))
-        rows = rows[by_token.lengths[ids.offsets[rows + 1] - 1] > 0]
-        found = spelt.take(rows)
-        rows = np.delete(rows, found.rows_where(found.values != wanted.take(rows).values))
-        tokens = Ragged(np.arange(len(numbers)), ids.offsets).take(rows)
-        # A token that is only a word's opening space takes the span of the next.
-        filled = np.flatnonzero(by_token.lengths)
-        spelling = filled[filled.searchsorted(tokens.values)]
-        owners = np.repeat(rows, tokens.lengths)
-        firsts = by_token.offsets[spelling] + (wanted.offsets - spelt.offsets)[owners]
-        bounds = places[firsts], places[firsts + by_token.lengths[spelling] - 1] + 1
-        spans[tokens.values] = np.column_stack(bounds) - text.offsets[owners, None]
-        return rows
+        pieces = _codes(list(map(self._plain_piece, distinct.tolist()))).take(numbers)
+        firsts, is_done = _laid_out(pieces.lengths, ids, letters.offsets)
+        rows = np.flatnonzero(is_done)
+        spelt = Ragged(pieces.values, pieces.offsets[ids.offsets]).take(rows)
+        is_done[rows[spelt.rows_where(spelt.values != letters.take(rows).values)]] = False
+        # A token that is only a word's opening space takes the span of the next in its row.
+        following = np.append(pieces.lengths[1:], 0)
+        following[ids.offsets[1:] - 1] = 0
+        sizes = np.where(pieces.lengths > 0, pieces.lengths, following)
+        is_done[ids.rows_where(sizes == 0)] = False
+        bounds = np.append(places, 0).take([firsts, firsts + sizes - 1], mode="clip")
+        starts, lasts = bounds - np.repeat(text.offsets[:-1], ids.lengths)
+        return starts, lasts + 1, is_done
 
     def _plain_piece(self, number: int) -> str:
         """Its text, less any mark such as ##. If it is not plain, a space, which cannot match."""
@@ -141,31 +148,28 @@ class Aligner:
         return [*rising[:-1], total]
 
 
-def encode_around(
-    texts: Sequence[str],
-    found: Sequence[Sequence[Span]],
-    ids: Mapping[str, int],
-    encode: Callable[[list[str]], tuple[Ragged, Ragged, Ragged]],
-) -> tuple[Ragged, Ragged, Ragged]:
-    """Ids and offsets, where the spans `found` are tokens of `ids` and `encode` does the rest."""
-    between: list[str] = []
-    firsts, tokens = [], []
-    for text, spans in zip(texts, found, strict=True):
-        cuts = [0, *itertools.chain(*spans), len(text)]
-        tokens += [(len(between) + n, ids[text[a:b]], a, b) for n, (a, b) in enumerate(spans, 1)]
-        between += [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
-        firsts += cuts[::2]
-    next_piece, *inserted = np.array(tokens, np.int64).reshape(-1, 4).T
-    numbers, starts, ends = encode(between)
-    shifts = np.repeat(np.array(firsts, np.int64), numbers.lengths)
-    columns = numbers.values.astype(np.int64), starts.values + shifts, ends.values + shifts
-    tokens_before = offsets_of(list(map(len, found)))
-    offsets = numbers.offsets[tokens_before + np.arange(len(texts) + 1)] + tokens_before
-    numbers, starts, ends = (
-        Ragged(np.insert(column, numbers.offsets[next_piece], more), offsets)
-        for column, more in zip(columns, inserted, strict=True)
-    )
-    return numbers, starts, ends
+def _by_bytes(texts: Texts, ids: Ragged, byte_lengths: Ints) -> tuple[Ints, Ints, Mask]:
+    """Starts and ends, and the rows for which they hold: those that no normaliser has changed.
+
+    Without it, preparing conversations for SmolLM2 takes 1.7 times as long.
+    """
+    sizes = byte_lengths.take(ids.values)
+    starts, is_done = _laid_out(sizes, ids, texts.offsets)
+    ends = starts + sizes
+    # A place in characters is that in bytes, less the continuation bytes before it.
+    inner = np.flatnonzero(texts.array & 0xC0 == 0x80)
+    row_starts = np.repeat(texts.offsets[:-1] - inner.searchsorted(texts.offsets[:-1]), ids.lengths)
+    starts -= inner.searchsorted(starts, "right") + row_starts
+    ends -= inner.searchsorted(ends) + row_starts
+    return starts, ends, is_done
+
+
+def _laid_out(sizes: Ints, ids: Ragged, offsets: Ints) -> tuple[Ints, Mask]:
+    """Where tokens of these sizes start in the rows `offsets`, and which rows they fill exactly."""
+    before = offsets_of(sizes)
+    by_row = before[ids.offsets]
+    starts = before[:-1] + np.repeat(offsets[:-1] - by_row[:-1], ids.lengths)
+    return starts, np.diff(by_row) == np.diff(offsets)
 
 
 def _codes(strings: list[str]) -> Ragged:

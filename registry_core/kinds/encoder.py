@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import functools
 import itertools
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import EllipsisType, MappingProxyType
@@ -14,9 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ragged
+from registry_core.arrays import Ints, Ragged, offsets_of
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer, quote
-from registry_core.kinds.alignment import Aligner, Span, encode_around
+from registry_core.kernels.token_finder import Span, TokenFinder, Tokens
+from registry_core.kinds.alignment import Aligner
 from registry_core.kinds.frame import Frame
 from registry_core.kinds.showing import Shown
 from registry_core.registry.code import Component
@@ -144,39 +144,35 @@ class Encoder(Component, Shown, abc.ABC):
         """`decode` for each row. Override it where whole blocks can go faster."""
         return list(map(self.decode, rows.tolist()))
 
-    def encode_offsets(self, texts: Sequence[str]) -> tuple[Ragged, Ragged, Ragged]:
+    def encode_offsets(self, texts: Sequence[str]) -> Tokens:
         """`encode_batch`, then the character at which each token starts, and the one after its end.
 
         Tokens that spell one character together share its span. A span may open with white space.
         """
         ids = self.encode_batch(texts)
-        return ids, *self._aligner.offsets(list(texts), ids)
+        return ids, *self._aligner.offsets(texts, ids)
+
+    def byte_lengths(self) -> Ints | None:
+        """How many bytes of text each id spells, if it is byte-level. Offsets are then quicker."""
+        return None
 
     @functools.cached_property
     def _aligner(self) -> Aligner:
-        return Aligner(self.encode_batch, self.decode)
+        return Aligner(self.encode_batch, self.decode, self.byte_lengths())
 
-    def encode_rendered(
-        self, texts: Sequence[str], plain: Sequence[Sequence[Span]]
-    ) -> tuple[Ragged, Ragged, Ragged]:
+    def encode_rendered(self, texts: Sequence[str], plain: Sequence[Sequence[Span]]) -> Tokens:
         """`encode_offsets` for the output of a chat template, in which special tokens are matched.
 
         `plain` has for each text the spans of characters, such as messages, in which only the
         `reserved` ones are.
         """
-        found = list(map(self.find_markup, texts, plain))
-        return encode_around(texts, found, self.special_tokens(), self.encode_offsets)
-
-    def find_markup(self, text: str, plain: Sequence[Span] = ()) -> list[Span]:
-        """Where `text` spells a special token that is not reserved, outside the spans `plain`."""
-        found = (match.span() for match in self._markup_pattern.finditer(text))
-        return [(a, b) for a, b in found if not any(a < end and start < b for start, end in plain)]
+        return self.unreserved.encode_offsets(texts, plain, self.encode_offsets)
 
     @functools.cached_property
-    def _markup_pattern(self) -> re.Pattern[str]:
+    def unreserved(self) -> TokenFinder:
+        """Finds the special tokens that are not reserved, which only a chat template may write."""
         reserved = set(self.reserved_ids())
-        tokens = [token for token, n in self.special_tokens().items() if n not in reserved]
-        return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
+        return TokenFinder({t: n for t, n in self.special_tokens().items() if n not in reserved})
 
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
@@ -254,7 +250,8 @@ class Encoder(Component, Shown, abc.ABC):
         With no width given it is 32, and a longer row is an error. A cut row loses its EOS unless
         `keep_eos`. BOS is 0 where the encoder has none, and EOS fills short rows if it has no pad.
         """
-        keep_eos, may_cut = keep_eos and append_eos, max_num_tokens is not ...
+        keep_eos = keep_eos and append_eos
+        may_cut = max_num_tokens is not ...
         if isinstance(max_num_tokens, EllipsisType):
             max_num_tokens = _DEFAULT_WIDTH
         if max_num_tokens is not None:
@@ -296,27 +293,34 @@ class Encoder(Component, Shown, abc.ABC):
         """
         pad, eos, bos, unk = self.specials
         listed = list(map(_as_list, rows.tolist() if hasattr(rows, "tolist") else rows))
-        start, reserved = self.start_id, {*self.reserved_ids()} - {unk}
+        start = self.start_id
         if start == eos and any(ids and ids[0] != eos for ids in listed):
             start = None
-        frame = self.target_frame or Frame()
-        markers = {each for each in (pad, bos) if each is not None and not self.is_ordinary(each)}
-        markers |= {*reserved, *frame.before, *frame.after}
-        texts = []
-        for row in listed:
-            ids = row[1:] if row and row[0] in (start, bos) else row
-            ids = ids[: ids.index(eos)] if eos in ids else _without_padding(ids, pad)
-            text = self.decode([number for number in ids if number not in markers])
-            # The space that parted a tag from the text goes with the tag.
-            texts.append(text.removeprefix(" ") if ids and ids[0] in reserved else text)
-        return texts
+        listed = [_trimmed(ids, (start, bos), eos, pad) for ids in listed]
+        frame, reserved = self.target_frame or Frame(), {*self.reserved_ids()} - {unk}
+        markers = [each for each in (pad, bos) if each is not None and not self.is_ordinary(each)]
+        values = np.fromiter(itertools.chain.from_iterable(listed), np.int64)
+        is_text = ~np.isin(values, [*markers, *reserved, *frame.before, *frame.after])
+        offsets = offsets_of(is_text)[offsets_of(list(map(len, listed)))]
+        texts = self.decode_rows(Ragged(values[is_text], offsets))
+        # The space that parted a tag from the text goes with the tag.
+        return [
+            text.removeprefix(" ") if ids and ids[0] in reserved else text
+            for ids, text in zip(listed, texts, strict=True)
+        ]
 
 
-def _without_padding(ids: list[int], pad: int | None) -> list[int]:
-    end = len(ids)
-    while end and ids[end - 1] == pad:
-        end -= 1
-    return ids[:end]
+def _trimmed(
+    ids: list[int], openers: Sequence[int | None], eos: int | None, pad: int | None
+) -> list[int]:
+    """`ids`, which it changes, from after any start token up to EOS or else the padding."""
+    if ids and ids[0] in openers:
+        del ids[0]
+    if eos in ids:
+        return ids[: ids.index(eos)]
+    while ids and ids[-1] == pad:
+        ids.pop()
+    return ids
 
 
 def _as_list(row: Any) -> list[Any]:

@@ -8,13 +8,14 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ragged, Texts
-from registry_core.errors import DataError, PluginError, blaming, quote
+from registry_core.errors import DataError, blaming, quote
 from registry_core.kernels.spans import count_words
+from registry_core.kernels.token_finder import TokenFinder
 from registry_core.kinds.encoder import Encoder, required_eos
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
-from registry_core.preparing.markup import MARKUP, MarkupFinder
+from registry_core.preparing.markup import MARKUP
 from registry_core.preparing.own_tokens import with_own_tokens
 from registry_core.registry.components import title_of
 from registry_core.rows.blocks import (
@@ -85,8 +86,7 @@ class BlockEncoder:
         return trimmed, columns
 
     def _field(self, block: Block, field: str, texts: Texts, place: str) -> dict[str, Ragged]:
-        encoder = self.encoders[field]
-        culprit = self.titles[field]
+        encoder, culprit = self.encoders[field], self.titles[field]
         tracks = {name: each for name, each in self.problem.tracks.items() if each.field == field}
         try:
             with blaming(culprit, f"in {place}"):
@@ -96,17 +96,14 @@ class BlockEncoder:
                         spans = riders_of(block)[name]
                         tokens = with_own_tokens(encoder, texts, tokens, tracks[name], spans)
                     ids, starts, ends = tokens
-                    pieces = [ids]
+                    ids = _as_stored(ids, len(texts), encoder)
                 else:
-                    pieces = list(map(encoder.encode_batch, texts.blocks(_MOST_BYTES)))
+                    ids = Ragged.concatenate(
+                        _as_stored(encoder.encode_batch(some), len(some), encoder)
+                        for some in texts.blocks(_MOST_BYTES)
+                    )
         except DataError as error:
             raise DataError(f"{culprit} failed in {place}: {error}") from error
-        if not all(isinstance(p, Ragged) for p in pieces) or sum(map(len, pieces)) != len(texts):
-            raise PluginError(
-                f"{culprit} failed in {place}: encode_batch must return an rc.Ragged with one row "
-                "for each text."
-            )
-        ids = Ragged.concatenate(_narrowed(each, encoder, culprit, place) for each in pieces)
         columns = {field: ids.ending_in(required_eos(encoder, "Preparing"))}
         for name, track in tracks.items():
             columns[name] = self._track(name, track, block, starts, ends, place)
@@ -138,34 +135,22 @@ class BlockEncoder:
 
     def _whole_rows(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
         """The row of `block` behind each that the problem encodes, and their ids and tracks."""
-        problem, culprit = self.problem, self.titles[""]
+        problem = self.problem
         given = with_columns(block, {name: riders_of(block)[name] for name in problem.riders})
-        with blaming(culprit, f"to encode {place}"):
-            encoded = problem.encode(given, self.encoders)
-            if isinstance(encoded, Encoded) and encoded.rows is not None:
-                block = take_rows(block, encoded.rows)
-        fields = {f: f for f in problem.fields} | {n: t.field for n, t in problem.tracks.items()}
-        found = dict(encoded.columns) if isinstance(encoded, Encoded) else {}
-        if not (
-            set(found) == set(fields)
-            and all(isinstance(c, Ragged) and len(c) == size_of(block) for c in found.values())
-            and all(c.lengths.all() for c in found.values())
-            and all(np.array_equal(found[n].offsets, found[f].offsets) for n, f in fields.items())
-        ):
-            raise PluginError(
-                f"{culprit} failed in {place}: encode must return an rc.Encoded with an rc.Ragged "
-                f"for each of {list(fields)}. Each has the same number of rows, no row is empty, "
-                "and a track is as long as its field."
-            )
-        columns = {f: _narrowed(found[f], e, culprit, place) for f, e in self.encoders.items()}
+        with blaming(self.titles[""], f"to encode {place}"):
+            encoded = _checked(problem.encode(given, self.encoders), problem)
+            block = block if encoded.rows is None else take_rows(block, encoded.rows)
+            columns = {
+                field: _as_stored(encoded.columns[field], size_of(block), encoder)
+                for field, encoder in self.encoders.items()
+            }
+        tally(MARKUP, encoded.markup)
         for name, track in problem.tracks.items():
-            values, offsets = found[name].values, found[name].offsets
-            values = (values != 0 if track.type is bool else values).astype(
-                TRACK_DTYPES[track.word]
-            )
+            values, offsets = encoded.columns[name].values, encoded.columns[name].offsets
+            values = values != 0 if track.type is bool else values
+            columns[name] = Ragged(values.astype(TRACK_DTYPES[track.word]), offsets)
             if name == f"{track.field}_mask":
-                values[offsets[:-1]] = 0  # Nothing comes before a first id to predict it from.
-            columns[name] = Ragged(values, offsets)
+                columns[name].values[offsets[:-1]] = 0  # Nothing predicts a row's first id.
         return block, columns
 
     @functools.cached_property
@@ -174,8 +159,8 @@ class BlockEncoder:
         return {n: LabelNumbers(n, names, known.get(n, ())) for n, names in self.classes.items()}
 
     @functools.cached_property
-    def _markup(self) -> dict[str, MarkupFinder]:
-        return {field: MarkupFinder(encoder) for field, encoder in self.encoders.items()}
+    def _markup(self) -> dict[str, TokenFinder]:
+        return {f: TokenFinder(dict.fromkeys(e.markup(), 0)) for f, e in self.encoders.items()}
 
 
 def with_texts(block: Block) -> Block:
@@ -194,12 +179,30 @@ def _without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
     return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
 
 
-def _narrowed(rows: Ragged, encoder: Encoder, culprit: str, place: str) -> Ragged:
+def _checked(encoded: object, problem: Problem) -> Encoded:
+    fields = {f: f for f in problem.fields} | {n: t.field for n, t in problem.tracks.items()}
+    if (
+        isinstance(encoded, Encoded)
+        and set(found := encoded.columns) == set(fields)
+        and all(isinstance(rows, Ragged) and rows.lengths.all() for rows in found.values())
+        and all(np.array_equal(found[n].offsets, found[f].offsets) for n, f in fields.items())
+    ):
+        return encoded
+    raise TypeError(
+        f"encode must return an rc.Encoded with an rc.Ragged for each of {list(fields)}. No row "
+        "is empty, and a track is as long as its field."
+    )
+
+
+def _as_stored(rows: object, count: int, encoder: Encoder) -> Ragged:
+    """The ids that a plugin gave for `count` examples, checked and in the dataset's type."""
+    if not isinstance(rows, Ragged) or len(rows) != count:
+        raise TypeError("encode_batch and rc.Encoded need an rc.Ragged with one row for each text.")
     for extreme in (rows.values.min(initial=0), rows.values.max(initial=0)):
         if not 0 <= int(extreme) < encoder.vocab_size:
-            raise PluginError(
-                f"{culprit} returned the id {extreme} in {place}, which is outside the "
-                f"vocabulary, 0 to {encoder.vocab_size - 1}. vocab_size must cover every id."
+            raise ValueError(
+                f"it returned the id {extreme}, which is outside the vocabulary, 0 to "
+                f"{encoder.vocab_size - 1}. vocab_size must cover every id."
             )
     return Ragged(rows.values.astype(dtype_for(encoder), copy=False), rows.offsets)
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from registry_core.arrays import Ragged, Texts
+from registry_core.kernels.token_finder import Tokens
 from registry_core.kinds.encoder import Encoder
 from registry_core.rows.tracks import Track
-
-Tokens = tuple[Ragged, Ragged, Ragged]  # Ids, and the characters at which each starts and ends.
 
 
 def with_own_tokens(

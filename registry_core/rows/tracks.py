@@ -76,3 +76,5 @@ class Encoded(NamedTuple):
     """The ids of each field, and each track with the lengths of its field."""
     rows: Ints | None = None
     """The block's row that each comes from, in rising order. None means one for each."""
+    markup: int = 0
+    """How many examples spell a special token as plain text, which `prepare` may refuse."""

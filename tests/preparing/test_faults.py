@@ -278,8 +278,8 @@ def test_a_plugin_that_raises_in_a_worker_is_named_with_its_part(scene):
     [
         (toys.Rows(("a",), ("a", "b"), 1), toys.Letters(), "'given', in part 1 .* unequal length"),
         (toys.Rows(None, ("a", 7), 1), toys.Letters(), "'given', in part 1 .* strings"),
-        (toys.Rows(None, ("a", "中"), 1), toys.Letters(), "'letters' returned the id 20014 in"),
-        (toys.Rows(None, ("a", "\0"), 1), toys.Letters(-1), "'letters' returned the id -1 in"),
+        (toys.Rows(None, ("a", "中"), 1), toys.Letters(), "'letters' .* id 20014"),
+        (toys.Rows(None, ("a", "\0"), 1), toys.Letters(-1), "'letters' .* id -1"),
     ],
 )
 def test_a_plugin_that_breaks_its_contract_is_named(scene, problem, encoder, said):

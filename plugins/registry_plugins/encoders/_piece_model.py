@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders import _model_file
-from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._reserved import ReservingEncoder, checked
 from registry_plugins.encoders._ties import Ties
 from registry_plugins.encoders._vocabulary_files import read_if_there, write_files
 
@@ -41,14 +41,6 @@ class PieceModel(ReservingEncoder):
             if count and self.encode(f"a{character}a") == self.encode("a a"):
                 rc.tally(f"{name} encoded as spaces", count)
         return super().encode_batch(texts)
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self._processor.decode(self.check_ids(ids)))
-
-    def decode_rows(self, rows: rc.Ragged) -> list[str]:
-        if not len(ids := rows.values) or ids.min() < 0 or ids.max() >= len(self._processor):
-            return super().decode_rows(rows)
-        return [self._processor.decode(row) if row else "" for row in rows.tolist()]
 
     def tokens(self) -> list[str]:
         """A piece that starts a word is spelt as text; one that does not has ## in front."""
@@ -119,6 +111,9 @@ class PieceModel(ReservingEncoder):
         self._seen["bytes"] += len(texts.buffer)
         return (self._cached if self._seen["bytes"] > _FIRST_BYTES else self._encode_whole)(texts)
 
+    def _decode(self, ids: list[int]) -> str:
+        return self._processor.decode(ids) if ids else ""
+
     def _encode_whole(self, texts: rc.Texts) -> rc.Ragged:
         return rc.Ragged.from_rows(self._processor.encode(list(texts.as_bytes()), num_threads=1))
 
@@ -147,12 +142,12 @@ class PieceModel(ReservingEncoder):
         return {self._processor.id_to_piece(n): n for n in numbers} | self._extra_tokens()
 
     @functools.cached_property
-    def _cut_out(self) -> Reserved:
+    def _cut_out(self) -> rc.TokenFinder:
         """The reserved strings that the library would not find by itself."""
         # It looks for its user-defined pieces after it has replaced each space.
         found = self._model.user_defined if self.reserved else ()
         reserved = self._reserved_ids.items()
-        return Reserved({text: n for text, n in reserved if n not in found or " " in text})
+        return rc.TokenFinder({text: n for text, n in reserved if n not in found or " " in text})
 
     @functools.cached_property
     def _seen(self) -> collections.Counter[str]:

@@ -2,51 +2,11 @@
 
 import abc
 import functools
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
-import numpy as np
 
 import registry_core as rc
-
-
-class Reserved:
-    """Cuts texts at the strings of `ids`, and has what lies between them encoded separately."""
-
-    def __init__(self, ids: Mapping[str, int]) -> None:
-        self.ids = ids
-        # Where two start at one place, the longer wins.
-        self._pattern = re.compile(f"({'|'.join(map(re.escape, sorted(ids, key=len)[::-1]))})")
-
-    def encode(self, text: str, encode: Callable[[str], list[int]]) -> list[int]:
-        if not self.ids:
-            return encode(text)
-        parts = self._pattern.split(text)
-        ids = encode(parts[0])
-        for string, after in zip(parts[1::2], parts[2::2], strict=True):
-            ids += [self.ids[string], *encode(after)]
-        return ids
-
-    def encode_batch(self, texts: rc.Texts, encode: Callable[[rc.Texts], rc.Ragged]) -> rc.Ragged:
-        if not self._may_be_in(texts):
-            return encode(texts)
-        rows = list(map(self._pattern.split, texts))
-        parts = encode(rc.Texts.of([part for row in rows for part in row[::2]]))
-        found = [self.ids[string] for row in rows for string in row[1::2]]
-        firsts = rc.offsets_of([len(row) // 2 + 1 for row in rows])
-        # A reserved string stands before each part that is not the first of its row.
-        places = np.delete(parts.offsets, firsts)
-        values = np.insert(parts.values.astype(np.int64), places, found)
-        return rc.Ragged(values, parts.offsets[firsts] + firsts - np.arange(len(firsts)))
-
-    def removed_from(self, texts: rc.Texts) -> rc.Texts:
-        if not self._may_be_in(texts):
-            return texts
-        return rc.Texts.of([part for text in texts for part in self._pattern.split(text)[::2]])
-
-    def _may_be_in(self, texts: rc.Texts) -> bool:
-        return any(string.encode() in texts.buffer for string in self.ids)
 
 
 def checked(reserved: Iterable[str] | None) -> tuple[str, ...] | None:
@@ -61,8 +21,8 @@ def checked(reserved: Iterable[str] | None) -> tuple[str, ...] | None:
 
 def between(reserved: Iterable[str] | None, blocks: Iterable[rc.Block]) -> Iterator[rc.Texts]:
     """What lies between the reserved strings in each column, to learn a vocabulary from."""
-    cut = Reserved(dict.fromkeys(reserved or (), 0))
-    return (cut.removed_from(rc.Texts.of(column)) for block in blocks for column in block.values())
+    finder = rc.TokenFinder(dict.fromkeys(reserved or (), 0))
+    return (finder.between(rc.Texts.of(column)) for block in blocks for column in block.values())
 
 
 @attrs.frozen
@@ -74,6 +34,10 @@ class ReservingEncoder(rc.Encoder):
 
     @abc.abstractmethod
     def _encode_batch(self, texts: rc.Texts) -> rc.Ragged: ...
+
+    @abc.abstractmethod
+    def _decode(self, ids: list[int]) -> str:
+        """The text of ids that have been checked."""
 
     @abc.abstractmethod
     def _find(self, string: str) -> int | None:
@@ -90,6 +54,13 @@ class ReservingEncoder(rc.Encoder):
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         return self._cut_out.encode_batch(rc.Texts.of(texts), self._encode_batch)
 
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._decode(self.check_ids(ids))
+
+    def decode_rows(self, rows: rc.Ragged) -> list[str]:
+        self.check_ids([rows.values.min(initial=0), rows.values.max(initial=0)])
+        return self._decode_rows(rows)
+
     def special_tokens(self) -> dict[str, int]:
         return {**self._markers, **self._reserved_ids}
 
@@ -98,6 +69,9 @@ class ReservingEncoder(rc.Encoder):
 
     def reserved_ids(self) -> list[int]:
         return list(self._reserved_ids.values())
+
+    def _decode_rows(self, rows: rc.Ragged) -> list[str]:
+        return list(map(self._decode, rows.tolist()))
 
     @property
     def _listed(self) -> Sequence[str]:
@@ -117,5 +91,5 @@ class ReservingEncoder(rc.Encoder):
         return ids
 
     @functools.cached_property
-    def _cut_out(self) -> Reserved:
-        return Reserved(self._reserved_ids)
+    def _cut_out(self) -> rc.TokenFinder:
+        return rc.TokenFinder(self._reserved_ids)

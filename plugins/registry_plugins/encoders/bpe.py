@@ -75,8 +75,8 @@ class Bpe(TokenizerEncoder):
         tokenizer.train_from_iterator(batches, trainer)
         if (size := tokenizer.get_vocab_size()) < self.size:
             log.warning("The text yields only %d of the %d tokens", size, self.size)
-        found = Files("bpe", config={"pad_token": _PAD, "eos_token": _EOS})
-        stored, _ = model.described(found, definition.parse(tokenizer.to_str()))
+        config = {"pad_token": _PAD, "eos_token": _EOS}
+        stored = model.described(Files("bpe", definition.parse(tokenizer.to_str()), config))
         return attrs.evolve(self, stored=stored._replace(specials=rc.Specials(pad=0, eos=1)))
 
     @property

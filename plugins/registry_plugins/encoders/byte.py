@@ -1,9 +1,8 @@
 """The encoder `byte`."""
 
-from collections.abc import Sequence
-
 import attrs
 import numpy as np
+import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.encoders._reserved import ReservingEncoder, checked
@@ -28,24 +27,18 @@ class Byte(ReservingEncoder):
     def __attrs_post_init__(self) -> None:
         self.reserved_ids()
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return b"".join([_PIECES[n] for n in self.check_ids(ids)]).decode("utf-8", "replace")
+    def byte_lengths(self) -> npt.NDArray[np.int64]:
+        return np.array(list(map(len, _PIECES)))
 
-    def decode_rows(self, rows: rc.Ragged) -> list[str]:
-        ids = rows.values
-        if not len(ids) or ids.min() < len(_SPECIAL) or ids.max() >= self.vocab_size:
-            return super().decode_rows(rows)
-        texts = rc.Texts((ids - len(_SPECIAL)).astype(np.uint8).tobytes(), rows.offsets)
+    def _decode(self, ids: list[int]) -> str:
+        return b"".join([_PIECES[number] for number in ids]).decode("utf-8", "replace")
+
+    def _decode_rows(self, rows: rc.Ragged) -> list[str]:
+        """With arrays, exporting 10 MB of text takes 0.1 s and not 0.9."""
+        if (rows.values < len(_SPECIAL)).any():
+            return super()._decode_rows(rows)
+        texts = rc.Texts((rows.values - len(_SPECIAL)).astype(np.uint8).tobytes(), rows.offsets)
         return [data.decode("utf-8", "replace") for data in texts.as_bytes()]
-
-    def encode_offsets(self, texts: Sequence[str]) -> tuple[rc.Ragged, rc.Ragged, rc.Ragged]:
-        if self.reserved:
-            return super().encode_offsets(texts)
-        texts = rc.Texts.of(texts)
-        ids = self.encode_batch(texts)
-        characters = rc.offsets_of(texts.array & 0xC0 != 0x80)  # Those begun before each byte.
-        ends = characters[1:] - np.repeat(characters[ids.offsets[:-1]], ids.lengths)
-        return ids, rc.Ragged(ends - 1, ids.offsets), rc.Ragged(ends, ids.offsets)
 
     def _encode(self, text: str) -> list[int]:
         try:

@@ -1,7 +1,6 @@
 """The encoder `t5`."""
 
 import itertools
-from collections.abc import Sequence
 
 import attrs
 
@@ -46,17 +45,19 @@ class T5(PieceModel):
     def serialized(self) -> bytes:
         return self._proto or MODEL.fetch().read_bytes()
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def tokens(self) -> list[str]:
+        return [*super().tokens(), *self._extra_tokens()]
+
+    def _decode(self, ids: list[int]) -> str:
+        if max(ids, default=0) < _PIECES:
+            return super()._decode(ids)
         parts: list[str] = []
-        for is_piece, run in itertools.groupby(self.check_ids(ids), lambda each: each < _PIECES):
+        for is_piece, run in itertools.groupby(ids, lambda number: number < _PIECES):
             if is_piece:
                 parts.append(self._processor.decode(list(run)))
             else:
                 parts += map(_sentinel, run)
         return " ".join(filter(None, parts))
-
-    def tokens(self) -> list[str]:
-        return [*super().tokens(), *self._extra_tokens()]
 
     def _extra_tokens(self) -> dict[str, int]:
         return {_sentinel(number): number for number in range(_PIECES, self.vocab_size)}

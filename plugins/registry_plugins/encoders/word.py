@@ -1,7 +1,7 @@
 """The encoder `word`."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -78,10 +78,6 @@ class Word(ReservingEncoder):
     def tokens(self) -> tuple[str, ...]:
         return self._learned().words
 
-    def decode(self, ids: Sequence[int]) -> str:
-        words = self.tokens()
-        return " ".join([words[number] for number in self.check_ids(ids)])
-
     def markup(self) -> list[str]:
         return []  # <EOS> is looked up like any word.
 
@@ -125,6 +121,10 @@ class Word(ReservingEncoder):
         words = rc.find_words(texts)
         ids = self._table.find(texts, words, missing=self.specials.unk or 0)
         return rc.Ragged(ids, words.offsets)
+
+    def _decode(self, ids: list[int]) -> str:
+        words = self.tokens()
+        return " ".join([words[number] for number in ids])
 
     def _learned(self) -> _WordList:
         if self._list is None:

@@ -60,7 +60,7 @@ def encoder(request):
 
 
 def spans_of(offsets):
-    _, starts, ends = (each.tolist() for each in offsets)
+    starts, ends = (each.tolist() for each in offsets[-2:])
     return [list(zip(a, b, strict=True)) for a, b in zip(starts, ends, strict=True)]
 
 
@@ -76,7 +76,7 @@ def test_spans_lie_in_order_within_their_text(encoder):
 def test_a_rows_spans_are_those_of_matching_it_token_by_token(encoder):
     aligner = Aligner(encoder.encode_batch, encoder.decode)
 
-    found = spans_of(rc.Encoder.encode_offsets(encoder, TEXTS))
+    found = spans_of(aligner.offsets(TEXTS, encoder.encode_batch(TEXTS)))
 
     assert found == [aligner._spans(text, encoder.encode(text)) for text in TEXTS]
     assert spans_of(encoder.encode_offsets([])) == []

@@ -7,7 +7,7 @@ import attrs
 import registry_core as rc
 from registry_plugins.encoders.huggingface import auto
 from registry_plugins.encoders.huggingface.encoder import TokenizerEncoder, all_or_checked
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer
+from registry_plugins.encoders.huggingface.library import Tokenizer
 
 
 @attrs.frozen
@@ -35,31 +35,30 @@ class HuggingFace(TokenizerEncoder):
     def __attrs_post_init__(self) -> None:
         if self.tokenizer is not None:
             languages = {"src_lang": self.src_lang, "tgt_lang": self.tgt_lang}
-            stored, library = auto.read(self.tokenizer, self.revision, languages)
-            object.__setattr__(self, "_stored", stored)
-            object.__setattr__(self, "_library", library)
-        elif self._stored is None:
+            model = auto.read(self.tokenizer, self.revision, languages)
+        elif self._stored is not None:
+            model = self._stored
+        else:
             raise rc.ConfigError(
                 "The encoder 'huggingface' needs the option `tokenizer`: a tokenizer.json, or a "
                 "name on the hub such as openai-community/gpt2."
             )
         given = {"eos": self.eos, "pad": self.pad, "bos": self.bos}
-        ids = {k: _id_of(self._library, k, each) for k, each in given.items() if each is not None}
-        stored = self._model._replace(specials=self.specials._replace(**ids))
-        if self.bos is not None:
-            stored = stored._replace(decoder_start=None)
-        object.__setattr__(self, "_stored", stored)
+        ids = {k: _id_of(model.tokenizer, k, each) for k, each in given.items() if each is not None}
+        start = model.decoder_start if self.bos is None else None
+        model = model._replace(specials=model.specials._replace(**ids), decoder_start=start)
+        object.__setattr__(self, "_stored", model)
         self.reserved_ids()
 
 
-def _id_of(library: LibraryTokenizer, option: str, token: str | int) -> int:
+def _id_of(tokenizer: Tokenizer, option: str, token: str | int) -> int:
     """The id that the user means by `token`."""
-    vocabulary = library.get_vocab()
+    vocabulary: dict[str, int] = tokenizer.compiled.get_vocab()
     if isinstance(token, int) and token in vocabulary.values():
         return token
     if isinstance(token, str) and token in vocabulary:
         return vocabulary[token]
-    special = [each.content for each in library.added_tokens.values() if each.special]
+    special = list(tokenizer.special_tokens)
     hint = f" Its special tokens include {', '.join(special[:10])}." if special else ""
     raise rc.ConfigError(
         f"The option {option} is {rc.quote(token)}, which the tokenizer lacks.{hint}"

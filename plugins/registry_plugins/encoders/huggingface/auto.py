@@ -16,19 +16,19 @@ import registry_core as rc
 from registry_plugins.encoders.huggingface import definition, files, model
 from registry_plugins.encoders.huggingface.definition import Definition, steps
 from registry_plugins.encoders.huggingface.files import Files
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer
 
 _TRANSLATORS = ("mbart", "m2m_100", "nllb-moe", "plbart")  # Their oldest have no tokenizer config.
 
 
 def read(
     source: str | Path, revision: str | None, languages: Mapping[str, str | None]
-) -> tuple[model.Model, LibraryTokenizer]:
+) -> model.Model:
     found = files.read(source, revision)
-    if found.tokenizer and not any(languages.values()) and _is_enough(found.tokenizer, found):
-        return model.described(found, _rebuilt(found.tokenizer, found))
+    if found.tokenizer and not any(languages.values()) and _is_enough(found):
+        return model.described(_rebuilt(found))
     tokenizer = _ask(found, {name: tag for name, tag in languages.items() if tag})
-    frames = _frames(tokenizer, languages, found.origin)
+    _check_languages(tokenizer, languages, found.origin)
+    frames = _frames(tokenizer, found.origin)
     for setting in ("is_local", "local_files_only"):  # They would vary what is stored.
         tokenizer.init_kwargs.pop(setting, None)
     with tempfile.TemporaryDirectory() as folder:
@@ -36,22 +36,22 @@ def read(
         saved = files.read(Path(folder))
         saved = attrs.evolve(saved, origin=found.origin, model_config=found.model_config)
         if saved.tokenizer:
-            return model.described(saved, _rebuilt(saved.tokenizer, saved), frames)
-        return model.described(
-            saved, _vocabulary_of(tokenizer), frames, files.contents(Path(folder))
-        )
+            return model.described(_rebuilt(saved), frames)
+        own = files.contents(Path(folder))
+    saved = attrs.evolve(saved, tokenizer=_vocabulary_of(tokenizer), python_files=own)
+    return model.described(saved, frames)
 
 
-def _is_enough(tokenizer: Definition, found: Files) -> bool:
+def _is_enough(found: Files) -> bool:
     """Whether the files tell all that AutoTokenizer would."""
     if "src_lang" in found.config or found.model_config.get("model_type") in _TRANSLATORS:
         return False
     # BERT's relatives take the token types of their files. Of others, only the class knows.
-    is_bert = definition.is_word_piece(tokenizer)
+    is_bert = definition.is_word_piece(found.tokenizer)
     may_differ = found.kind and "model_input_names" not in found.config and not is_bert
-    if may_differ and model.frame_of_file(found, tokenizer).pair_types:
+    if may_differ and model.frame_of_file(found).pair_types:
         return False
-    return _agrees(tokenizer, found)
+    return _agrees(found.tokenizer, found)
 
 
 def _agrees(tokenizer: Definition, found: Files) -> bool:
@@ -59,7 +59,8 @@ def _agrees(tokenizer: Definition, found: Files) -> bool:
     added = {token["content"] for token in tokenizer.get("added_tokens") or ()}
     wanted = {token["content"] for token in found.config.get("added_tokens_decoder", {}).values()}
     named = {token for name, token in found.named_tokens.items() if name != "unk_token"}
-    if wanted - added or not all(definition.has_token(tokenizer, each) for each in named - added):
+    lacking = named - added
+    if wanted - added or (lacking and not lacking <= dict(definition.vocab_of(tokenizer)).keys()):
         return False
     parts = steps(tokenizer.get("normalizer")) + steps(tokenizer.get("pre_tokenizer"))
     settings: dict[str, bool | None] = {
@@ -77,11 +78,12 @@ def _agrees(tokenizer: Definition, found: Files) -> bool:
     return all(found.config.get(name) in (None, value) for name, value in settings.items())
 
 
-def _rebuilt(tokenizer: Definition, found: Files) -> Definition:
+def _rebuilt(found: Files) -> Files:
     """A class of transformers makes the tokenizer anew, from scores that Python has read."""
     if found.is_generic or not found.kind:
-        return tokenizer
-    return definition.with_whole_scores(tokenizer) | _other_steps(tokenizer, found)
+        return found
+    tokenizer = definition.with_whole_scores(found.tokenizer)
+    return attrs.evolve(found, tokenizer=tokenizer | _other_steps(tokenizer, found))
 
 
 def _other_steps(tokenizer: Definition, found: Files) -> Definition:
@@ -121,9 +123,7 @@ def _ask(found: Files, languages: Mapping[str, str]) -> Any:
     return tokenizer
 
 
-def _frames(
-    tokenizer: Any, languages: Mapping[str, str | None], origin: str
-) -> tuple[rc.Frame, rc.Frame]:
+def _check_languages(tokenizer: Any, languages: Mapping[str, str | None], origin: str) -> None:
     has_tags = hasattr(tokenizer, "set_tgt_lang_special_tokens")
     tags = [*map(str, getattr(tokenizer, "lang_code_to_id", tokenizer.extra_special_tokens))]
     if any(languages.values()) and not has_tags:
@@ -134,21 +134,25 @@ def _frames(
                 f"{origin} needs one of its language tags as the option {option}, not "
                 f"{rc.quote(tag)}. {rc.suggest(tag or '', [each.strip('_') for each in tags])}"
             )
+
+
+def _frames(tokenizer: Any, origin: str) -> tuple[rc.Frame, rc.Frame]:
+    """Those of a source and of a target."""
     probe = " ".join(sorted(tokenizer.get_vocab())[::97][:200]) + " a"
-    text = tokenizer(probe, add_special_tokens=False, verbose=False)["input_ids"]
-    if tokenizer(text_target=probe, add_special_tokens=False, verbose=False)["input_ids"] != text:
+
+    def encode(*arguments: str, **options: bool) -> tuple[list[int], list[int]]:
+        encoded = tokenizer(**dict.fromkeys(arguments, probe), **options, verbose=False)
+        return encoded["input_ids"], encoded.get("token_type_ids", [])
+
+    text, _ = encode("text", add_special_tokens=False)
+    if encode("text_target", add_special_tokens=False)[0] != text:
         raise rc.DataError(
             f"{origin} cuts sources and targets into different pieces, which one encoder cannot do."
         )
-
-    def frame(*arguments: str) -> rc.Frame:
-        def encode(texts: int) -> tuple[list[int], list[int]]:
-            encoded = tokenizer(**dict.fromkeys(arguments[:texts], probe), verbose=False)
-            return encoded["input_ids"], encoded.get("token_type_ids", [])
-
-        return model.frame_of(encode, text, tokenizer.truncation_side == "left")
-
-    return frame("text", "text_pair"), frame("text_target", "text_pair_target")
+    source = encode("text"), encode("text", "text_pair")
+    target = encode("text_target"), encode("text_target", "text_pair_target")
+    is_left = tokenizer.truncation_side == "left"
+    return model.frame_of(*source, text, is_left), model.frame_of(*target, text, is_left)
 
 
 def _vocabulary_of(tokenizer: Any) -> Definition:

@@ -3,11 +3,10 @@
 Its vocabulary and merges, which may be many megabytes, are parsed only for the edits that need it.
 """
 
-import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import registry_core as rc
+import msgspec
 
 Definition = dict[str, Any]
 
@@ -19,45 +18,25 @@ _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 BYTE_CHARACTERS = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256)]
 
 
-def parse(text: str, origin: str = "The tokenizer") -> Definition:
+def parse(text: str | bytes) -> Definition:
     """The definition, without the dropout that would vary its ids."""
-    import msgspec
-
-    try:
-        whole = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    except msgspec.ValidationError as error:
-        raise rc.DataError(f"{origin} must hold a JSON object: {error}.") from error
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise rc.DataError(f"{origin} is not JSON, or is cut short: {error}.") from error
+    whole = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
     model: dict[str, Any] = {}
-    if bytes(memoryview(whole.get("model", b""))[:1]) == b"{":
-        model = msgspec.json.decode(whole["model"], type=dict[str, msgspec.Raw])
-    if len(model.get("vocab", "")) <= len("null"):
-        raise rc.DataError(
-            f"{origin} is not a tokenizer.json: it has no model with a vocabulary. "
-            "Files such as vocab.json and tokenizer_config.json are not enough."
-        )
-    model = _parsed(model, but=("vocab", "merges"))
+    if _opens_with(whole.get("model", b""), "{"):
+        for key, raw in msgspec.json.decode(whole["model"], type=dict[str, msgspec.Raw]).items():
+            model[key] = raw if key in ("vocab", "merges") else msgspec.json.decode(raw)
     if model.get("dropout"):
         model["dropout"] = None
-    return _parsed(whole, but=("model",)) | {"model": model}
+    return {key: model if key == "model" else msgspec.json.decode(whole[key]) for key in whole}
 
 
-def _parsed(table: Mapping[str, Any], but: Collection[str]) -> dict[str, Any]:
-    return {key: raw if key in but else decoded(raw) for key, raw in table.items()}
+def _opens_with(raw: Any, bracket: str) -> bool:
+    return bytes(memoryview(raw)[:1]) == bracket.encode()
 
 
-def decoded(raw: Any) -> Any:
-    """A part of the definition that `parse` left as JSON."""
-    import msgspec
-
-    return msgspec.json.decode(raw)
-
-
-def text_of(definition: Definition) -> str:
-    import msgspec
-
-    return msgspec.json.encode(definition).decode()
+def vocab_of(definition: Definition, shape: Any = Any) -> Any:
+    """The model's ids by token, or its list of pieces with their scores."""
+    return msgspec.json.decode(definition["model"]["vocab"], type=shape)
 
 
 def steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
@@ -70,15 +49,16 @@ def steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
 
 def has_list_of_pieces(definition: Definition) -> bool:
     """Whether ids are places in a list, as in a unigram model, and so have no gaps."""
-    return bytes(memoryview(definition["model"]["vocab"])[:1]) == b"["
+    return _opens_with(definition["model"]["vocab"], "[")
 
 
 def is_word_piece(definition: Definition) -> bool:
     return "max_input_chars_per_word" in definition["model"]  # Older files name no type.
 
 
-def has_token(definition: Definition, token: str) -> bool:
-    return token in dict(decoded(definition["model"]["vocab"]))
+class _Piece(msgspec.Struct, array_like=True, gc=False):  # There may be 250,000.
+    text: str
+    score: float
 
 
 def with_whole_scores(definition: Definition) -> Definition:
@@ -87,14 +67,8 @@ def with_whole_scores(definition: Definition) -> Definition:
     Its JSON parser may get the last bit of a fraction wrong, and so break a tie between two ways
     to cut a word such as -------. Times a power of two, scores are whole and compare as before.
     """
-    import msgspec
-
-    class Piece(msgspec.Struct, array_like=True, gc=False):  # There may be 250,000.
-        text: str
-        score: float
-
     try:
-        pieces = msgspec.json.decode(definition["model"]["vocab"], type=list[Piece])
+        pieces = vocab_of(definition, list[_Piece])
     except msgspec.ValidationError:
         return definition
     for piece in pieces:
@@ -103,8 +77,6 @@ def with_whole_scores(definition: Definition) -> Definition:
 
 
 def _with_vocab(definition: Definition, vocab: object, **settings: object) -> Definition:
-    import msgspec
-
     settings["vocab"] = msgspec.Raw(msgspec.json.encode(vocab))
     return definition | {"model": definition["model"] | settings}
 
@@ -147,22 +119,21 @@ def matching(definition: Definition, tokens: Mapping[str, int]) -> Definition:
 
 def hiding(definition: Definition, tokens: set[str]) -> Definition:
     """The same tokenizer, with the same ids, in which no text matches `tokens`."""
-    tokenizer: Definition = json.loads(text_of(definition))
-    model = tokenizer["model"]
 
     def renamed(token: str) -> str:
         return UNMATCHABLE + token if token in tokens else token
 
-    for added in tokenizer.get("added_tokens", []):
-        added["content"] = renamed(added["content"])
-    if isinstance(model["vocab"], dict):
-        model["vocab"] = {renamed(token): number for token, number in model["vocab"].items()}
+    model, vocab, settings = definition["model"], vocab_of(definition), {}
+    if isinstance(vocab, dict):
+        vocab = {renamed(token): number for token, number in vocab.items()}
     else:
-        model["vocab"] = [[renamed(token), score] for token, score in model["vocab"]]
+        vocab = [[renamed(token), score] for token, score in vocab]
     if "merges" in model:
-        pairs = [each.split(" ") if isinstance(each, str) else each for each in model["merges"]]
+        merges = msgspec.json.decode(model["merges"])
+        pairs = [each.split(" ") if isinstance(each, str) else each for each in merges]
         prefix = model.get("continuing_subword_prefix") or ""
-        model["merges"] = [
+        settings["merges"] = [
             [a, b] for a, b in pairs if tokens.isdisjoint((a, b, a + b.removeprefix(prefix)))
         ]
-    return tokenizer
+    added = [t | {"content": renamed(t["content"])} for t in definition.get("added_tokens") or ()]
+    return _with_vocab(definition, vocab, **settings) | {"added_tokens": added}

@@ -1,6 +1,7 @@
 """What the encoders `huggingface` and `bpe` share: a tokenizer.json that the library runs."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,12 +11,15 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders._reserved import Reserved, ReservingEncoder, checked
+from registry_plugins.encoders._reserved import ReservingEncoder, checked
 from registry_plugins.encoders._vocabulary_files import not_learned
-from registry_plugins.encoders.huggingface import auto, definition, model, offsets, spelling
+from registry_plugins.encoders.huggingface import auto, cutting, definition, model, spelling
+from registry_plugins.encoders.huggingface.definition import UNMATCHABLE
 from registry_plugins.encoders.huggingface.encoding import TextEncoder
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled
-from registry_plugins.encoders.huggingface.offsets import Offsets
+from registry_plugins.encoders.huggingface.library import Tokenizer
+
+_Tokens = tuple[rc.Ragged, rc.Ragged, rc.Ragged]
+_Spans = Sequence[tuple[int, int]]
 
 
 def all_or_checked(reserved: Iterable[str] | bool | None) -> tuple[str, ...] | bool | None:
@@ -30,11 +34,12 @@ class TokenizerEncoder(ReservingEncoder):
 
     @functools.cached_property
     def vocab_size(self) -> int:
-        if definition.has_list_of_pieces(self._definition):
-            largest = self._library.get_vocab_size(False) - 1
+        tokenizer = self._tokenizer
+        if definition.has_list_of_pieces(tokenizer.definition):
+            largest: int = tokenizer.compiled.get_vocab_size(False) - 1
         else:
-            largest = max(definition.decoded(self._definition["model"]["vocab"]).values())
-        return max([largest, *self._library.added_tokens]) + 1
+            largest = max(definition.vocab_of(tokenizer.definition).values())
+        return max([largest, *tokenizer.added_tokens]) + 1
 
     @property
     def specials(self) -> rc.Specials:
@@ -45,59 +50,52 @@ class TokenizerEncoder(ReservingEncoder):
         return self._model.decoder_start
 
     @property
-    def frame(self) -> rc.Frame | None:
-        return self._usage.frame
+    def frame(self) -> rc.Frame:
+        return self._model.usage.frame
 
     @property
-    def target_frame(self) -> rc.Frame | None:
-        return self._usage.target_frame
+    def target_frame(self) -> rc.Frame:
+        return self._model.usage.target_frame
 
     @functools.cached_property
     def mask_id(self) -> int | None:
         token = self.named_tokens.get("mask_token")
-        return self._library.token_to_id(token) if token else super().mask_id
+        return self._tokenizer.id_of(token) if token else super().mask_id
 
     @property
     def chat_templates(self) -> Mapping[str, str]:
-        return self._usage.chat_templates
+        return self._model.usage.chat_templates
 
     @property
     def named_tokens(self) -> Mapping[str, str]:
-        eos = None if self.specials.eos is None else self._library.id_to_token(self.specials.eos)
-        return self._usage.named_tokens | ({"eos_token": eos} if eos else {})
+        eos = None if self.specials.eos is None else self._tokenizer.token_of(self.specials.eos)
+        return self._model.usage.named_tokens | ({"eos_token": eos} if eos else {})
 
-    def encode_offsets(self, texts: Sequence[str]) -> Offsets:
-        if self._byte_lengths is None:
-            return super().encode_offsets(texts)
-        texts = rc.Texts.of(texts)
-        ids = self.encode_batch(texts)
-        return offsets.from_byte_lengths(texts, ids, self._byte_lengths, super().encode_offsets)
+    def byte_lengths(self) -> npt.NDArray[np.int64] | None:
+        if not cutting.spells_bytes(self._tokenizer.definition):
+            return None
+        vocabulary = self._tokenizer.compiled.get_vocab()
+        lengths = np.zeros(self.vocab_size, np.int64)
+        lengths[list(vocabulary.values())] = list(map(len, vocabulary))
+        for number, token in self._tokenizer.added_tokens.items():
+            lengths[number] = len(token.content.encode())
+        return lengths
 
-    def encode_rendered(
-        self, texts: Sequence[str], plain: Sequence[Sequence[tuple[int, int]]]
-    ) -> Offsets:
-        found = self._matching_all.encode_offsets(texts)
-        if not len(rows := np.flatnonzero(list(map(len, plain)))):
-            return found
-        # These rows go whole to a tokenizer that knows the special tokens by other names, since
-        # some tokenizers would add a space to each part of a text that was cut.
-        some = [texts[row] for row in rows.tolist()]
-        places = [self.find_markup(texts[row], plain[row]) for row in rows.tolist()]
-        encode = self._matching_renamed.encode_offsets
-        renamed = offsets.with_insertions(some, places, definition.UNMATCHABLE, encode)
-        return offsets.replacing(found, rows, renamed)
-
-    def decode(self, ids: Sequence[int]) -> str:
-        if isinstance(self._encoder, auto.PythonTokenizer):
-            return self._encoder.decode(self.check_ids(ids))
-        return self._library.decode(self.check_ids(ids), False)
+    def encode_rendered(self, texts: Sequence[str], plain: Sequence[_Spans]) -> _Tokens:
+        tokens = self._matching_all.encode_offsets(texts)
+        rows = np.flatnonzero(list(map(len, plain)))
+        if not len(rows):
+            return tokens
+        again = self._encode_renamed([texts[n] for n in rows.tolist()], list(filter(len, plain)))
+        ids, starts, ends = (a.replacing(rows, b) for a, b in zip(tokens, again, strict=True))
+        return ids, starts, ends
 
     def tokens(self) -> list[str]:
         """Whole words are spelt as text, and other pieces with ## before them or @@ after."""
-        return spelling.readable_tokens(self._library, self._definition["model"], self.vocab_size)
+        return spelling.readable_tokens(self._tokenizer, self.vocab_size)
 
     def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
-        return spelling.word_marks(self._library, self._definition["model"], self.vocab_size)
+        return spelling.word_marks(self._tokenizer, self.vocab_size)
 
     def is_ordinary(self, number: int) -> bool:
         return number not in self._markers.values() and number != self.specials.unk
@@ -106,14 +104,12 @@ class TokenizerEncoder(ReservingEncoder):
         model.save(self._model, folder, reserved=self.reserved, allow_loss=self.allow_loss)
 
     def as_pretrained(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        frame, added = self.frame or rc.Frame(), self._library.added_tokens
+        tokenizer, frame = self._tokenizer, self.frame
         roles = self.specials._asdict() | {"mask": self.mask_id}
         if frame.before and frame.after:
             roles |= {"cls": frame.before[0], "sep": frame.after[-1]}
-        spelt = {
-            f"{r}_token": self._library.id_to_token(n) for r, n in roles.items() if n is not None
-        }
-        named = {**self._usage.named_tokens, **spelt}
+        spelt = {f"{r}_token": tokenizer.token_of(n) for r, n in roles.items() if n is not None}
+        named = {**self._model.usage.named_tokens, **spelt}
         types = ["token_type_ids"] if frame.pair_types else []
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",
@@ -121,10 +117,10 @@ class TokenizerEncoder(ReservingEncoder):
             "truncation_side": "left" if frame.truncates_left else "right",
             "clean_up_tokenization_spaces": False,
         }
-        lacking = {token: n for token, n in self._reserved_ids.items() if n not in added}
-        text = definition.text_of(definition.matching(self._definition, lacking))
-        contents = dict(self._model.python_files) or {"tokenizer.json": text.encode()}
-        return config | self._usage.config | named, contents
+        lacking = {t: n for t, n in self._reserved_ids.items() if n not in tokenizer.added_tokens}
+        file = Tokenizer.of(definition.matching(tokenizer.definition, lacking)).file
+        contents = dict(self._model.python_files) or {"tokenizer.json": file}
+        return config | self._model.usage.config | named, contents
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -137,8 +133,30 @@ class TokenizerEncoder(ReservingEncoder):
     def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
         return self._encoder.encode_batch(texts.refuse_surrogates())
 
+    def _encode_renamed(self, texts: list[str], plain: list[_Spans]) -> _Tokens:
+        """Give the tokens outside `plain` other names, and use a tokenizer that knows only those.
+
+        Cutting the texts would not do, since some tokenizers add a space to each part.
+        """
+        longer, prefixes, size = [], [], len(UNMATCHABLE)
+        for text, spans in zip(texts, map(self.unreserved.spans, texts, plain), strict=True):
+            cuts = [start for start, _ in spans]
+            bounds = itertools.pairwise([0, *cuts, len(text)])
+            longer.append(UNMATCHABLE.join(text[start:end] for start, end in bounds))
+            prefixes.append(np.array(cuts, np.int64) + size * np.arange(len(cuts)))
+        ids, starts, ends = self._matching_renamed.encode_offsets(longer)
+        for places in (starts, ends):
+            for row, own_prefixes in zip(places, prefixes, strict=True):
+                row[:] -= size * own_prefixes.searchsorted(row)
+        return ids, starts, ends
+
+    def _decode(self, ids: list[int]) -> str:
+        if self._model.python_files and isinstance(self._encoder, auto.PythonTokenizer):
+            return self._encoder.decode(ids)
+        return str(self._tokenizer.compiled.decode(ids, False))
+
     def _find(self, string: str) -> int | None:
-        return self._library.token_to_id(string)
+        return self._tokenizer.id_of(string)
 
     @property
     def _model(self) -> model.Model:
@@ -146,24 +164,16 @@ class TokenizerEncoder(ReservingEncoder):
             raise not_learned("bpe", option=None)  # `huggingface` always has one.
         return self._stored
 
-    @functools.cached_property
-    def _usage(self) -> model.Usage:
-        return model.Usage.from_json(self._model.usage)
-
-    @functools.cached_property
-    def _library(self) -> LibraryTokenizer:
-        return compiled(self._model.definition)
-
-    @functools.cached_property
-    def _definition(self) -> definition.Definition:
-        return definition.parse(self._model.definition)
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return self._model.tokenizer
 
     @functools.cached_property
     def _markers(self) -> dict[str, int]:
-        ids = {number for number, token in self._library.added_tokens.items() if token.special}
-        named = map(self._library.token_to_id, self._usage.named_tokens.values())
-        ids.update(number for number in (*self.specials, *named) if number is not None)
-        spelt = {self._library.id_to_token(n) or "": n for n in sorted(ids - {self.specials.unk})}
+        tokenizer = self._tokenizer
+        named = map(tokenizer.id_of, self._model.usage.named_tokens.values())
+        ids = {*tokenizer.special_tokens.values(), *self.specials, *named} - {self.specials.unk}
+        spelt = {tokenizer.token_of(n): n for n in sorted(n for n in ids if n is not None)}
         # One character, such as the "!" that CLIP pads with, has no other spelling.
         return {token: number for token, number in spelt.items() if len(token) > 1}
 
@@ -174,25 +184,19 @@ class TokenizerEncoder(ReservingEncoder):
     @property
     def _all_special(self) -> list[str]:
         """The markers, and the unknown token if it is special."""
-        added = self._library.added_tokens.values()
-        return [*(token.content for token in added if token.special), *self._markers]
+        return [*self._tokenizer.special_tokens, *self._markers]
 
     @functools.cached_property
-    def _cut_out(self) -> Reserved:
+    def _cut_out(self) -> rc.TokenFinder:
         """The library finds reserved strings by itself."""
-        return Reserved(self._reserved_ids if self._model.python_files else {})
+        return rc.TokenFinder(self._reserved_ids if self._model.python_files else {})
 
     @functools.cached_property
     def _encoder(self) -> TextEncoder | auto.PythonTokenizer:
         if self._model.python_files:
             return auto.PythonTokenizer(self._model.python_files)
-        hidden = {token: self._markers[token] for token in self.markup()}
-        matching = definition.matching(self._definition, self._reserved_ids)
-        return TextEncoder(matching, self._library, hidden, self.vocab_size, self.allow_loss)
-
-    @functools.cached_property
-    def _byte_lengths(self) -> npt.NDArray[np.int64] | None:
-        return offsets.byte_lengths(self._definition, self._library, self.vocab_size)
+        reserved, hidden = self._reserved_ids, {t: self._markers[t] for t in self.markup()}
+        return TextEncoder(self._tokenizer, reserved, hidden, self.vocab_size, self.allow_loss)
 
     @functools.cached_property
     def _matching_all(self) -> "TokenizerEncoder":
@@ -201,7 +205,7 @@ class TokenizerEncoder(ReservingEncoder):
 
     @functools.cached_property
     def _matching_renamed(self) -> "TokenizerEncoder":
-        renamed = definition.hiding(self._definition, set(self.markup()))
-        stored = self._model._replace(definition=definition.text_of(renamed))
-        reserved = [*(definition.UNMATCHABLE + token for token in self.markup()), *self._listed]
+        renamed = definition.hiding(self._tokenizer.definition, set(self.markup()))
+        stored = self._model._replace(tokenizer=Tokenizer.of(renamed))
+        reserved = [*(UNMATCHABLE + token for token in self.markup()), *self._listed]
         return TokenizerEncoder(stored=stored, reserved=reserved, allow_loss=self.allow_loss)

@@ -7,20 +7,19 @@ import numpy as np
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import cutting, definition
-from registry_plugins.encoders.huggingface.definition import Definition
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer, compiled
+from registry_plugins.encoders.huggingface.library import Tokenizer
 from registry_plugins.encoders.huggingface.running_text import RunningText, marking_of
 
 _FEWEST_JOINED = 100
 
 
 class TextEncoder:
-    """`hidden` are the tokens that no text may become. `plain` is the tokenizer before any edit."""
+    """Text may become the tokens `reserved`, and never the tokens `hidden`."""
 
     def __init__(
         self,
-        tokenizer: Definition,
-        plain: LibraryTokenizer,
+        plain: Tokenizer,
+        reserved: Mapping[str, int],
         hidden: Mapping[str, int],
         vocab_size: int,
         allow_loss: bool,
@@ -28,22 +27,22 @@ class TextEncoder:
         self._hidden, self._allow_loss = hidden, allow_loss
         self._lost = vocab_size  # The id that stands for a skipped character.
         self._suspect = frozenset([*hidden.values(), self._lost])
-        self._as_given = self._marking_loss = tokenizer
-        if definition.may_drop_text(tokenizer, lambda token: plain.token_to_id(token) is not None):
-            self._marking_loss = definition.with_unknown(tokenizer, plain.get_vocab(), self._lost)
-        self._library = compiled(definition.text_of(self._marking_loss))
+        self._as_given = edited = definition.matching(plain.definition, reserved)
+        if definition.may_drop_text(edited, lambda token: plain.id_of(token) is not None):
+            edited = definition.with_unknown(edited, plain.compiled.get_vocab(), self._lost)
+        self._library = Tokenizer.of(edited)
         self._encode_with_cache: Callable[[rc.Texts], rc.Ragged] = self._encode
         self._running_text: RunningText | None = None
-        if (keep := cutting.keeps_spaces(tokenizer)) is not None:
-            split = cutting.finer_split(tokenizer) if cutting.is_byte_level(tokenizer) else None
+        if (keep := cutting.keeps_spaces(edited)) is not None:
+            split = cutting.finer_split(edited) if cutting.is_byte_level(edited) else None
             cache = rc.WordCache(self._encode, keep_spaces=keep, split=split)
             self._encode_with_cache = cache.encode_batch
-            if marking := marking_of(tokenizer, self._library):
+            if marking := marking_of(self._library):
                 self._running_text = RunningText(self._library, self._lost + 1, marking, keep)
 
     def encode(self, text: str) -> list[int]:
         try:
-            ids: list[int] = self._library.encode(text).ids
+            ids = self._library.encode(text)
             if self._suspect.isdisjoint(ids):
                 return ids
         except Exception:  # The batch path mends or explains whatever is out of the ordinary.
@@ -84,9 +83,9 @@ class TextEncoder:
         )
 
     @functools.cached_property
-    def _hiding(self) -> LibraryTokenizer:
-        return compiled(definition.text_of(definition.hiding(self._marking_loss, {*self._hidden})))
+    def _hiding(self) -> Tokenizer:
+        return Tokenizer.of(definition.hiding(self._library.definition, {*self._hidden}))
 
     @functools.cached_property
-    def _skipping(self) -> LibraryTokenizer:
-        return compiled(definition.text_of(definition.hiding(self._as_given, {*self._hidden})))
+    def _skipping(self) -> Tokenizer:
+        return Tokenizer.of(definition.hiding(self._as_given, {*self._hidden}))

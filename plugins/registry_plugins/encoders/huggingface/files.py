@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict
 
 import attrs
+import msgspec
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import definition, hub
@@ -37,12 +39,13 @@ class _TokenizerConfig(TypedDict, total=False):
 @attrs.frozen
 class Files:
     origin: str  # What the user gave.
-    tokenizer: definition.Definition | None = None
+    tokenizer: definition.Definition = attrs.field(factory=dict)  # Empty if there is none.
     config: dict[str, Any] = attrs.field(factory=dict)
     model_config: dict[str, Any] = attrs.field(factory=dict)
     chat_templates: dict[str, str] = attrs.field(factory=dict)
     place: str = ""  # The folder, or the name on the hub.
     revision: str | None = None
+    python_files: tuple[tuple[str, bytes], ...] = ()
 
     @property
     def kind(self) -> str | None:
@@ -74,16 +77,15 @@ def read(source: str | Path, revision: str | None = None) -> Files:
         raise rc.ConfigError(f"The option revision is for a name on the hub; {source} is a path.")
     if not path.is_dir() and not (path.name in (TOKENIZER, *_VOCABULARIES) and path.exists()):
         # The configs beside a file of another name may well describe another tokenizer.
-        return Files(name, definition.parse(read_text(path), name), place=name)
+        return Files(name, read_tokenizer(path), place=name)
     return _read_folder(path if path.is_dir() else path.parent, name, templates="*.jinja")
 
 
 def _read_from_hub(name: str, revision: str | None) -> Files:
-    if not (folder := hub.snapshot(name, revision, [TOKENIZER, _CONFIG, _MODEL_CONFIG])):
+    main = [TOKENIZER, _CONFIG, _MODEL_CONFIG]
+    if not (folder := hub.snapshot(name, revision, main)):
         raise rc.DownloadError(_no_tokenizer(name))
-    hub.complete(
-        folder, name, revision, [TOKENIZER, _CONFIG, _MODEL_CONFIG, _OLD_CONFIG, _TEMPLATE]
-    )
+    hub.complete(folder, name, revision, [*main, _OLD_CONFIG, _TEMPLATE])
     tool_use = "tool_use.jinja"  # Of the named templates, only this one is ever chosen unasked.
     if (folder / _TEMPLATE).exists():
         hub.complete(folder, name, revision, [f"{_MORE_TEMPLATES}/{tool_use}"])
@@ -91,18 +93,12 @@ def _read_from_hub(name: str, revision: str | None) -> Files:
 
 
 def _read_folder(folder: Path, origin: str, templates: str) -> Files:
-    import msgspec
-
     there = {path.name: path for path in folder.glob("*")}
 
-    def table(name: str) -> dict[str, Any]:
-        return read_json(there[name]) if name in there else {}
+    def table(name: str, shape: type = dict) -> dict[str, Any]:
+        return read_json(there[name], shape) if name in there else {}
 
-    config = table(_CONFIG)
-    try:
-        msgspec.convert(config, _TokenizerConfig)
-    except msgspec.ValidationError as cause:
-        raise rc.DataError(f"The {_CONFIG} of {origin} is malformed: {cause}.") from cause
+    config = table(_CONFIG, _TokenizerConfig)
     if "added_tokens_decoder" not in config:  # With it, transformers ignores the older file.
         config |= table(_OLD_CONFIG)
     listed = config.get("chat_template") or []
@@ -110,10 +106,9 @@ def _read_folder(folder: Path, origin: str, templates: str) -> Files:
     paths = {"default": there.get(_TEMPLATE)}
     paths |= {path.stem: path for path in sorted((folder / _MORE_TEMPLATES).glob(templates))}
     # As transformers reads them, with any kind of line end as a line feed.
-    own = {name: re.sub(r"\r\n?", "\n", read_text(each)) for name, each in paths.items() if each}
+    own = {name: re.sub(r"\r\n?", "\n", _read(each, str)) for name, each in paths.items() if each}
     chat_templates = own or {each["name"]: each["template"] for each in listed}
-    path = there.get(TOKENIZER)
-    tokenizer = definition.parse(read_text(path), str(path)) if path else None
+    tokenizer = read_tokenizer(there[TOKENIZER]) if TOKENIZER in there else {}
     found = Files(origin, tokenizer, config, table(_MODEL_CONFIG), chat_templates, str(folder))
     if not (tokenizer or found.kind):
         raise rc.DataError(_no_tokenizer(origin))
@@ -132,22 +127,33 @@ def contents(folder: Path) -> tuple[tuple[str, bytes], ...]:
     return tuple((p.name, p.read_bytes()) for p in sorted(folder.glob("*")) if p.is_file())
 
 
-def read_text(path: Path) -> str:
+def read_tokenizer(path: Path) -> definition.Definition:
+    tokenizer: definition.Definition = _read(path, definition.parse)
+    if len(tokenizer.get("model", {}).get("vocab", "")) <= len("null"):
+        raise rc.DataError(
+            f"{path} is not a tokenizer.json: it has no model with a vocabulary. "
+            "Files such as vocab.json and tokenizer_config.json are not enough."
+        )
+    return tokenizer
+
+
+def read_json(path: Path, shape: type = dict) -> Any:
+    def parse(text: str) -> Any:
+        table = json.loads(text)  # It takes the Infinity that transformers may write.
+        msgspec.convert(table, shape)
+        return table
+
+    return _read(path, parse)
+
+
+def _read(path: Path, parse: Callable[[str], Any]) -> Any:
     try:
         data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))
+        return parse(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise rc.DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
+    except msgspec.ValidationError as error:
+        raise rc.DataError(f"{path} must hold a JSON object of its usual form: {error}.") from error
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         hint = " Give it to the encoder 'sentencepiece'." if path.suffix == ".model" else ""
-        raise rc.DataError(f"{path} is not JSON: {error}.{hint}") from error
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        contents = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise rc.DataError(f"{path} is not JSON, or is cut short: {error}.") from error
-    if not isinstance(contents, dict):
-        raise rc.DataError(f"{path} must hold a JSON object, not a {type(contents).__name__}.")
-    return contents
+        raise rc.DataError(f"{path} is not JSON, or is cut short: {error}.{hint}") from error

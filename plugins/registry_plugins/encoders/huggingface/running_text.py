@@ -11,17 +11,10 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders.huggingface import cutting
-from registry_plugins.encoders.huggingface.definition import (
-    Definition,
-    has_list_of_pieces,
-    is_word_piece,
-    steps,
-)
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer
+from registry_plugins.encoders.huggingface import cutting, definition
+from registry_plugins.encoders.huggingface.library import Tokenizer
 
 _WORDS_A_TEXT = 64
-_LETTERS = string.ascii_letters.encode()
 
 
 class Marking(NamedTuple):
@@ -35,21 +28,21 @@ class Marking(NamedTuple):
     starts_word: Callable[[str], bool]
 
 
-def marking_of(definition: Definition, library: LibraryTokenizer) -> Marking | None:
+def marking_of(tokenizer: Tokenizer) -> Marking | None:
     """For a tokenizer whose texts may be cut. None if its words cannot be told apart."""
-    if cutting.is_byte_level(definition):
+    parts = tokenizer.definition
+    if cutting.is_byte_level(parts):
         return Marking(cutting.PRINTABLE, lambda token: token.startswith("Ġ"))
-    if cutting.matched_tokens(definition):
+    if cutting.matched_tokens(parts):
         return None
-    model, splitters = definition["model"], steps(definition.get("pre_tokenizer"))
-    if is_word_piece(definition) and model.get("continuing_subword_prefix") == "##":
-        return Marking(_LETTERS, lambda token: not token.startswith("##"))
-    *before, last = splitters
+    if definition.is_word_piece(parts) and parts["model"].get("continuing_subword_prefix") == "##":
+        return Marking(string.ascii_letters.encode(), lambda token: not token.startswith("##"))
+    *before, last = definition.steps(parts.get("pre_tokenizer"))
     if (
-        has_list_of_pieces(definition)
+        definition.has_list_of_pieces(parts)
         and all(step["type"] == "WhitespaceSplit" for step in before)
         and (last["type"], last.get("replacement")) == ("Metaspace", "▁")
-        and library.token_to_id("▁") is not None
+        and tokenizer.id_of("▁") is not None
     ):
         return Marking(cutting.PRINTABLE, lambda token: token.startswith("▁"))
     return None
@@ -58,9 +51,7 @@ def marking_of(definition: Definition, library: LibraryTokenizer) -> Marking | N
 class RunningText:
     """`size` is above every id. With `keep_spaces`, a word comes with the space before it."""
 
-    def __init__(
-        self, library: LibraryTokenizer, size: int, marking: Marking, keep_spaces: bool
-    ) -> None:
+    def __init__(self, library: Tokenizer, size: int, marking: Marking, keep_spaces: bool) -> None:
         self._library, self._is_start = library, np.full(size, -1, np.int8)
         self._marking, self._keep_spaces = marking, keep_spaces
         self._is_odd_byte = ~np.isin(np.arange(256), list(marking.alphabet))
@@ -97,6 +88,6 @@ class RunningText:
     def _starts_word(self, ids: npt.NDArray[Any]) -> npt.NDArray[np.bool_]:
         # Only the ids that turn up are looked at, since most of a large vocabulary never does.
         for number in set(ids[self._is_start.take(ids) < 0].tolist()):
-            token = self._library.id_to_token(number)
+            token = self._library.token_of(number)
             self._is_start[number] = bool(token and self._marking.starts_word(token))
         return self._is_start.take(ids) > 0

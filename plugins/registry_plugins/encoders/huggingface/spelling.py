@@ -1,11 +1,9 @@
 """Tell the words and parts of words that a tokenizer's tokens stand for."""
 
-from typing import Any
-
 import numpy as np
 import numpy.typing as npt
 
-from registry_plugins.encoders.huggingface.library import LibraryTokenizer
+from registry_plugins.encoders.huggingface.library import Tokenizer
 
 _WORD_STARTS = ("Ġ", "▁")
 _BREAKS = ("Ċ", "ĉ", "č", "\n", "\t", "<0x0A>", "<0x09>")
@@ -13,11 +11,9 @@ _BREAKS = ("Ċ", "ĉ", "č", "\n", "\t", "<0x0A>", "<0x09>")
 _Flags = npt.NDArray[np.bool_]
 
 
-def word_marks(
-    tokenizer: LibraryTokenizer, model: dict[str, Any], size: int
-) -> tuple[_Flags, _Flags]:
+def word_marks(tokenizer: Tokenizer, size: int) -> tuple[_Flags, _Flags]:
     """For each id: whether it joins the token before it in one word, and the token after it."""
-    tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
+    model, tokens = tokenizer.definition["model"], list(map(tokenizer.token_of, range(size)))
     previous, following = np.zeros((2, size), np.bool_)
     if suffix := model.get("end_of_word_suffix"):
         following[:] = [not token.endswith(suffix) for token in tokens]
@@ -30,15 +26,15 @@ def word_marks(
     return previous, following
 
 
-def readable_tokens(tokenizer: LibraryTokenizer, model: dict[str, Any], size: int) -> list[str]:
-    tokens = [tokenizer.id_to_token(number) or "" for number in range(size)]
-    previous, following = word_marks(tokenizer, model, size)
+def readable_tokens(tokenizer: Tokenizer, size: int) -> list[str]:
+    model, tokens = tokenizer.definition["model"], list(map(tokenizer.token_of, range(size)))
+    previous, following = word_marks(tokenizer, size)
     # WordPiece has its ## already, and a list of words needs nothing.
     if model.get("continuing_subword_prefix") or not (previous | following).any():
         return tokens
 
     def readable(number: int, token: str) -> str:
-        text = tokenizer.decode([number], True).strip()
+        text = tokenizer.compiled.decode([number], True).strip()
         # White space and parts of a character have no other spelling.
         if number in tokenizer.added_tokens or not text or "\ufffd" in text:
             return token

@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -69,25 +69,6 @@ class Subword(ReservingEncoder):
     def vocab_size(self) -> int:
         return len(self.entries)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        if not self.reserved:
-            return self._vocabulary.decode(self.check_ids(ids))
-        # In runs, so that no space is put between a reserved string and a word.
-        spelt = {number: string for string, number in self._reserved_ids.items()}
-        return "".join(
-            "".join(spelt[n] for n in run) if is_reserved else self._vocabulary.decode(run)
-            for is_reserved, run in itertools.groupby(self.check_ids(ids), spelt.__contains__)
-        )
-
-    def decode_rows(self, rows: rc.Ragged) -> list[str]:
-        if len(rows.values) < _FEWEST_JOINED:
-            return super().decode_rows(rows)
-        self.check_ids([rows.values.min(), rows.values.max()])
-        texts, left_out = self._joiner.decode(rows)
-        for row in left_out:
-            texts[row] = self.decode(rows[row].tolist())
-        return texts
-
     def tokens(self) -> list[str]:
         """An entry that ends a token is spelt as text; one that does not keeps a trailing @@."""
         return [
@@ -129,6 +110,29 @@ class Subword(ReservingEncoder):
     def _encode(self, text: str) -> list[int]:
         return self._vocabulary.encode(text)
 
+    def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
+        if isinstance(texts, rc.NumberedWords):
+            return self._by_number.encode(texts)
+        return self._cache.encode_batch(texts)
+
+    def _decode(self, ids: list[int]) -> str:
+        if not self.reserved:
+            return self._vocabulary.decode(ids)
+        # In runs, so that no space is put between a reserved string and a word.
+        spelt = {number: string for string, number in self._reserved_ids.items()}
+        return "".join(
+            "".join(spelt[n] for n in run) if is_reserved else self._vocabulary.decode(run)
+            for is_reserved, run in itertools.groupby(ids, spelt.__contains__)
+        )
+
+    def _decode_rows(self, rows: rc.Ragged) -> list[str]:
+        if len(rows.values) < _FEWEST_JOINED:
+            return super()._decode_rows(rows)
+        texts, left_out = self._joiner.decode(rows)
+        for row in left_out:
+            texts[row] = self._decode(rows[row].tolist())
+        return texts
+
     def _find(self, string: str) -> int | None:
         if string in SPECIAL:
             return self._markers[string]
@@ -150,11 +154,6 @@ class Subword(ReservingEncoder):
     @functools.cached_property
     def _by_number(self) -> ByNumber:
         return ByNumber(self._cache.encode_batch, self.vocab_size)
-
-    def _encode_batch(self, texts: rc.Texts) -> rc.Ragged:
-        if isinstance(texts, rc.NumberedWords):
-            return self._by_number.encode(texts)
-        return self._cache.encode_batch(texts)
 
 
 def _unquote(line: str) -> str:

@@ -5,7 +5,7 @@ import datetime
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -20,12 +20,11 @@ from registry_plugins.problems._conversations.messages import (
 from registry_plugins.problems._own_text import OwnText
 from registry_plugins.problems._own_text.classes import fault
 
-if TYPE_CHECKING:
-    from registry_plugins.problems._conversations.rendering import Renderer
-
 PARSED = "parsed"
 """The rider that has each row's examples, one for each field."""
 
+_SPELT_OUT = "conversations that spell a special token, which is kept as plain text"
+_SPLIT = "conversations that became several rows, since the template rewrites earlier turns"
 _SHARED_KEYS = (
     *("messages", "conversations", "instruction", "input", "history", "prompt"),
     *("system", "tools", "chat_template_kwargs", "images"),
@@ -94,18 +93,23 @@ class Conversations(OwnText):
     def fit_texts(self) -> Iterator[rc.Block]:
         from registry_plugins.problems._conversations.rendering import PLAIN, own_words
 
-        date = datetime.date.fromisoformat(self.date)
-        words = [*own_words(self._own_template() or PLAIN, self.template_args, date)]
+        words = [*own_words(self._own_template() or PLAIN, self.template_args, self.date)]
         # Often enough for a learner that leaves out what is rare.
         return itertools.chain([dict.fromkeys(self.fields, words * 8)], super().fit_texts())
 
     def chat_template(self, encoder: rc.Encoder) -> str:
-        return self._templates(encoder)["default"]
+        from registry_plugins.problems._conversations.rendering import templates_of
+
+        return templates_of(encoder, self._own_template())["default"]
 
     def encode(self, block: rc.Block, encoders: Mapping[str, rc.Encoder]) -> rc.Encoded:
-        renderers = [self._renderer(encoders[field]) for field in self.fields]
+        from registry_plugins.problems._conversations.rendering import Renderer
+
+        settings = self._own_template(), self.template_args, self.date
+        renderers = [Renderer(encoders[field], *settings) for field in self.fields]
         numbers: list[int] = []
         rendered: list[list[Any]] = [[] for _ in self.fields]
+        markup = 0
         for number, examples in enumerate(block[PARSED]):
             notes: set[str] = set()
             try:
@@ -116,6 +120,13 @@ class Conversations(OwnText):
             except InvalidRowError as error:
                 self._skip_or_raise(error, block, number)
                 continue
+            if len(sides[0]) > 1:
+                notes.add(_SPLIT)
+            if any(row.plain for side in sides for row in side):
+                if examples[0].has_template:
+                    notes.add(_SPELT_OUT)
+                else:  # With no template to write them, the tokens may well be meant.
+                    markup += 1
             for note in notes:
                 rc.tally(note)
             for rows, side in zip(rendered, sides, strict=True):
@@ -124,7 +135,7 @@ class Conversations(OwnText):
         columns = {}
         for field, renderer, rows in zip(self.fields, renderers, rendered, strict=True):
             columns[field], columns[f"{field}_mask"] = renderer.encode(rows)
-        return rc.Encoded(columns, np.array(numbers, np.int64))
+        return rc.Encoded(columns, np.array(numbers, np.int64), markup)
 
     def _skip_or_raise(self, error: InvalidRowError, block: rc.Block, row: int) -> None:
         if self.invalid == "skip" or isinstance(error, BlankRowError):
@@ -139,21 +150,3 @@ class Conversations(OwnText):
             raise rc.ConfigError(
                 f"The option template must name a Jinja file in UTF-8: {error}"
             ) from error
-
-    def _templates(self, encoder: rc.Encoder) -> Mapping[str, str]:
-        from registry_plugins.problems._conversations.rendering import plain_template
-
-        if (source := self._own_template()) is not None:
-            return {"default": source}
-        if encoder.chat_templates and "default" not in encoder.chat_templates:
-            raise rc.ConfigError(
-                f"The tokenizer has the chat templates {rc.quote([*encoder.chat_templates])}, and "
-                "no default. Save the one that you want, and name the file in the option template."
-            )
-        return encoder.chat_templates or {"default": plain_template(encoder)}
-
-    def _renderer(self, encoder: rc.Encoder) -> "Renderer":
-        from registry_plugins.problems._conversations.rendering import Renderer
-
-        date = datetime.date.fromisoformat(self.date)
-        return Renderer(encoder, self._templates(encoder), self.template_args, date)

@@ -8,14 +8,11 @@ conversation; `check_contents` is for a template that drops a message for what i
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message, left_out
-from registry_plugins.problems._conversations.replies import Render
-from registry_plugins.problems._conversations.template import ChatTemplate
-
-Dialect = Callable[[Message], Message]
+from registry_plugins.problems._conversations.template import Dialect, Template
 
 NO_REASONING = "conversations whose reasoning the template leaves out"
 NO_TOOLS = "conversations whose list of tools the template leaves out"
@@ -47,7 +44,7 @@ def _in_parts(message: Message) -> Message:
 _DIALECTS = (_usual, _with_content, _with_arguments_as_text, _in_parts)
 
 
-class _MarkedPiece(NamedTuple):
+class _Piece(NamedTuple):
     mark: str
     message: int
     name: str
@@ -68,38 +65,37 @@ def shape_of(messages: Sequence[Message]) -> Hashable:
     )
 
 
-def fit(
-    template: ChatTemplate, messages: Sequence[Message], given: Mapping[str, Any]
-) -> tuple[Dialect, set[str]]:
+def fit(template: Template, messages: Sequence[Message]) -> tuple[Dialect, set[str]]:
     """The first dialect in which the template gives every message and tool call.
 
     With it come notes for the summary, of what else the template leaves out.
     """
-    pieces: list[_MarkedPiece] = []
+    pieces: list[_Piece] = []
     marked = [_marked(message, number, pieces) for number, message in enumerate(messages)]
-    if given["tools"]:
-        first, mark = given["tools"][0], _add(pieces, 0, NO_TOOLS, is_needed=False)
+    if tools := template.variables["tools"]:
+        first, mark = tools[0], _add(pieces, 0, NO_TOOLS, is_needed=False)
         named = first.get("function", first) | {"name": mark}
         first = first | {"function": named} if "function" in first else named
-        given = {**given, "tools": [first, *given["tools"][1:]]}
-    failure, absent = None, None
+        template = template.given({"tools": [first, *tools[1:]]})
+    failures, absent = {}, []
     for dialect in _DIALECTS:
         try:
-            missing = _missing(template, list(map(dialect, marked)), given, pieces)
+            missing = _missing(template, list(map(dialect, marked)), pieces)
         except InvalidRowError as error:
-            failure = error if dialect is _with_content else failure or error
+            failures[dialect] = error
             continue
         needed = [piece for piece in missing if piece.is_needed]
         if not needed:
             return dialect, {piece.name for piece in missing}
-        # The dialect that got furthest is the template's own.
-        absent = max(absent or needed[0], needed[0], key=lambda piece: piece.message)
-    if absent is None and failure:
-        raise failure
-    raise left_out(f"the chat template leaves out {absent and absent.name}.")
+        absent.append(needed[0])
+    if not absent:
+        raise failures[_with_content]
+    # The dialect that got furthest is the template's own.
+    furthest = max(absent, key=lambda piece: piece.message)
+    raise left_out(f"the chat template leaves out {furthest.name}.")
 
 
-def check_contents(messages: Sequence[Message], text: str, render: Render) -> None:
+def check_contents(messages: Sequence[Message], text: str, template: Template) -> None:
     """Raise if a message is not in `text`, their rendering, and makes no difference to it."""
     place = 0
     for number, message in enumerate(messages):
@@ -110,17 +106,17 @@ def check_contents(messages: Sequence[Message], text: str, render: Render) -> No
             continue
         # A reply is whole only in its own row.
         after = [] if message["role"] == "assistant" else messages[number + 1 :]
-        if _is_ignored(messages[:number], message, after, render):
+        if _is_ignored(messages[:number], message, after, template):
             raise left_out(f"the chat template leaves out {_name_of(message, number)}.")
 
 
 def _is_ignored(
-    before: Sequence[Message], message: Message, after: Sequence[Message], render: Render
+    before: Sequence[Message], message: Message, after: Sequence[Message], template: Template
 ) -> bool:
-    text = render([*before, message, *after])
+    text = template.render([*before, message, *after])
     for stand_in in ([{**message, "content": ""}], []):
         with contextlib.suppress(InvalidRowError):
-            if render([*before, *stand_in, *after]) == text:
+            if template.render([*before, *stand_in, *after]) == text:
                 return True
     return False
 
@@ -129,13 +125,8 @@ def _name_of(message: Message, number: int) -> str:
     return f"message {number + 1} ({message['role']})"
 
 
-def _missing(
-    template: ChatTemplate,
-    messages: list[Message],
-    given: Mapping[str, Any],
-    pieces: list[_MarkedPiece],
-) -> list[_MarkedPiece]:
-    whole = template.render(given, messages)
+def _missing(template: Template, messages: list[Message], pieces: list[_Piece]) -> list[_Piece]:
+    whole = template.render(messages)
     if "[{'type': 'text'" in whole:  # It knows no parts, and has printed Python's list of them.
         raise left_out("the chat template cannot write content in parts.")
     missing = []
@@ -143,14 +134,14 @@ def _missing(
     absent = [piece for piece in pieces if piece.mark not in whole]
     for number, group in itertools.groupby(absent, lambda piece: piece.message):
         is_reply = messages[number]["role"] == "assistant"
-        own = template.render(given, messages[: number + 1]) if is_reply else ""
+        own = template.render(messages[: number + 1]) if is_reply else ""
         missing += [piece for piece in group if piece.mark not in own]
         if any(piece.is_needed for piece in missing):
             break
     return missing
 
 
-def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Message:
+def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
     marked, name = dict(message), _name_of(message, number)
     if "reasoning_content" in message:
         marked["reasoning_content"] = _add(pieces, number, NO_REASONING, is_needed=False)
@@ -168,7 +159,7 @@ def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Messag
     return marked
 
 
-def _add(pieces: list[_MarkedPiece], message: int, name: str, is_needed: bool = True) -> str:
+def _add(pieces: list[_Piece], message: int, name: str, is_needed: bool = True) -> str:
     """A new mark. It is digits, which no template escapes or puts in another case."""
-    pieces.append(_MarkedPiece(f"7093{len(pieces):07}3907", message, name, is_needed))
+    pieces.append(_Piece(f"7093{len(pieces):07}3907", message, name, is_needed))
     return pieces[-1].mark

@@ -8,7 +8,7 @@ import registry_core as rc
 
 Message = dict[str, Any]
 
-EMPTY_REPLIES = "rows with an empty reply"
+_EMPTY_REPLIES = "rows with an empty reply"
 _NOT_TEXT = "rows with an image or another part that is not text"
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
     "human": "user",
@@ -24,7 +24,7 @@ _PART_WEIGHTS = ("train", "weight")
 class InvalidRowError(rc.DataError):
     """A row that cannot be trained on. If it is skipped, the summary counts it as `kind`."""
 
-    def __init__(self, kind: str, cause: str) -> None:
+    def __init__(self, kind: str, cause: str = "") -> None:
         super().__init__(cause)
         self.kind = kind
 
@@ -32,33 +32,13 @@ class InvalidRowError(rc.DataError):
 class BlankRowError(InvalidRowError):
     """One that is always skipped and counted, as a blank line is."""
 
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind, kind)
 
-
-class Conversation(NamedTuple):
+class Example(NamedTuple):
     messages: list[Message]
     tools: list[Any] | None = None
     template_args: Mapping[str, Any] | None = None
     scored: Sequence[int] = ()  # The numbers of the replies that are trained on.
-
-
-class Completion(NamedTuple):
-    """Two strings, which get no template."""
-
-    prompt: str
-    completion: str
-
-    @property
-    def tools(self) -> None:
-        return None
-
-    @property
-    def messages(self) -> list[Message]:
-        return [*as_messages(self.prompt, "user"), *as_messages(self.completion, "assistant")]
-
-
-Example = Conversation | Completion
+    has_template: bool = True  # A prompt and a completion that are both strings get none.
 
 
 def malformed(cause: str) -> InvalidRowError:
@@ -77,7 +57,7 @@ def left_out(cause: str) -> InvalidRowError:
     return InvalidRowError("rows of which the template leaves out a part", cause)
 
 
-def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int) -> Conversation:
+def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int) -> Example:
     """`messages`, scored from the one at `first`, with the system prompt and tools of `row`."""
     if row["system"] and messages[:1] != [system := said("system", row["system"], "system")]:
         messages, first = [system, *messages], first + 1
@@ -88,7 +68,7 @@ def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int)
     if not scored:
         raise BlankRowError("rows whose replies all have the weight 0")
     if any(_is_empty(messages[number]) for number in scored):
-        raise BlankRowError(EMPTY_REPLIES)
+        raise BlankRowError(_EMPTY_REPLIES)
     tools = _parsed(row["tools"] or None, "tools") or None
     if tools is not None:
         if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
@@ -98,13 +78,14 @@ def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int)
     template_args = _parsed(row["chat_template_kwargs"] or None, "chat_template_kwargs")
     if template_args is not None and not isinstance(template_args, dict):
         raise malformed(f"chat_template_kwargs must be an object, not {rc.quote(template_args)}.")
-    return Conversation(messages, tools, template_args, scored)
+    return Example(messages, tools, template_args, scored)
 
 
-def completion_of(prompt: str, completion: str) -> Completion:
+def completion_of(prompt: str, completion: str) -> Example:
     if not completion.strip():
-        raise BlankRowError(EMPTY_REPLIES)
-    return Completion(prompt, completion)
+        raise BlankRowError(_EMPTY_REPLIES)
+    messages = [*as_messages(prompt, "user"), *as_messages(completion, "assistant")]
+    return Example(messages, has_template=False)
 
 
 def messages_of(value: Any, column: str) -> list[Message]:
@@ -175,14 +156,12 @@ def common_start(first: str, second: str) -> str:
 
 def contents_of(example: Example) -> str:
     """The text that filters see, and that a vocabulary is learned from."""
-    if isinstance(example, Completion):
-        return example.prompt + example.completion
-    return "\n".join(text for message in example.messages for text in _texts_in(message))
-
-
-def _texts_in(message: Message) -> Sequence[str]:
-    calls = [json.dumps(c["function"], ensure_ascii=False) for c in message.get("tool_calls", ())]
-    return [*filter(None, map(message.get, ("reasoning_content", "content"))), *calls]
+    texts: list[str] = []
+    for message in example.messages:
+        texts += filter(None, map(message.get, ("reasoning_content", "content")))
+        for call in message.get("tool_calls", ()):
+            texts.append(json.dumps(call["function"], ensure_ascii=False))
+    return "\n".join(texts) if example.has_template else "".join(texts)
 
 
 def _message(item: Any, name: str) -> Message:

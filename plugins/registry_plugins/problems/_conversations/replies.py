@@ -7,7 +7,7 @@ reply starts where the two part. So it is scored in the context that it has at i
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from registry_plugins.problems._conversations.messages import (
     InvalidRowError,
@@ -15,6 +15,7 @@ from registry_plugins.problems._conversations.messages import (
     common_start,
     left_out,
 )
+from registry_plugins.problems._conversations.template import Template
 
 Span = tuple[int, int]
 
@@ -25,23 +26,20 @@ _OPENER = re.compile(rf"{_TAG.pattern}|\S+")
 _MANY_REPLIES = 8
 
 
-class Render(Protocol):
-    def __call__(self, messages: Sequence[Message], generation_prompt: bool = False) -> str: ...
-
-
 class Row(NamedTuple):
     text: str
     scored: list[Span]
+    plain: Sequence[Span] = ()  # Where the user's text spells a special token.
 
 
 class Endings:
     """How a template ends a reply, learned from a short conversation that opens with `system`."""
 
-    def __init__(self, render: Render, system: Sequence[Message]) -> None:
-        self._render = render
+    def __init__(self, template: Template, system: Sequence[Message]) -> None:
+        self._template = template
         self._exchange = [*system, _QUESTION, {"role": "assistant", "content": _MARK}]
         self._before: Callable[[str], str] = functools.cache(self._text_before)
-        prompt, _, self._last = render(self._exchange).partition(_MARK)
+        prompt, _, self._last = template.render(self._exchange).partition(_MARK)
         # What comes only after the last turn, such as an EOS or a generation prompt.
         self._appended = ""
         shared = common_start(self._last, self._before("user"))
@@ -63,7 +61,7 @@ class Endings:
     def _text_before(self, role: str) -> str:
         """What stands between a reply and the content of the next message."""
         try:
-            text = self._render([*self._exchange, {"role": role, "content": _NEXT_MARK}])
+            text = self._template.render([*self._exchange, {"role": role, "content": _NEXT_MARK}])
         except InvalidRowError:
             return ""
         between, found, _ = text.partition(_MARK)[2].partition(_NEXT_MARK)
@@ -71,41 +69,40 @@ class Endings:
 
 
 def rows_of(
-    messages: Sequence[Message], scored: Sequence[int], render: Render, endings: Endings
+    messages: Sequence[Message], scored: Sequence[int], template: Template, endings: Endings
 ) -> list[Row]:
     """The rows in which the replies with the numbers `scored` are each scored once.
 
     That is one row, unless the template rewrites a turn when others follow it.
     """
-    if len(scored) > _MANY_REPLIES and (row := _stitched(messages, scored, render, endings)):
+    if len(scored) > _MANY_REPLIES and (row := _stitched(messages, scored, template, endings)):
         return [row]
     rows: list[Row] = []
     so_far = None
     for number in scored:
-        text, closed, start = _turn(messages, number, render, endings)
+        text, closed, start = _turn(messages, number, template, endings)
         extends = so_far is not None and start >= len(so_far) and closed.startswith(so_far)
         spans = rows.pop().scored if extends else []
-        rows.append(
-            Row(text if text.startswith(closed) else closed, [*spans, (start, len(closed))])
-        )
+        spans.append((start, len(closed)))
+        rows.append(Row(text if text.startswith(closed) else closed, spans))
         so_far = closed
     if so_far is not None and scored[-1] + 1 < len(messages):
-        whole = render(messages)
+        whole = template.render(messages)
         rows[-1] = rows[-1]._replace(text=whole) if whole.startswith(so_far) else rows[-1]
     return rows
 
 
 def _turn(
-    messages: Sequence[Message], number: int, render: Render, endings: Endings
+    messages: Sequence[Message], number: int, template: Template, endings: Endings
 ) -> tuple[str, str, int]:
     """The rendering up to a reply, the same through its stop token, and where the reply starts."""
     through = messages[: number + 1]
-    text = render(through)
+    text = template.render(through)
     next_role = messages[number + 1]["role"] if number + 1 < len(messages) else None
     closed = endings.closed(text, next_role)
-    if number and text.startswith(prompt := render(through[:-1], True)):
+    if number and text.startswith(prompt := template.render(through[:-1], generation_prompt=True)):
         start = len(prompt)
-    elif (reply := _lined_up(through, render)) and text.endswith(reply):
+    elif (reply := _lined_up(through, template)) and text.endswith(reply):
         start = len(text) - len(reply)
     else:  # A greeting, which answers no prompt, may be rendered as no other reply is.
         content = through[-1].get("content")
@@ -115,13 +112,14 @@ def _turn(
     return text, closed, start
 
 
-def _lined_up(messages: Sequence[Message], render: Render) -> str:
+def _lined_up(messages: Sequence[Message], template: Template) -> str:
     """The last reply's text, where earlier text may differ between its prompt and the whole."""
     *earlier, before, reply = messages if len(messages) > 1 else [_QUESTION, *messages]
     mark = [{"type": "text", "text": _MARK}] if isinstance(reply.get("content"), list) else _MARK
     marked = [*earlier, {**before, "content": mark}]
-    _, found, after = render([*marked, reply]).rpartition(_MARK)
-    ending, prompt = (render(marked, flag).rpartition(_MARK)[2] for flag in (False, True))
+    _, found, after = template.render([*marked, reply]).rpartition(_MARK)
+    ending = template.render(marked).rpartition(_MARK)[2]
+    prompt = template.render(marked, generation_prompt=True).rpartition(_MARK)[2]
     if prompt.startswith(ending) and not after.startswith(ending):
         # The last message ends in a way of its own, so they are lined up at the reply's header.
         header = _OPENER.search(prompt, len(ending))
@@ -133,7 +131,7 @@ def _lined_up(messages: Sequence[Message], render: Render) -> str:
 
 
 def _stitched(
-    messages: Sequence[Message], scored: Sequence[int], render: Render, endings: Endings
+    messages: Sequence[Message], scored: Sequence[int], template: Template, endings: Endings
 ) -> Row | None:
     """The one row of a long conversation, in linear time; None if the template allows no such way.
 
@@ -141,18 +139,18 @@ def _stitched(
     if those pieces add up to the rendering of the whole.
     """
     replies = [number for number, each in enumerate(messages) if each["role"] == "assistant"]
-    opening, whole, wanted = messages[: replies[0]], render(messages), set(scored)
+    opening, whole, wanted = messages[: replies[0]], template.render(messages), set(scored)
     spans: list[Span] = []
     end, previous = 0, None
     try:
         for number in replies:
             shared = ""
             if previous is not None:
-                known = render([*opening, messages[previous]])
+                known = template.render([*opening, messages[previous]])
                 shared = endings.closed(known, messages[previous + 1]["role"])
             first = number if previous is None else previous
             short = [*opening, *messages[first : number + 2]]
-            _, closed, start = _turn(short, len(opening) + number - first, render, endings)
+            _, closed, start = _turn(short, len(opening) + number - first, template, endings)
             if not (closed.startswith(shared) and whole.startswith(closed[len(shared) :], end)):
                 return None
             shift = end - len(shared)

@@ -6,8 +6,8 @@ The settings and helpers are those that transformers gives a template, so the te
 import datetime
 import functools
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
@@ -18,6 +18,8 @@ import jinja2.utils
 
 import registry_core as rc
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message
+
+Dialect = Callable[[Message], Message]
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_NUMBERS = frozenset({"first", "last", "index", "index0"})
@@ -103,28 +105,32 @@ def _compiled(source: str) -> jinja2.Template:
         ) from None
 
 
-class ChatTemplate:
-    """A template with its variables, such as `eos_token`, and the date that it takes for today."""
+class Template(NamedTuple):
+    compiled: jinja2.Template
+    variables: Mapping[str, Any]
+    dialect: Dialect | None = None  # Puts each message in the form that the template reads.
 
-    def __init__(self, source: str, variables: Mapping[str, Any], date: datetime.date) -> None:
-        self._template = _compiled(source)
-        self._variables = {
-            **self._template.globals,
-            "strftime_now": lambda pattern: date.strftime(pattern),
-            "documents": None,
-            **variables,
-        }
+    @classmethod
+    def of(cls, source: str, variables: Mapping[str, Any], date: str) -> "Template":
+        """`variables` are such as `eos_token`, and `date` is what it takes for today."""
+        compiled, day = _compiled(source), datetime.date.fromisoformat(date)
+        usual = {"strftime_now": lambda pattern: day.strftime(pattern), "documents": None}
+        return cls(compiled, {**compiled.globals, **usual, **variables})
 
-    def render(
-        self, given: Mapping[str, Any], messages: Sequence[Message], generation_prompt: bool = False
-    ) -> str:
-        """The text of `messages`. `given` has the row's own variables, such as its tools."""
-        variables = {**self._variables, **given}
-        variables["messages"], variables["add_generation_prompt"] = messages, generation_prompt
+    def given(self, variables: Mapping[str, Any]) -> "Template":
+        """The same with more variables, such as a row's tools."""
+        return Template(self.compiled, {**self.variables, **variables})
+
+    def speaking(self, dialect: Dialect) -> "Template":
+        return Template(self.compiled, self.variables, dialect)
+
+    def render(self, messages: Sequence[Message], generation_prompt: bool = False) -> str:
+        variables = {**self.variables, "add_generation_prompt": generation_prompt}
+        variables["messages"] = list(map(self.dialect, messages)) if self.dialect else messages
         # `render` would merge the globals in again, which takes as long as a short template does.
-        context = self._template.new_context(variables, shared=True)
+        context = self.compiled.new_context(variables, shared=True)
         try:
-            return "".join(self._template.root_render_func(context))
+            return "".join(self.compiled.root_render_func(context))
         except Exception as error:  # A template's expressions can raise anything.
             raise InvalidRowError(
                 "rows that the template rejects",

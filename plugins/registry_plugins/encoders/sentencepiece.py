@@ -1,7 +1,12 @@
 """The encoder `sentencepiece`."""
 
 import functools
+import itertools
 import logging
+import pickle
+import re
+import subprocess
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
@@ -11,13 +16,40 @@ import attrs
 import registry_core as rc
 from registry_plugins.encoders._piece_model import PieceModel, read_model
 from registry_plugins.encoders._vocabulary_files import not_learned
-from registry_plugins.encoders.sentencepiece.learning import learn
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_SIZE = 8000
 _LARGEST_SIZE = 1_000_000
 _LEARNING_OPTIONS = ("size", "algorithm", "character_coverage", "byte_fallback")
+_FIXED_SETTINGS = {
+    "num_threads": 4,  # The result depends on it.
+    "pad_id": 0,
+    "eos_id": 1,
+    "unk_id": 2,
+    "bos_id": 3,
+    "hard_vocab_limit": False,
+    "minloglevel": 2,
+}
+_SPECIAL_PIECES = ("<pad>", "</s>", "<unk>", "<s>")
+# The default rules turn line breaks and tabs into spaces, and a run of spaces into one.
+_KEEPING_LAYOUT = {
+    "normalization_rule_name": "nfkc",
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+}
+# The trainer skips a sentence over 4,192 bytes, and a character takes up to four.
+_SENTENCE = re.compile(r".{1,1000}(?!\S)|.{1,1000}", re.DOTALL)
+# The library's trainer cannot be interrupted, so it runs in a process that can be killed. Given no
+# file names, it records none in the model.
+_TRAINER = """
+import os, pickle, sys, registry_core, sentencepiece
+registry_core.end_with_parent(os.getppid())
+sentences, settings = pickle.load(sys.stdin.buffer)
+sentencepiece.SentencePieceTrainer.train(
+    sentence_iterator=iter(sentences), model_writer=sys.stdout.buffer, **settings
+)
+"""
 
 
 @attrs.frozen
@@ -78,7 +110,7 @@ class SentencePiece(PieceModel):
         if not self.needs_fit:
             return self
         size = self.size or _DEFAULT_SIZE
-        proto = learn(
+        proto = _learn(
             blocks,
             self.reserved or (),
             vocab_size=size,
@@ -110,6 +142,39 @@ class SentencePiece(PieceModel):
                     f"The option {field.name} is for learning a model, and cannot change the one "
                     "that `model` names. Give one or the other."
                 )
+
+
+def _learn(blocks: Iterable[rc.Block], reserved: Iterable[str], **settings: object) -> bytes:
+    """The model's file, which has the same bytes on every run."""
+    texts = [rc.Texts.of(column).refuse_surrogates() for b in blocks for column in b.values()]
+    rows = itertools.chain.from_iterable(texts)
+    sentences = [each for row in rows for each in _SENTENCE.findall(row) if each.strip()]
+    if not sentences:
+        raise rc.DataError("There is no text to learn a SentencePiece model from: all is blank.")
+    symbols = [string for string in reserved if string not in _SPECIAL_PIECES]
+    layout = [each for each in "\n\t\r" if any(each.encode() in t.buffer for t in texts)]
+    if "\n" in layout or "\t" in layout:
+        settings |= _KEEPING_LAYOUT
+        symbols += ["\n", "\t", *layout]  # Or the trainer may leave them out.
+    if symbols:
+        settings["user_defined_symbols"] = list(dict.fromkeys(symbols))
+    request = pickle.dumps((sentences, _FIXED_SETTINGS | settings))
+    command = [sys.executable, "-P", "-c", _TRAINER]
+    trainer = subprocess.run(command, input=request, capture_output=True, check=False)
+    if trainer.returncode:
+        raise _failure(trainer.stderr.decode(errors="replace"))
+    return trainer.stdout
+
+
+def _failure(messages: str) -> rc.Error:
+    if too_small := re.search(r"smaller than required_chars\. (\d+) vs (\d+)", messages):
+        return rc.ConfigError(
+            f"A SentencePiece model of this text needs {too_small[2]} pieces for its characters "
+            f"and special ids alone, and size is {too_small[1]}. Raise size, or lower "
+            "character_coverage."
+        )
+    cause = messages.strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"
+    return rc.DataError(f"SentencePiece could not learn a model from this text: {cause}")
 
 
 @rc.hookimpl
