@@ -6,15 +6,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from registry_core.arrays import Flags
+from registry_core.arrays import Ints, Ragged
 from registry_core.errors import NotFoundError
 from registry_core.io.checksums import digest_of
-from registry_core.kinds.encoder import Specials
+from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.kinds.frame import Frame
 from registry_core.rows.tracks import TRACK_DTYPES
 from registry_core.store.columns import ShardedColumn, ValueColumn
 from registry_core.store.contents import Contents
 from registry_core.store.provenance import Provenance
+
+_LONGEST_ENDING = 16  # In ids: a closing token, and the white space after it.
 
 
 class Table:
@@ -83,18 +85,43 @@ class Table:
         """Whether `shift` or `bare` can change the length of a row."""
         return self.whole_rows or self._has_reserved or any(self.frames.values())
 
-    def texts_with(self, tokens: Mapping[str, int | None], place: int) -> dict[str, Flags]:
-        """For each field that has any, which texts hold its special token at `place`, 0 or -1."""
+    def texts_with(self, tokens: Mapping[str, int | None], place: int) -> dict[str, Ints]:
+        """For each field that has any, how many ids its special token takes up in each text.
+
+        `place` is 0 for the start, or -1 for the end, where white space after it counts too.
+        """
         if self.whole_rows or not self._has_reserved:
             return {}
         found = {}
         for field, token in tokens.items():
+            encoder = None
             with contextlib.suppress(NotFoundError):  # Without its plugin, the ids must tell.
-                if token not in self.contents.encoder(field).reserved_ids():
+                encoder = self.contents.encoder(field)
+                if token not in encoder.reserved_ids():
                     continue
-            flags = [
-                (ids[offsets[1:] - 2 if place else offsets[:-1]] == token) & (np.diff(offsets) > 1)
+            # `prepare` keeps white space after the EOS of other fields, since a join needs it.
+            reach = 1 if field == self.last_field or not encoder else _LONGEST_ENDING
+            counts = [
+                _endings(ids, offsets, token, reach, encoder)
+                if place
+                else (ids[offsets[:-1]] == token) & (np.diff(offsets) > 1)
                 for ids, offsets in self.columns[field].shards()
             ]
-            found[field] = np.concatenate(flags)
-        return {field: flags for field, flags in found.items() if flags.any()}
+            found[field] = np.concatenate(counts)
+        return {field: counts for field, counts in found.items() if counts.any()}
+
+
+def _endings(
+    ids: Ints, offsets: Ints, token: int | None, reach: int, encoder: Encoder | None
+) -> Ints:
+    ends, lengths = offsets[1:] - 1, np.diff(offsets) - 1  # Without the stored EOS.
+    counts = np.zeros(len(ends), np.uint8)
+    for back in range(reach, 0, -1):
+        counts[(lengths >= back) & (ids.take(ends - back, mode="clip") == token)] = back
+    if encoder and len(rows := np.flatnonzero(counts > 1)):
+        sizes = counts[rows].astype(np.int64) - 1
+        after = Ragged.gather(ids, ends[rows] - sizes, sizes)
+        counts[rows[[bool(text.strip()) for text in encoder.decode_rows(after)]]] = 0
+        # Some encoders decode a reserved token to nothing.
+        counts[rows[after.rows_where(np.isin(after.values, encoder.reserved_ids()))]] = 0
+    return counts

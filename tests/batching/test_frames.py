@@ -159,6 +159,19 @@ def test_a_text_with_its_own_start_token_and_eos_has_one_of_each(tmp_path):
         assert batch[f"{key}_total"] == batch[f"{key}_mask"].sum()
 
 
+@pytest.mark.parametrize("name", ["byte", "subword"])
+def test_white_space_after_the_eos_of_a_source_does_not_hide_it(name):
+    sources = ["a<EOS>", "a<EOS> \n", "a", "a<EOS> b"]
+    split = prepared(rc.encoder(name, reserved=["<EOS>"]), source=sources, target=["c"] * 4)
+    decode = split.encoder_of("source").decode
+
+    apart = rows(split.batches(batch_size=4), "source")
+    joined = rows(split.batches(batch_size=4, join=True), "text")
+
+    assert list(map(decode, apart)) == ["a<EOS>", "a<EOS>", "a<EOS>", "a<EOS> b<EOS>"]
+    assert decode(joined[1]) == "a<EOS> \nc<EOS>"
+
+
 def test_a_chat_prompt_keeps_its_one_opening_token():
     encoder = ours(SMOL, reserved=("<|im_start|>", "<|im_end|>"))
     prompt, reply = "<|im_start|>user\nA bird?<|im_end|>\n<|im_start|>assistant\n", "An owl."
