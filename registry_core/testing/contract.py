@@ -1,11 +1,15 @@
 """What the contracts of all kinds share."""
 
 import pickle
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import attrs
+
 from registry_core.errors import ConfigError, DownloadError
+from registry_core.kinds.problem import Problem
 from registry_core.registry.components import build
 from registry_core.registry.identity import named_files
 from registry_core.registry.kinds import check_factory
@@ -61,11 +65,39 @@ def repickled(value: T) -> T:
     return copy
 
 
+def require_pickles(value: T, output: Callable[[T], object]) -> None:
+    """A copy of `value` must give its `output`, even after `value` has been used."""
+    require(
+        output(value) == output(repickled(value)),
+        "A pickled copy gave other results. Keep all that decides them, and all that it has "
+        "learned, in attrs fields, and let no times, paths or chance in.",
+    )
+
+
 def contents(folder: Path) -> dict[str, bytes]:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-def new_folder(parent: Path, name: str) -> Path:
-    (parent / name).mkdir()
-    return parent / name
+def new_folder(parent: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+@attrs.frozen
+class Invented(Problem):
+    """Rows in memory. Each split is a list of parts, and each part a list of blocks."""
+
+    blocks: dict[str, list[list[dict[str, Any]]]]
+    fields: tuple[str, ...] = ("text",)
+    values: dict[str, Any] = attrs.field(factory=dict)
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.blocks)
+
+    def parts(self, split: str) -> list[Any]:
+        return [(split, number) for number in range(len(self.blocks[split]))]
+
+    def read(self, part: Any) -> Any:
+        split, number = part
+        return iter(self.blocks[split][number])

@@ -10,7 +10,7 @@ from registry_core.embeddings.table import Embeddings
 from registry_core.errors import Error
 from registry_core.kinds.embedding_format import EmbeddingFormat
 from registry_core.registry.options import options_of
-from registry_core.testing.contract import Contract, contents, new_folder, repickled, require
+from registry_core.testing.contract import Contract, contents, new_folder, require, require_pickles
 
 _WORDS = ("owl", "naïve", "7", "中文", ",", "no\xa0break", "moss")
 _HARD_VALUES = (-0.0, 1e-45, 7.038531e-26, 3.4028235e38, 0.1)
@@ -29,11 +29,10 @@ class EmbeddingFormatContract(Contract[EmbeddingFormat]):
 
     def test_a_table_comes_back_bit_for_bit(self, tmp_path: Path) -> None:
         form = self.instance(tmp_path)
-        table = _table(form)
-        found = form.read(_written(form, table, tmp_path, "table"))
+        found = form.read(_written(form, tmp_path))
         require(isinstance(found, Embeddings), "read must return an rc.Embeddings.")
         require(
-            _bits(found) == _bits(table),
+            _bits(found) == _bits(_table(form)),
             "The vectors came back changed. Keep their shape and every bit of a float32, which "
             "takes 9 significant digits as text.",
         )
@@ -44,10 +43,10 @@ class EmbeddingFormatContract(Contract[EmbeddingFormat]):
 
     def test_an_awkward_word_is_kept_or_refused(self, tmp_path: Path) -> None:
         form = self.instance(tmp_path)
-        for number, word in enumerate(("two words", "line\nend", "tab\there", " edge", "")):
+        for word in ("two words", "line\nend", "tab\there", " edge", ""):
             words = (word, *_WORDS[1:])
             try:
-                path = _written(form, _table(form, words), tmp_path, f"word-{number}")
+                path = _written(form, tmp_path, words)
             except Error:
                 continue
             try:
@@ -62,7 +61,7 @@ class EmbeddingFormatContract(Contract[EmbeddingFormat]):
 
     def test_a_cut_file_raises_nothing_but_a_data_error(self, tmp_path: Path) -> None:
         form = self.instance(tmp_path)
-        path = _written(form, _table(form), tmp_path, "table")
+        path = _written(form, tmp_path)
         whole = path.read_bytes()
         for size in range(0, len(whole), max(1, len(whole) // 13)):
             path.write_bytes(whole[:size])
@@ -77,24 +76,19 @@ class EmbeddingFormatContract(Contract[EmbeddingFormat]):
 
     def test_blocks_equal_the_whole_table(self, tmp_path: Path) -> None:
         form = self.instance(tmp_path)
-        table, path = _table(form), new_folder(tmp_path, "blocks") / _name(form)
+        table, path = _table(form), _new_path(form, tmp_path)
         halves = [Embeddings(table.vectors[rows], _WORDS[rows]) for rows in np.s_[:3, 3:]]
         form.write_blocks(iter(halves), path)
+        in_blocks = Embeddings.concatenate(form.read_blocks(path))
+        whole = _written(form, tmp_path)
         require(
-            _bits(Embeddings.concatenate(form.read_blocks(path))) == _bits(form.read(path))
-            and _bits(form.read(path))
-            == _bits(form.read(_written(form, table, tmp_path, "table"))),
+            _bits(in_blocks) == _bits(form.read(path)) == _bits(form.read(whole)),
             "read_blocks and write_blocks must handle the same rows as read and write, in order.",
         )
 
     def test_it_survives_pickling_and_writes_the_same_bytes(self, tmp_path: Path) -> None:
         form = self.instance(tmp_path)
-        first = _written(form, _table(form), tmp_path, "first")
-        second = _written(repickled(form), _table(form), tmp_path, "second")
-        require(
-            contents(first.parent) == contents(second.parent),
-            "The same table gave other bytes. Write no times or paths.",
-        )
+        require_pickles(form, lambda each: contents(_written(each, tmp_path).parent))
 
 
 def _table(form: EmbeddingFormat, words: Sequence[str] = _WORDS) -> Embeddings:
@@ -104,13 +98,13 @@ def _table(form: EmbeddingFormat, words: Sequence[str] = _WORDS) -> Embeddings:
     return Embeddings(vectors, list(words))
 
 
-def _name(form: EmbeddingFormat) -> str:
-    return "table" + "".join(form.suffixes[:1])
+def _new_path(form: EmbeddingFormat, tmp_path: Path) -> Path:
+    return new_folder(tmp_path) / "".join(["table", *form.suffixes[:1]])
 
 
-def _written(form: EmbeddingFormat, table: Embeddings, tmp_path: Path, folder: str) -> Path:
-    path = new_folder(tmp_path, folder) / _name(form)
-    form.write(table, path)
+def _written(form: EmbeddingFormat, tmp_path: Path, words: Sequence[str] = _WORDS) -> Path:
+    path = _new_path(form, tmp_path)
+    form.write(_table(form, words), path)
     return path
 
 

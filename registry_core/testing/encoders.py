@@ -11,7 +11,7 @@ from registry_core.arrays import Ragged, Texts
 from registry_core.kinds.encoder import Encoder, Specials
 from registry_core.registry.pickling import pickled
 from registry_core.store.stored_encoder import restore_encoder, store_encoder
-from registry_core.testing.contract import Contract, contents, repickled, require
+from registry_core.testing.contract import Contract, contents, repickled, require, require_pickles
 
 _OTHER_PROCESS = """
 import json, pickle, sys
@@ -72,11 +72,9 @@ class EncoderContract(Contract[Encoder]):
 
     def test_the_same_text_always_gives_the_same_ids(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
-        first = self._rows(encoder)
+        elsewhere = _in_another_process(self.instance(tmp_path), self.texts)
         require(
-            self._rows(encoder)
-            == first
-            == _in_another_process(self.instance(tmp_path), self.texts),
+            self._rows(encoder) == self._rows(encoder) == elsewhere,
             "The same text gave other ids. Let neither chance nor earlier texts decide them, in "
             "fit or in encode, and sort a set before you number it.",
         )
@@ -158,11 +156,8 @@ class EncoderContract(Contract[Encoder]):
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)
-        encoder.encode_batch(self.texts)  # Whatever it caches must not get in the way.
-        require(
-            self._rows(repickled(encoder)) == self._rows(encoder),
-            "A pickled copy gave other ids. Keep all that it has learned in attrs fields.",
-        )
+        encoder.encode_batch(self.texts)  # It may cache more than `encode` does.
+        require_pickles(encoder, self._rows)
 
     def test_it_is_the_same_after_saving(self, tmp_path: Path) -> None:
         encoder = self.fitted(tmp_path)

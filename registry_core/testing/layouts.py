@@ -1,42 +1,28 @@
 """The checks of a Layout, on small invented datasets."""
 
+import copy
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 
-from registry_core.batching.iterator import Batches
 from registry_core.batching.mixture import mix
 from registry_core.batching.order import POSITION_KEYS
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError
 from registry_core.kinds.layout import Layout, StreamLayout
 from registry_core.kinds.planning import Units
-from registry_core.kinds.problem import Problem
 from registry_core.preparing.prepare import prepare
 from registry_core.registry.options import options_of
-from registry_core.rows.blocks import Block
 from registry_core.store.split import Split
-from registry_core.testing.contract import Contract, repickled, require
+from registry_core.testing.contract import Contract, Invented, require, require_pickles
 
 _WORDS = ("the", "owl", "keeps", "a", "lantern", "under", "moss")
 _STAND_INS = {"batch_size": 3, "length": 64, "global_batch_size": 12}
-
-
-@attrs.frozen
-class Sentences(Problem):
-    """Examples of one to nine words."""
-
-    splits = ("train", "valid")
-
-    def read(self, split: str) -> Iterator[Block]:
-        rng = np.random.default_rng(len(split))
-        sizes = rng.integers(1, 10, 90 if split == "train" else 20)
-        yield {"text": [" ".join(rng.choice(_WORDS, size)) for size in sizes]}
 
 
 class LayoutContract(Contract[Layout]):
@@ -56,7 +42,7 @@ class LayoutContract(Contract[Layout]):
 
     def split(self, tmp_path: Path) -> Split:
         """The examples that the layout is checked on."""
-        return prepare(Sentences(), "byte", out=tmp_path / "sentences", workers=1)["train"]
+        return sentences("byte", tmp_path)
 
     def test_its_options_are_its_own(self, tmp_path: Path) -> None:
         shared = {*options_of(BatchSettings), "rank", "world_size", "state", *POSITION_KEYS}
@@ -107,17 +93,13 @@ class LayoutContract(Contract[Layout]):
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
         batches = self._batches(self.split(tmp_path), tmp_path)
-        require(
-            rows_of(repickled(batches)) == rows_of(batches),
-            "A pickled copy gave other batches. Keep all that decides them in attrs fields.",
-        )
+        require_pickles(batches, lambda each: rows_of(copy.copy(each)))
 
-    def _batches(self, source: Any, tmp_path: Path, **options: Any) -> Batches:
+    def _batches(self, source: Any, tmp_path: Path, **options: Any) -> Any:
         layout = self.instance(tmp_path)
         if layout.limit:
             options["too_long"] = "truncate"
-        batches: Batches = source.batches(layout=layout, **options)
-        return batches
+        return source.batches(layout=layout, **options)
 
     def _require_resumes(self, source: Any, tmp_path: Path, **end: int) -> None:
         batches = self._batches(source, tmp_path, **end)
@@ -129,6 +111,14 @@ class LayoutContract(Contract[Layout]):
                 "A resumed run got another batch. Keep nothing between calls, and draw randomness "
                 "only from units.seeds and from noise.",
             )
+
+
+def sentences(encoder: Any, tmp_path: Path) -> Split:
+    """Examples of one to nine words."""
+    rng = np.random.default_rng(5)
+    texts = [" ".join(rng.choice(_WORDS, size)) for size in rng.integers(1, 10, 90)]
+    problem = Invented({"train": [[{"text": texts}]]})
+    return prepare(problem, encoder, out=tmp_path / "sentences", workers=1)["train"]
 
 
 def rows_of(batches: Iterable[Mapping[str, Any]]) -> list[str]:

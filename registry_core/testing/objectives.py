@@ -1,5 +1,6 @@
 """The checks of an Objective, on a small invented dataset."""
 
+import copy
 import itertools
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 from registry_core.errors import ConfigError
 from registry_core.kinds.objective import Objective
 from registry_core.kinds.shipped import encoder
-from registry_core.preparing.prepare import prepare
 from registry_core.store.split import Split
-from registry_core.testing.contract import Contract, repickled, require
-from registry_core.testing.layouts import Sentences, rows_of
+from registry_core.testing.contract import Contract, require, require_pickles
+from registry_core.testing.layouts import rows_of, sentences
 
 _LAYOUTS: list[dict[str, Any]] = [{}, {"length": 32}]
 _RESERVED = ["<mask>", *(f"<extra_id_{number}>" for number in range(100))]
@@ -23,8 +23,7 @@ class ObjectiveContract(Contract[Objective]):
 
     def split(self, tmp_path: Path) -> Split:
         """The examples that it is checked on: subwords, with a mask token and 100 sentinels."""
-        learned = encoder("subword", min_count=40, reserved=_RESERVED)
-        return prepare(Sentences(), learned, out=tmp_path / "sentences", workers=1)["train"]
+        return sentences(encoder("subword", min_count=40, reserved=_RESERVED), tmp_path)
 
     def test_its_totals_are_the_sums_of_its_masks(self, tmp_path: Path) -> None:
         for batch in itertools.chain(*self._batches(tmp_path, batch_size=7)):
@@ -60,10 +59,7 @@ class ObjectiveContract(Contract[Objective]):
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
         for batches in self._batches(tmp_path, batch_size=7):
-            require(
-                rows_of(repickled(batches)) == rows_of(batches),
-                "A pickled copy gave other rows. Keep what `bind` finds in attrs fields.",
-            )
+            require_pickles(batches, lambda each: rows_of(copy.copy(each)))
 
     def _batches(self, tmp_path: Path, **options: Any) -> list[Any]:
         """Padded batches, and windows."""

@@ -1,16 +1,13 @@
 """The checks of a Problem. They read only the start of a few parts, so any corpus will do."""
 
-import contextlib
-import contextvars
-import functools
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+import threading
 from pathlib import Path
 from typing import Any
 
-from registry_core.errors import ConfigError, DataError, DownloadError, NotFoundError, quote
+from registry_core.errors import ConfigError, DataError, DownloadError, NotFoundError
 from registry_core.io.cache import cache_folder
 from registry_core.io.sources import Source
 from registry_core.kinds.problem import Problem, check_declaration
@@ -20,14 +17,11 @@ from registry_core.preparing.encoding import BlockEncoder, with_texts
 from registry_core.preparing.labels import Classes, labels_of, names_in_block
 from registry_core.preparing.learning import learn
 from registry_core.registry.code import is_installed
-from registry_core.registry.components import title_of
-from registry_core.rows.blocks import Block, Columns, rows_of
+from registry_core.rows.blocks import Block, rows_of
 from registry_core.rows.stream import PartReader
-from registry_core.testing.contract import Contract, repickled, require
+from registry_core.testing.contract import Contract, require, require_pickles
 
 _PARTS, _ROWS = 4, 2000
-
-_opened: contextvars.ContextVar[set[Path]] = contextvars.ContextVar("opened")
 
 
 class ProblemContract(Contract[Problem]):
@@ -38,37 +32,29 @@ class ProblemContract(Contract[Problem]):
     def test_every_split_yields_blocks_of_strings(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
         check_declaration(problem)
-        found = {split: _read_all(problem, _parts(problem, split)) for split in problem.splits}
-        for split, parts in found.items():
-            require(any(parts), f"The split {split!r} has no rows. Leave it out of `splits`.")
+        for split in problem.splits:
+            rows = read_starts(_parts(problem, split))
+            require(any(rows), f"The split {split!r} has no rows. Leave it out of `splits`.")
 
     def test_a_second_read_gives_the_same_rows(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
-        first, second = (_read_all(problem, _parts(problem)) for _ in range(2))
         require(
-            first == second,
+            read_starts(_parts(problem)) == read_starts(_parts(problem)),
             "A second read gave other rows. Start afresh in `read`, keep no open file or iterator, "
             "sort file names, and seed anything random.",
         )
 
     def test_parts_can_be_read_in_any_order(self, tmp_path: Path) -> None:
-        problem, other = self.instance(tmp_path), self.instance(tmp_path)
-        forwards = _read_all(problem, _parts(problem))
-        backwards = _read_all(other, _parts(other)[::-1])[::-1]
+        forwards = read_starts(_parts(self.instance(tmp_path)))
+        backwards = read_starts(_parts(self.instance(tmp_path))[::-1])
         require(
-            forwards == backwards,
+            forwards == backwards[::-1],
             "A part's rows depend on which parts were read before it. Workers take parts in any "
             "order, so put all that `read` needs into the part itself.",
         )
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
-        problem = self.instance(tmp_path)
-        parts = _parts(problem)
-        rows = _read_all(problem, parts)
-        require(
-            _read_all(*repickled((problem, parts))) == rows,
-            "A pickled copy gave other rows. Keep all that decides the rows in attrs fields.",
-        )
+        require_pickles(_parts(self.instance(tmp_path)), read_starts)
 
     def test_files_lists_every_file_that_is_read(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
@@ -78,19 +64,17 @@ class ProblemContract(Contract[Problem]):
             listed = {path.resolve() for f in files if (path := Source.of(f).path)}
             for file in listed:
                 require(file.is_file(), f"files({split!r}) lists {file}, which is not a file.")
-            for part in _parts(problem, split):
-                with _watching_opens() as opened:
-                    _read(problem, part)
-                unlisted = sorted(str(path) for path in opened - listed if _is_data(path))
-                require(
-                    not unlisted,
-                    f"read({quote(part)}) opens {', '.join(unlisted)}. Return that from "
-                    f"files({split!r}), or an edit to it will go unnoticed.",
-                )
+            opened = _opened_by(_parts(problem, split))
+            unlisted = ", ".join(sorted(str(path) for path in opened - listed if _is_data(path)))
+            require(
+                not unlisted,
+                f"read opens {unlisted}. Return that from files({split!r}), or an edit to it will "
+                "go unnoticed.",
+            )
 
     def test_its_tracks_and_own_encoding_fit_its_rows(self, tmp_path: Path) -> None:
         problem = self.instance(tmp_path)
-        blocks = (block for part in _parts(problem) for block in _blocks(problem, part))
+        blocks = (block for part in _parts(problem) for block in part.blocks())
         if (problem.tracks or problem.encodes_itself) and (first := next(blocks, None)):
             encode = _trial_encoder(problem, first)
             require(
@@ -105,13 +89,22 @@ class ProblemContract(Contract[Problem]):
             raise AssertionError(f"Fix default_encoder(). {error}") from error
 
 
-def _parts(problem: Problem, split: str | None = None) -> list[Any]:
+def _parts(problem: Problem, split: str | None = None) -> list[PartReader]:
     """A few parts from each end of `split`, or of every split."""
     if split is None:
         return [part for each in problem.splits for part in _parts(problem, each)]
-    parts = list(problem.parts(split))
+    parts = problem.part_readers(split)
     del parts[_PARTS // 2 : -_PARTS // 2]
     return parts
+
+
+def read_starts(parts: list[PartReader]) -> list[list[Any]]:
+    """The first rows of each part."""
+    starts = []
+    for part in parts:
+        rows = (row for b in part.blocks() for row in rows_of(b, [*b, *part.columns.riders]))
+        starts.append(list(itertools.islice(rows, _ROWS)))
+    return starts
 
 
 def _trial_encoder(problem: Problem, block: Block) -> BlockEncoder:
@@ -132,40 +125,23 @@ def _encoded(encode: BlockEncoder, block: Block) -> str:
     return digest.hexdigest()
 
 
-def _blocks(problem: Problem, part: Any) -> Iterator[Block]:
-    columns, place = Columns.of(problem.fields, problem.values, problem.riders), quote(part, 200)
-    return PartReader(problem.read, part, columns, title_of(problem), f"the part {place}").blocks()
+def _opened_by(parts: list[PartReader]) -> set[Path]:
+    """The files that are opened for reading while the parts are read."""
+    opened: set[Path] = set()
+    reader: int | None = threading.get_ident()
 
-
-def _read(problem: Problem, part: Any) -> list[tuple[str, ...]]:
-    blocks = _blocks(problem, part)
-    rows = (rows_of(block, [*block, *problem.riders]) for block in blocks)
-    return list(itertools.islice(itertools.chain.from_iterable(rows), _ROWS))
-
-
-def _read_all(problem: Problem, parts: list[Any]) -> list[list[tuple[str, ...]]]:
-    return [_read(problem, part) for part in parts]
-
-
-@contextlib.contextmanager
-def _watching_opens() -> Iterator[set[Path]]:
-    _install_audit_hook()
-    token = _opened.set(set())
-    try:
-        yield _opened.get()
-    finally:
-        _opened.reset(token)
-
-
-@functools.cache  # Once: an audit hook cannot be removed.
-def _install_audit_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (opened := _opened.get(None)) is not None:
+        if event == "open" and threading.get_ident() == reader:
             path, _, flags = arguments
             if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
                 opened.add(Path(os.fsdecode(path)).resolve())
 
     sys.addaudithook(hook)
+    try:
+        read_starts(parts)
+    finally:
+        reader = None  # An audit hook cannot be removed.
+    return opened
 
 
 def _is_data(path: Path) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from registry_core.kinds.sampler import Sampler
-from registry_core.testing.contract import Contract, repickled, require
+from registry_core.testing.contract import Contract, repickled, require, require_pickles
 
 _DRAWS = 200_000
 _CELLS = 64
@@ -65,11 +65,7 @@ class SamplerContract(Contract[Sampler]):
         )
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
-        sampler = self._taught(tmp_path)
-        require(
-            np.array_equal(_draw(repickled(sampler)), _draw(sampler)),
-            "A pickled copy gave other draws. Keep what it has learned in attrs fields.",
-        )
+        require_pickles(self._taught(tmp_path), lambda sampler: _draw(sampler).tolist())
 
     def test_what_it_learns_is_in_its_state(self, tmp_path: Path) -> None:
         sampler, restored = self._taught(tmp_path), self.instance(tmp_path)

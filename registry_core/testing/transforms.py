@@ -1,17 +1,15 @@
 """The checks of a Transform, on a small invented problem."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import attrs
 
 from registry_core.errors import ConfigError
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
-from registry_core.rows.blocks import Block
 from registry_core.rows.values import Label
-from registry_core.testing.contract import Contract, repickled, require
+from registry_core.testing.contract import Contract, Invented, require, require_pickles
+from registry_core.testing.problems import read_starts
 
 _TEXTS = (
     "The owl keeps the lantern.",
@@ -24,22 +22,18 @@ _TEXTS = (
 _ROWS = 240  # Of train. Enough that blocks of half of them are not merged on their way.
 
 
-@attrs.frozen
-class _InventedRows(Problem):
-    """Train is read `step` rows at a time."""
+def _invented(fields: Sequence[str], rows_per_block: int) -> Problem:
+    """The splits share their first 12 rows."""
 
-    fields: tuple[str, ...]
-    step: int = _ROWS
-    splits = ("train", "valid", "test")
-    values = {"label": Label, "score": float}  # noqa: RUF012
+    def block(split: str, rows: Sequence[int]) -> dict[str, Any]:
+        texts = [_TEXTS[n % 6] + (f" {split} {n // 12}" if n >= 12 else "") for n in rows]
+        values = {"label": ["ab"[n % 2] for n in rows], "score": [n % 4 / 4 for n in rows]}
+        return dict.fromkeys(fields, texts) | values
 
-    def read(self, split: str) -> Iterator[Block]:
-        size = _ROWS if split == "train" else 2 * len(_TEXTS)
-        for first in range(0, size, self.step):
-            rows = range(first, min(first + self.step, size))
-            texts = [_TEXTS[n % len(_TEXTS)] + f" {split} {n // 12}" * (n > 11) for n in rows]
-            values = {"label": ["ab"[n % 2] for n in rows], "score": [n % 4 / 4 for n in rows]}
-            yield dict.fromkeys(self.fields, texts) | values
+    starts = range(0, _ROWS, rows_per_block)
+    train = [block("train", range(_ROWS)[start : start + rows_per_block]) for start in starts]
+    held_out = {split: [[block(split, range(12))]] for split in ("valid", "test")}
+    return Invented({"train": [train], **held_out}, tuple(fields), {"label": Label, "score": float})
 
 
 class TransformContract(Contract[Transform]):
@@ -55,7 +49,7 @@ class TransformContract(Contract[Transform]):
 
     def problem(self, tmp_path: Path) -> Problem:
         """The rows that the transform is checked on."""
-        return _InventedRows(tuple(self.fields))
+        return _invented(self.fields, _ROWS)
 
     def test_it_gives_the_columns_that_it_declares(self, tmp_path: Path) -> None:
         self._rows(self.problem(tmp_path), self.instance(tmp_path))
@@ -68,21 +62,17 @@ class TransformContract(Contract[Transform]):
         )
 
     def test_the_size_of_blocks_does_not_matter(self, tmp_path: Path) -> None:
-        if isinstance(problem := self.problem(tmp_path), _InventedRows):
+        if isinstance(problem := self.problem(tmp_path), Invented):
+            smaller = _invented(self.fields, _ROWS // 2 - 1)
             require(
                 self._rows(problem, self.instance(tmp_path))
-                == self._rows(attrs.evolve(problem, step=_ROWS // 2 - 1), self.instance(tmp_path)),
+                == self._rows(smaller, self.instance(tmp_path)),
                 "Smaller blocks gave other rows. Treat each row by itself, or write a survey.",
             )
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:
         rows = self.problem(tmp_path).then(self.instance(tmp_path))
-        copy, parts = repickled((rows, rows.parts(rows.splits[0])))
-        require(
-            [list(b[copy.fields[0]]) for part in parts for b in copy.read(part)]
-            == [list(b[rows.fields[0]]) for p in rows.parts(rows.splits[0]) for b in rows.read(p)],
-            "A pickled copy gave other rows. Keep all that decides them in attrs fields.",
-        )
+        require_pickles(rows.part_readers(rows.splits[0]), read_starts)
 
     def _rows(self, problem: Problem, transform: Transform) -> list[dict[str, Any]]:
         try:
