@@ -99,7 +99,9 @@ def origins(folder: Path) -> None:
         # Each function about origins, with all that it calls. Nested ones count twice.
         rows = {(Path(file).name, call): row for (file, _, call), row in stats.stats.items()}
         spent = sum(row[3] for place, row in rows.items() if "origin" in " ".join(place))
-        callers = rows["lines.py", "count_lines"][4] if name != "a.parquet" else {}
+        # Counting a part's lines, without the reading that passes through it.
+        spent += rows.get(("records.py", "_passing"), [0] * 4)[2]
+        callers = rows["numeric.py", "count_nonzero"][4]
         spent += sum(row[3] for (*_, caller), row in callers.items() if caller == "_passing")
         sizes = {file: file.stat().st_size for file in out.rglob("*") if file.is_file()}
         stored = sum(size for file, size in sizes.items() if "origin" in file.name)

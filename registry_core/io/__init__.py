@@ -6,13 +6,12 @@ from registry_core.io.atomic import write_together
 from registry_core.io.compression import compressed, is_compressed, plain_name
 from registry_core.io.files import find_sources, locate
 from registry_core.io.formats.columns import Column, MissingColumnError
-from registry_core.io.formats.segments import Segment, read_segments
-from registry_core.io.lines import FileRange
+from registry_core.io.formats.translations import Segment, read_segments
+from registry_core.io.lines import FileRange, read_word_list
 from registry_core.io.parts import Part
 from registry_core.io.paths import expand_path
 from registry_core.io.records import Reader, read_records
 from registry_core.io.sources import Source, StorageOptions, open_file
-from registry_core.io.word_lists import read_word_list
 from registry_core.kernels.row_hashes import (
     HashSet,
     hash_bytes,

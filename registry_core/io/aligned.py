@@ -40,11 +40,8 @@ def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
                 starts.append(place)
         uneven = bool(lacking or right.read(1))
     pairs = [
-        (
-            source._replace(start=start[0], stop=stop[0]),
-            target._replace(start=start[1], stop=stop[1]),
-        )
-        for start, stop in zip(starts, [*starts[1:], (None, None)], strict=True)
+        (source._replace(start=a, stop=a_stop), target._replace(start=b, stop=b_stop))
+        for (a, b), (a_stop, b_stop) in zip(starts, [*starts[1:], (None, None)], strict=True)
     ]
     return Cuts(pairs, uneven)
 

@@ -6,6 +6,7 @@ dropped. Nothing else changes: blank lines are kept, and so is white space.
 
 import codecs
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -65,15 +66,22 @@ class FileRange(NamedTuple):
         chunks = self._recoded(self._chunks(size or _BLOCK_BYTES))
         first = next(chunks, b"")
         is_array = is_json and first.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
-        mark, done = b"," if is_array and not self.start else b"\n", 0
-        blocks = _ending_in(mark, itertools.chain([first], chunks))
-        for number, (block, is_too_long) in enumerate(blocks):
-            data = block if number or self.start else self._top(block)
-            if is_too_long:
-                raise self.fault(done, f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
-            if data := self._valid(data, done, tally):
-                yield _with_lf_ends(data if data.endswith(mark) else data + b"\n")
-                done += count_lines(data)
+        mark = b"," if is_array and not self.start else b"\n"
+        held, done, is_top = bytearray(), 0, not self.start
+        for chunk in itertools.chain([first], chunks, [b""]):
+            if len(held) + len(chunk.partition(mark)[0]) > MAX_LINE_BYTES:
+                limit = MAX_LINE_BYTES >> 20
+                raise self.fault(done, f"the line is over {limit} MiB, or {CR_LINE_ENDS}")
+            end = chunk.rfind(mark) + 1
+            if chunk and not end:
+                held += chunk
+                continue
+            data, held = b"".join([held, chunk[:end]]), bytearray(chunk[end:])
+            data, is_top = self._valid(self._top(data) if is_top else data, done, tally), False
+            if data:
+                data = data if data.endswith(mark) else data + b"\n"
+                yield _with_lf_ends(data) if b"\r" in data else data
+                done += data.count(b"\n")
 
     def lines(self) -> Iterator[Texts]:
         """Blocks of lines, without their ends."""
@@ -96,20 +104,18 @@ class FileRange(NamedTuple):
         return DataError(f"{self.place(row + 1)}: {cause}")
 
     def _chunks(self, size: int) -> Iterator[bytes]:
-        place, stop = self.start, self.stop
-        with open_file(self.source, stop=stop, as_is=self.as_is) as file:
+        left = sys.maxsize if self.stop is None else self.stop - self.start
+        with open_file(self.source, stop=self.stop, as_is=self.as_is) as file:
             if self.start:
                 # The line under way belongs to the range before this one.
-                place = file.seek(self.start - 1)
-                while (stop is None or place < stop) and (skipped := file.readline(size)):
-                    place += len(skipped)
+                left += self.start - file.seek(self.start - 1)
+                while left > 0 and (skipped := file.readline(size)):
+                    left -= len(skipped)
                     if skipped.endswith(b"\n"):
                         break
             chunk = b"\n"
-            while stop is None or place < stop:
-                if not (chunk := file.read(size if stop is None else min(size, stop - place))):
-                    return
-                place += len(chunk)
+            while left > 0 and (chunk := file.read(min(size, left))):
+                left -= len(chunk)
                 yield chunk
             while not chunk.endswith(b"\n") and (chunk := file.readline(size)):
                 yield chunk
@@ -173,6 +179,19 @@ def read_lines(
     yield from map(split_lines, file.blocks(size=block_bytes))
 
 
+def read_word_list(path: File, skip: str | None = None) -> list[str]:
+    """The stripped lines, less those equal to `skip`. A blank line keeps its place, unless last."""
+    words = [word for block in read_lines(path) for word in map(str.strip, block) if word != skip]
+    while words and not words[-1]:
+        words.pop()
+    if not any(len(word.split()) == 1 for word in words):
+        found = "every line holds several words" if words else "it is empty"
+        raise DataError(
+            f"{path} is not a word list: {found}. Keep one word a line, without counts."
+        )
+    return words
+
+
 def line_ranges(path: File, size: int, *, encoding: str = "utf-8") -> list[tuple[int, int | None]]:
     """Pairs of `start` and `stop`, about `size` bytes apart, that give each line once.
 
@@ -194,7 +213,7 @@ def can_be_cut(source: Source, encoding: str) -> bool:
 def line_number(path: File, start: int) -> int:
     """The number, from 1, of the first line that `read_lines(path, start=start)` gives."""
     before = FileRange(Source.of(path), 0, start, as_is=True)
-    return 1 + sum(map(count_lines, before._chunks(_BLOCK_BYTES))) if start else 1
+    return 1 + sum(data.count(b"\n") for data in before._chunks(_BLOCK_BYTES)) if start else 1
 
 
 def codec_name(encoding: str) -> str:
@@ -218,36 +237,13 @@ def with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return b"".join(taken), itertools.chain(taken, blocks)
 
 
-def count_lines(data: bytes) -> int:
-    # Several times as quick as bytes.count.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
-
-
 def split_lines(data: bytes) -> Texts:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0x0A)
     return Texts(data.replace(b"\n", b""), np.concatenate([[0], ends - np.arange(len(ends))]))
 
 
-def _ending_in(mark: bytes, chunks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """The same bytes in blocks that end in `mark`, and whether each is of too long a line."""
-    held: list[bytes] = []
-    held_bytes = 0
-    for chunk in chunks:
-        end = chunk.rfind(mark) + 1
-        if held_bytes + (chunk.find(mark) if end else len(chunk)) > MAX_LINE_BYTES:
-            yield held[-1] if held else chunk, True
-        if end:
-            yield b"".join([*held, memoryview(chunk)[:end]]), False
-            held, held_bytes = [], 0
-        held.append(chunk[end:])
-        held_bytes += len(chunk) - end
-    yield b"".join(held), False
-
-
 def _with_lf_ends(data: bytes) -> bytes:
-    if b"\r" not in data:
-        return data
     array = np.frombuffer(data, np.uint8)
     has_lone_cr = (array[np.flatnonzero(array == 0x0D) + 1] != 0x0A).any()
-    # Replacing one byte is three times as quick as replacing two.
+    # To replace two bytes always would add 6% to a `prepare` of a file from Windows.
     return data.replace(b"\r\n", b"\n") if has_lone_cr else data.replace(b"\r", b"")

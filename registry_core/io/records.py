@@ -1,8 +1,8 @@
 """Read blocks of rows from files of any format, whole or in parts for several workers."""
 
+import collections
 import functools
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -11,30 +11,18 @@ import attrs
 import numpy as np
 
 from registry_core.errors import ConfigError, DataError, quote
-from registry_core.io import parts
+from registry_core.io import lines, parts
 from registry_core.io.aligned import cut_in_step, in_step
-from registry_core.io.compression import is_compressed
 from registry_core.io.files import find_sources
-from registry_core.io.formats import documents, json_files, parquet, segments, tables, tmx
-from registry_core.io.formats.cells import checked
-from registry_core.io.formats.columns import PATH_ADVICE, Column, RawBlock
+from registry_core.io.formats import documents, json_files, parquet, tables, translations
+from registry_core.io.formats.columns import Column, RawBlock, checked
 from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
 from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
 from registry_core.io.formats.shapes import TableStart
-from registry_core.io.formats.tables import TableShape
-from registry_core.io.lines import (
-    FileRange,
-    Tally,
-    codec_name,
-    count_lines,
-    line_ranges,
-    no_tally,
-    split_lines,
-    with_head,
-)
+from registry_core.io.lines import FileRange, Tally, no_tally, split_lines, with_head
 from registry_core.io.parts import Part, Piece
 from registry_core.io.sources import File, Source
-from registry_core.rows import blocks as row_blocks
+from registry_core.rows.blocks import add_tallies
 from registry_core.rows.origins import LINES_PASSED
 from registry_core.urls import is_web
 
@@ -80,7 +68,7 @@ class Reader:
     """The names of the columns of a table that has no header."""
 
     def __attrs_post_init__(self) -> None:
-        codec_name(self.encoding)
+        lines.codec_name(self.encoding)
         for option, known in _CHOICES.items():
             if (given := getattr(self, option)) is not None and given not in known:
                 raise ConfigError(
@@ -102,7 +90,7 @@ class Reader:
     def parts(self, files: Iterable[File | tuple[File, ...]], root: str = "") -> list[Part]:
         """Units of work that cover `files` in order. A tuple is the two sides of pairs.
 
-        Origins name a file by its path below the folder `root`, or else by its last name.
+        Origins name a file by its path below the folder `root`, spelt with /, or else by its name.
         """
         pieces: list[Piece] = []
         for given in files:
@@ -119,11 +107,11 @@ class Reader:
     def read(self, part: Part, tally: Tally = no_tally) -> Iterator[dict[str, Any]]:
         """The blocks of one part. Pass `rc.tally` to have what is skipped in the summary."""
         for piece in part.pieces:
-            found = 0
+            is_empty = piece.is_whole
             for raw in self._raw_blocks(piece, tally):
-                found += len(raw.lines)
-                yield from self._checked(raw, piece.names[0], tally)
-            tally("empty files skipped", piece.is_whole and not found)
+                is_empty = is_empty and not len(raw.lines)
+                yield from checked(raw, self.columns, piece.names[0], self.keep_blank, tally)
+            tally("empty files skipped", is_empty)
 
     def read_rows(
         self, rows: Iterable[Any], origin: str, first: int = 0, tally: Tally = no_tally
@@ -133,8 +121,9 @@ class Reader:
         rest = iter(rows)
         while records := list(itertools.islice(rest, _BLOCK_ROWS)):
             raw = picker.block(records, np.arange(len(records)) + first + 1)
-            raw = raw._replace(cells=list(map(as_plain_values, raw.cells, self._wanted)))
-            yield from self._checked(without_surrogates(raw), origin, tally)
+            cells = list(map(as_plain_values, raw.cells, self._wanted))
+            raw = without_surrogates(raw._replace(cells=cells))
+            yield from checked(raw, self.columns, origin, self.keep_blank, tally)
             first += len(records)
 
     def format_of(self, file: File) -> str:
@@ -157,27 +146,25 @@ class Reader:
         return self.unit == "line" and self.separator is None
 
     def _cut(self, whole: Piece, size: int) -> list[Piece]:
-        [file], source = whole.ranges, whole.ranges[0].source
-        whole = whole._replace(format=self.format_of(source))
-        if whole.size <= size or is_compressed(source) or not source.seekable:
+        [file] = whole.ranges
+        whole = whole._replace(format=self.format_of(file.source))
+        if whole.size <= size or not lines.can_be_cut(file.source, self.encoding):
             return [whole]
-        ranges = line_ranges(source, size, encoding=self.encoding)
         match whole.format:
-            case "parquet":
-                ranges, can_be_cut = parquet.row_group_runs(source, size), True
             case "jsonl":
                 # Whether a file lacks a text is told by its first row, which later ranges miss.
-                is_plain = all(each.is_required or each.kind != "text" for each in self._wanted)
-                can_be_cut = is_plain and json_files.is_by_line(
-                    next(file.blocks(is_json=True), b"")
-                )
+                may_lack = any(c.kind == "text" and not c.is_required for c in self._wanted)
+                head = next(file.blocks(is_json=True), b"")
+                can_be_cut = not may_lack and not json_files.NOT_BY_LINE.match(head)
             case "tsv":
                 whole = whole._replace(shape=self._shape(whole, with_head(file.blocks())[0]))
                 can_be_cut = whole.shape is not None and not whole.shape.quoted
             case format:
-                can_be_cut = format == "lines" and self.unit != "file"
+                can_be_cut = format == "parquet" or (format == "lines" and self.unit != "file")
+        cut = parquet.row_group_runs if whole.format == "parquet" else lines.line_ranges
+        ranges = cut(file.source, size) if can_be_cut else []
         pieces = [whole._replace(ranges=(file._replace(start=a, stop=b),)) for a, b in ranges]
-        return pieces if can_be_cut and pieces else [whole]
+        return pieces or [whole]
 
     def _cut_two(self, whole: Piece, size: int) -> list[Piece]:
         sides, chosen = whole.ranges, self.format if self.format in ("lines", "xml") else None
@@ -196,44 +183,43 @@ class Reader:
         pieces = [whole._replace(format="lines", ranges=pair) for pair in cuts.pairs]
         if cuts.uneven:
             # Fail now, before misaligned pairs are given out, unless the rest is only blank.
-            for _ in itertools.chain(*(self._pairs(pieces[n], no_tally) for n in (0, -1))):
-                pass
+            collections.deque(self.read(Part((pieces[0], pieces[-1]))), maxlen=0)
         return pieces
 
     def _raw_blocks(self, piece: Piece, tally: Tally) -> Iterator[RawBlock]:
-        file, wanted = piece.ranges[0], self._wanted
-        match piece.format:
-            case "parquet":
-                return parquet.read(file.source, slice(file.start, file.stop), wanted)
-            case "tmx":
-                return tmx.read(file.source, wanted, tally)
-            case "xml":
-                return iter([segments.read(piece.ranges, wanted, tally)])
-            case "lines" if piece.ranges[1:]:
-                return _numbered(file, self._pairs(piece, tally))
-        blocks = _passing(file, file.blocks(tally, is_json=piece.format == "jsonl"))
-        if piece.format == "jsonl":
-            return json_files.read(file, blocks, wanted, tally)
+        (file, *targets), wanted = piece.ranges, self._wanted
+        if piece.format == "parquet":
+            return parquet.read(file.source, slice(file.start, file.stop), wanted)
+        if piece.format in ("tmx", "xml") and any(column.kind != "text" for column in wanted):
+            raise ConfigError(f"{file.source} holds segments, which have no values.")
+        if piece.format == "tmx":
+            return translations.read_memory(file, wanted, tally)
+        if piece.format == "xml":
+            return translations.read_test_set(piece.ranges, wanted, tally)
+        is_json = piece.format == "jsonl"
+        blocks = file.blocks(tally, is_json=is_json)
+        head, blocks = with_head(blocks if file.stop is None else _passing(blocks))
+        if is_json:
+            return json_files.read(file, head, blocks, wanted, tally)
         if piece.format != "lines":
-            head, blocks = with_head(blocks)
-            if not (shape := piece.shape or self._shape(piece, head)):
-                if any(data.strip(b' ",;|\t\n') for data in blocks):
-                    raise DataError(f"{file.source} starts with too many empty rows. Remove them.")
-                return iter(())
-            return tables.read(file, blocks, shape, wanted, self.keep_blank, tally)
-        blocks = _undisguised(file, blocks, self._is_by_line)
+            if shape := piece.shape or self._shape(piece, head):
+                return tables.read(file, blocks, shape, self.keep_blank, tally)
+            if any(data.strip(b' ",;|\t\n') for data in blocks):
+                raise DataError(f"{file.source} starts with too many empty rows. Remove them.")
+            return iter(())
+        refuse_disguised(file, head, as_sentences=self._is_by_line and not targets)
+        if targets:
+            head, others = with_head(targets[0].blocks(tally))
+            refuse_disguised(targets[0], head)
+            sides = map(split_lines, blocks), map(split_lines, others)
+            pairs = in_step(file, targets[0], blank_tail=not self.keep_blank, lines=sides)
+            return _numbered(file, pairs)
         if self._is_by_line:
-            return _numbered(file, ([lines] for lines in map(split_lines, blocks)))
-        texts = documents.read(file, blocks, self.unit, self.separator)
-        return (_with_path_values(raw, file.source, wanted) for raw in texts)
+            return _numbered(file, ([split_lines(data)] for data in blocks))
+        separator = "" if self.unit == "paragraph" else self.separator
+        return documents.read(file, blocks, wanted, separator)
 
-    def _pairs(self, piece: Piece, tally: Tally) -> Iterator[Sequence[Any]]:
-        source, target = piece.ranges
-        sources, targets = (_undisguised(f, f.blocks(tally)) for f in piece.ranges)
-        sides = map(split_lines, _passing(source, sources)), map(split_lines, targets)
-        return in_step(source, target, blank_tail=not self.keep_blank, lines=sides)
-
-    def _shape(self, piece: Piece, head: bytes) -> TableShape | None:
+    def _shape(self, piece: Piece, head: bytes) -> tables.TableShape | None:
         [file] = piece.ranges
         format = format_of(file.source, self.format)
         if piece.format == "tsv":
@@ -241,44 +227,28 @@ class Reader:
         options = self.delimiter, self.quoted, self.column_names
         return TableStart(file, head, self._wanted, format, *options).shape()
 
-    def _checked(self, raw: RawBlock, name: str, tally: Tally) -> Iterator[Any]:
-        cells, lines, place = checked(raw, self._wanted, self.keep_blank, tally)
-        if len(lines):
-            block = dict(zip(self.columns, cells, strict=True))
-            yield row_blocks.with_origins(block, name, lines, place)
-
 
 def read_records(source: File, columns: ColumnsWanted, **options: Any) -> Iterator[dict[str, Any]]:
     """Blocks of `{column: cells}` from a file, folder, glob or archive. See `Reader`."""
     reader = Reader(columns, **options)
-    for part in reader.parts(find_sources(source), str(Source.of(source))):
+    for part in reader.parts(find_sources(source), Source.of(source).as_posix()):
         yield from reader.read(part)
 
 
 def _name_below(root: str, source: Source) -> str:
-    name, top = (each.replace(os.sep, "/") for each in (str(source), root.rstrip("/") + "/"))
+    name, top = source.as_posix(), root.rstrip("/") + "/"
     if not root or not name.startswith(top):
         return source.name
     return unquote(name[len(top) :]) if is_web(name) else name[len(top) :]
 
 
-def _undisguised(
-    file: FileRange, blocks: Iterator[bytes], by_line: bool = False
-) -> Iterator[bytes]:
-    head, blocks = with_head(blocks)
-    refuse_disguised(file, head, as_sentences=by_line)
-    return blocks
-
-
-def _passing(file: FileRange, blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _passing(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Count the lines of a range that another follows, whose origins start after them."""
-    # Also if it lies within one long line, and so has none.
-    if file.stop is not None:
-        row_blocks.add_tallies({LINES_PASSED: 0})
+    count = 0
     for data in blocks:
-        if file.stop is not None:
-            row_blocks.tally(LINES_PASSED, count_lines(data))
+        count += int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
         yield data
+    add_tallies({LINES_PASSED: count})
 
 
 def _numbered(file: FileRange, blocks: Iterable[Sequence[Any]]) -> Iterator[RawBlock]:
@@ -286,14 +256,3 @@ def _numbered(file: FileRange, blocks: Iterable[Sequence[Any]]) -> Iterator[RawB
     for sides in blocks:
         yield RawBlock(list(sides), np.arange(done + 1, done + len(sides[0]) + 1), file.place)
         done += len(sides[0])
-
-
-def _with_path_values(raw: RawBlock, source: Source, columns: Sequence[Column]) -> RawBlock:
-    for column in columns[1:]:
-        if column.name not in ("folder", "file"):
-            raise ConfigError(
-                f"{source} is read as plain text, with no {quote(column.name)}. {PATH_ADVICE}"
-            )
-        folder = Source(str(source)).parent.name  # In an archive, as the user knows it.
-        raw.cells.append([folder if column.name == "folder" else source.name] * len(raw.lines))
-    return raw

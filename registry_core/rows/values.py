@@ -17,11 +17,14 @@ class Label:
 
 
 TYPES: dict[ValueType, type] = {"int": int, "float": float, "str": str, "label": Label}
-_WANTED = {
+_WANTED: dict[str, tuple[tuple[type, ...], str]] = {
     "int": ((numbers.Integral,), "a whole number of up to 64 bits"),
     "float": ((numbers.Real,), "a number"),
     "str": ((str,), "a string"),
     "label": ((str, numbers.Integral), "a string or a whole number"),
+    # Only the readers of files have columns of these kinds.
+    "text": ((str,), "a string"),
+    "list": ((list,), "a list"),
 }
 
 
@@ -37,25 +40,43 @@ def value_types(values: Mapping[str, Any]) -> dict[str, ValueType]:
 
 def checked_values(column: Any, kind: ValueType, what: str, first_row: int) -> Any:
     """Numbers as an int64 or float64 array, and strings as `Texts`."""
-    if (checked := _converted(column, kind)) is not None:
-        return checked
-    rows = enumerate(column, first_row + 1)
-    row, value = next(pair for pair in rows if _converted([pair[1]], kind) is None)
-    found = "missing" if value is None or value != value else quote(value)
-    raise DataError(f"{what} is {found} in row {row:,}, and must be {_WANTED[kind][1]}.")
-
-
-def _converted(column: Any, kind: ValueType) -> Any:
-    """None if any cell is unsound."""
-    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind != "O":
-        classes = {column.dtype.type}
-    else:
-        classes = {str} if isinstance(column, Texts) else set(map(type, column))
-    if not all(issubclass(each, _WANTED[kind][0]) and each is not bool for each in classes):
-        return None
+    if fault := first_fault(column, kind):
+        raise DataError(f"{what} {fault[1]}, in row {first_row + fault[0] + 1:,}.")
+    classes = _classes_in(column)
     if kind == "str" or any(issubclass(each, str) for each in classes):
         return Texts.of(column if classes == {str} else map(str, column)).refuse_surrogates()
+    return np.asarray(column, np.float64 if kind == "float" else np.int64)
+
+
+def first_fault(column: Any, kind: str) -> tuple[int, str] | None:
+    """The first row, from 0, whose cell is not of this kind, and words such as "is 5, not ..."."""
+    if _is_sound(column, kind):
+        return None
+    row, cell = next(pair for pair in enumerate(column) if not _is_sound([pair[1]], kind))
+    found = "missing" if is_missing(cell) else quote(cell)
+    return row, f"is {found}, not {_WANTED[kind][1]}"
+
+
+def is_missing(cell: Any) -> bool:
+    """pandas writes a gap as NaN."""
+    return cell is None or (isinstance(cell, float | np.floating) and cell != cell)
+
+
+def _is_sound(column: Any, kind: str) -> bool:
+    classes = _classes_in(column)
+    if bool in classes or not all(issubclass(each, _WANTED[kind][0]) for each in classes):
+        return False
     if kind == "float":
-        return None if np.isnan(floats := np.asarray(column, np.float64)).any() else floats
-    fits = np.asarray(column).dtype.kind == "i" or all(-(2**63) <= int(n) < 2**63 for n in column)
-    return np.asarray(column, np.int64) if fits else None
+        try:
+            return not np.isnan(np.asarray(column, np.float64)).any()
+        except OverflowError:
+            return False
+    if not all(issubclass(each, numbers.Integral) for each in classes):
+        return True
+    return np.asarray(column).dtype.kind == "i" or all(-(2**63) <= int(n) < 2**63 for n in column)
+
+
+def _classes_in(column: Any) -> set[type]:
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind != "O":
+        return {column.dtype.type}
+    return {str} if isinstance(column, Texts) else set(map(type, column))

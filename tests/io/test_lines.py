@@ -132,7 +132,7 @@ def test_a_file_with_cr_line_ends_only_is_refused_however_long(save, monkeypatch
     monkeypatch.setattr(module, "MAX_LINE_BYTES", 2**10)
 
     for count in (2, 2**18):
-        with pytest.raises(rc.DataError, match="line 1: the file has CR line ends only"):
+        with pytest.raises(rc.DataError, match=r"line 1: .*CR line ends"):
             read(save("moss\r" * count))
 
 

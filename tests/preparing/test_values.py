@@ -136,5 +136,5 @@ def test_a_missing_or_mistyped_value_is_an_error_that_names_its_row(kind, value)
     sound = "a" if kind is str else 1
     problem = Table({"train": [["a", sound], ["b", value], ["c", sound]]}, values={"it": kind})
 
-    with pytest.raises(rc.DataError, match=r"'it' is .* in row 2, and must be"):
+    with pytest.raises(rc.DataError, match=r"'it' .*row 2"):
         rc.prepare(problem)

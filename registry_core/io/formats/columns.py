@@ -1,10 +1,16 @@
-"""Say which columns are wanted from a file, and hold what a reader found for them."""
+"""The columns that are wanted from a file, and the check of the cells that a reader found."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from registry_core.arrays import Ints
+import numpy as np
+import numpy.typing as npt
+
+from registry_core.arrays import Ints, Texts
 from registry_core.errors import DataError, quote, suggest
+from registry_core.io.lines import Tally
+from registry_core.rows.blocks import take_rows, with_origins
+from registry_core.rows.values import first_fault, is_missing
 
 Cells = Sequence[Any]
 PATH_ADVICE = (
@@ -18,6 +24,9 @@ _PROBLEMS = {
     **dict.fromkeys(["messages", "conversations", "instruction", "completion"], "chat"),
     "tokens": "tagged",
 }
+# U+3000 is the last character that Unicode counts as white space.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_IS_BYTE_OF_SPACE = np.isin(np.arange(256), list(_SPACES.encode()))
 
 
 class MissingColumnError(DataError):
@@ -50,16 +59,17 @@ class Column(NamedTuple):
         """Whether a file must have it."""
         return self.default is None and self.kind != "json"
 
-    def absence(self, noun: str, present: Iterable[str]) -> str:
-        """For a message: that this column is not among those `present`, with suggestions."""
+    def missing(
+        self, place: object, noun: str, present: Iterable[str], advice: str = ""
+    ) -> MissingColumnError:
+        """The error for a file that lacks this column, with suggestions from those `present`."""
         names = list(present)
         named = f", which the option `{self.option}` names" if self.option else ""
-        hint = problem_hint(names) if self.kind == "text" else ""
-        return f"no {noun} {quote(self.name)}{named}. {suggest(str(self.name), names)}{hint}"
-
-    def missing(self, message: object) -> MissingColumnError:
-        """The error to raise when a whole file lacks this column."""
-        error = MissingColumnError(message)
+        hint = _problem_hint(names) if self.kind == "text" else ""
+        error = MissingColumnError(
+            f"{place}: there is no {noun} {quote(self.name)}{named}. "
+            f"{suggest(str(self.name), names)}{hint or advice}"
+        )
         error.column = self
         return error
 
@@ -71,6 +81,9 @@ class RawBlock(NamedTuple):
     lines: Ints  # Of each row, from 1 at the start of the range that was read.
     place: Callable[[int], str]  # The file and a line, in words.
 
+    def place_of(self, row: int) -> str:
+        return self.place(int(self.lines[row]))
+
 
 def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool]) -> Column | None:
     """A column that a file must have and lacks. Of those of the kind json, it needs any one."""
@@ -80,8 +93,69 @@ def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool])
     return next(lacking, optional[0] if has_none else None)
 
 
-def problem_hint(names: Iterable[str]) -> str:
+def _problem_hint(names: Iterable[str]) -> str:
     """A sentence on the problem that reads columns of these names, if there is one."""
     tops = {name.partition(".")[0] for name in names}
     key = next((each for each in _PROBLEMS if each in tops), None)
     return f" Rows with {key!r} are for the problem {_PROBLEMS[key]}." if key else ""
+
+
+def checked(
+    raw: RawBlock, columns: Mapping[str, Column], file: str, keep_blank: bool, tally: Tally
+) -> Iterator[Any]:
+    """The block, if it has rows. Texts come first, since a blank row's values do not matter."""
+    block: Any = with_origins(dict(zip(columns, raw.cells, strict=True)), file, *raw[1:])
+    texts = [key for key, column in columns.items() if column.kind == "text"]
+    for key in texts:
+        block[key] = Texts.of(_typed(block[key], columns[key], raw))
+    if texts and not keep_blank:
+        blanks = np.array([_is_blank(block[key]) for key in texts])
+        is_kept = ~blanks.all(axis=0)
+        tally(blank_rows(columns.values()), int(np.count_nonzero(~is_kept)))
+        block, raw = take_rows(block, is_kept), raw._replace(lines=raw.lines[is_kept])
+        for key, is_blank in zip(texts, blanks[:, is_kept], strict=True):
+            if is_blank.any():  # The blank side of a pair becomes the empty string.
+                block[key] = Texts.of("" if text.isspace() else text for text in block[key])
+    for key, column in columns.items():
+        if column.kind not in ("text", "json"):
+            block[key] = _typed(block[key], column, raw)
+    if len(raw.lines):
+        yield block
+
+
+def blank_rows(columns: Iterable[Column]) -> str:
+    """What the summary calls the blank rows that were skipped."""
+    return f"blank {'pairs' if sum(c.kind == 'text' for c in columns) > 1 else 'lines'} skipped"
+
+
+def _is_blank(texts: Texts) -> npt.NDArray[np.bool_]:
+    blank: npt.NDArray[np.bool_] = texts.lengths == 0
+    rows = np.flatnonzero(~blank)
+    # The first and last bytes clear nearly every row. That saves 4 to 20% of a `prepare`.
+    rows = rows[_IS_BYTE_OF_SPACE[texts.array[texts.offsets[rows]]]]
+    rows = rows[_IS_BYTE_OF_SPACE[texts.array[texts.offsets[rows + 1] - 1]]]
+    blank[rows] = [text.isspace() for text in texts.take(rows)]
+    return blank
+
+
+def _typed(cells: Cells, column: Column, raw: RawBlock) -> Cells:
+    if not first_fault(cells, column.kind) and not (column.kind == "label" and "" in cells):
+        return cells
+    cells = [_as_meant(cell, column) for cell in cells]
+    if fault := first_fault(cells, column.kind):
+        row, cause = fault
+        advice = f", or name another in the option `{column.option}`." if column.option else "."
+        if column.kind == "text" and isinstance(cells[row], list):
+            advice += _problem_hint([str(column.name)]) or f" Its first item is {column.name}.0."
+        raise DataError(f"{raw.place_of(row)}: {quote(column.name)} {cause}. Fix it{advice}")
+    return cells
+
+
+def _as_meant(cell: Any, column: Column) -> Any:
+    """Files have several spellings of a gap, and pandas writes whole numbers as floats."""
+    if is_missing(cell) or (isinstance(cell, str) and not cell and column.kind != "str"):
+        return {"text": "", "list": []}.get(column.kind, column.default)
+    if isinstance(cell, bool) and column.kind == "label":
+        return str(cell).lower()
+    is_whole = isinstance(cell, float | np.floating) and cell.is_integer()
+    return int(cell) if is_whole and column.kind in ("int", "label") else cell

@@ -1,66 +1,60 @@
 """Read examples of several lines: paragraphs, whole files, or what lies between separators."""
 
 import itertools
-import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Ints, offsets_of
-from registry_core.errors import DataError
+from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io import lines
-from registry_core.io.formats.columns import RawBlock
+from registry_core.io.formats.columns import PATH_ADVICE, Column, RawBlock
 from registry_core.io.lines import FileRange
-
-_LINE_ENDS = itertools.repeat("\n")
+from registry_core.io.sources import Source
 
 
 def read(
-    file: FileRange, blocks: Iterator[bytes], unit: str, separator: str | None
+    file: FileRange, blocks: Iterator[bytes], columns: Sequence[Column], separator: str | None
 ) -> Iterator[RawBlock]:
-    """A range gives the examples that follow the separators in it, so it reads on past its end."""
-    # Each line is taken with the line end before it, so that a separator starts with a literal.
-    mark = re.escape(separator.strip()) if separator else ""
-    pattern = re.compile(rf"\n{mark}[^\S\n]*(?=\n|\Z)")
-    trimmed = None if separator else "\n"
+    """The separator of paragraphs is "", and with None the file is one example."""
+    source, names = file.source, [str(column.name) for column in columns[1:]]
+    # In an archive, the folder is the one that the user knows.
+    values = {"folder": Source(str(source)).parent.name, "file": source.name}
+    for name in set(names) - set(values):
+        raise ConfigError(f"{source} is read as plain text, with no {quote(name)}. {PATH_ADVICE}")
+    trimmed, line = None if separator else "\n", 0
+    is_ours = not file.start  # What precedes a range's first separator is an earlier range's.
+    for texts in _split(file, blocks, separator):
+        examples, numbers = [], []
+        for text in texts:
+            if is_ours and (rest := text.lstrip(trimmed)):
+                examples.append(rest.rstrip(trimmed))
+                # Its line is that of its first character, once it is trimmed.
+                numbers.append(line + text.count("\n", 0, len(text) - len(rest)))
+            line, is_ours = line + text.count("\n") + 1, True
+        repeated = ([values[name]] * len(examples) for name in names)
+        yield RawBlock([examples, *repeated], np.array(numbers, np.int64), file.place)
+
+
+def _split(file: FileRange, blocks: Iterator[bytes], separator: str | None) -> Iterator[list[str]]:
+    """The texts between separators, with LF before each line. The last may end past `stop`."""
+    pattern = re.compile(rf"\n{re.escape((separator or '').strip())}[^\S\n]*(?=\n|\Z)")
     further = file._replace(start=file.stop, stop=None).blocks() if file.stop else ()
-    held: list[str] = []
-    # The lines before what is held, its size, and whether it ends an earlier range's example.
-    done, size, is_earlier = 0, 0, bool(file.start)
-    for data, is_past_end in itertools.chain(
+    held, size = [""], 0
+    for data, is_past_stop in itertools.chain(
         zip(blocks, itertools.repeat(False)), zip(further, itertools.repeat(True))
     ):
-        if is_past_end and is_earlier:
-            return
         text = "\n" + data[:-1].decode()
-        first, *others = [text] if unit == "file" else pattern.split(text, maxsplit=is_past_end)
+        first, *others = [text] if separator is None else pattern.split(text)
         held.append(first)
         if (size := size + len(first)) > lines.MAX_LINE_BYTES:
             raise DataError(
                 f"{file.source} has an example over the limit of {lines.MAX_LINE_BYTES >> 20} "
                 f"MiB. Check the option `{'separator' if separator else 'unit'}`."
             )
+        if others and is_past_stop:
+            break
         if others:
-            whole = ["".join(held), *others[:-1]]
-            # Each is followed by the line of its separator.
-            starts = done + offsets_of(_counted(map(str.count, whole, _LINE_ENDS)) + 1)
-            yield _block(file, whole[is_earlier:], starts[is_earlier:-1], trimmed)
-            held, done, size, is_earlier = others[-1:], int(starts[-1]), len(others[-1]), False
-            if is_past_end:
-                return
-    if not is_earlier:
-        yield _block(file, ["".join(held)], np.array([done]), trimmed)
-
-
-def _block(file: FileRange, texts: list[str], starts: Ints, trimmed: str | None) -> RawBlock:
-    """An example's line is that of its first character, once it is trimmed."""
-    rests = [text.lstrip(trimmed) for text in texts]
-    margins = map(operator.sub, map(len, texts), map(len, rests))
-    numbers = starts + _counted(map(str.count, texts, _LINE_ENDS, itertools.repeat(0), margins))
-    examples = [rest.rstrip(trimmed) for rest in rests if rest]
-    return RawBlock([examples], numbers[_counted(map(len, rests)) > 0], file.place)
-
-
-def _counted(counts: Iterator[int]) -> Ints:
-    return np.fromiter(counts, np.int64)
+            yield ["".join(held), *others[:-1]]
+            held, size = others[-1:], len(others[-1])
+    yield ["".join(held)]

@@ -15,13 +15,12 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.errors import DataError
 from registry_core.io import lines
-from registry_core.io.formats.cells import blank_rows
-from registry_core.io.formats.columns import Column, RawBlock
+from registry_core.io.formats.columns import Column, RawBlock, blank_rows
 from registry_core.io.formats.objects import Picker, without_surrogates
 from registry_core.io.lines import FileRange, Tally, with_head
 
 # An array, or an object that does not end on its first line.
-_NOT_BY_LINE = re.compile(rb"\s*(\[|\{[ \t]*\n|\{[^\n]*[\[{,:][ \t]*\n)")
+NOT_BY_LINE = re.compile(rb"\s*(\[|\{[ \t]*\n|\{[^\n]*[\[{,:][ \t]*\n)")
 _SPACES = " \t\r\n\ufeff"
 _BETWEEN_OBJECTS = re.compile(rf"[{_SPACES},\[\]]*")
 _SHAPES = "The file must have one object a line, or be one array of objects."
@@ -29,30 +28,20 @@ _FAILURES = ValueError, msgspec.MsgspecError, RecursionError
 _parse = json.JSONDecoder().raw_decode
 
 
-def is_by_line(head: bytes) -> bool:
-    return not _NOT_BY_LINE.match(head)
-
-
 def read(
-    file: FileRange, blocks: Iterator[bytes], columns: Sequence[Column], tally: Tally
+    file: FileRange, head: bytes, blocks: Iterator[bytes], columns: Sequence[Column], tally: Tally
 ) -> Iterator[RawBlock]:
-    head, blocks = with_head(blocks)
-    if file.start or is_by_line(head):
-        yield from _by_line(file, blocks, columns, tally)
+    done = 0
+    if not file.start and NOT_BY_LINE.match(head):
+        picker = Picker(columns, functools.partial(_place_of_item, file), at_top=True)
+        for records, _ in _batches(file, blocks, in_runs=True):
+            yield without_surrogates(picker.block(records, np.arange(len(records)) + done + 1))
+            done += len(records)
         return
-    picker, done = Picker(columns, functools.partial(_place_of_item, file), at_top=True), 0
-    for records, _ in _batches(file, blocks, in_runs=True):
-        yield without_surrogates(picker.block(records, np.arange(len(records)) + done + 1))
-        done += len(records)
-
-
-def _by_line(
-    file: FileRange, blocks: Iterator[bytes], columns: Sequence[Column], tally: Tally
-) -> Iterator[RawBlock]:
     decoder = _decoder(*(str(column.name) for column in columns))
-    picker, done = Picker(columns, file.place, at_top=not file.start), 0
+    picker = Picker(columns, file.place, at_top=not file.start)
     for data in blocks:
-        count, raw = lines.count_lines(data), None
+        count, raw = data.count(b"\n"), None
         with contextlib.suppress(*_FAILURES, DataError):
             if len(records := decoder.decode_lines(data)) == count:
                 raw = picker.block(records, np.arange(done + 1, done + count + 1))

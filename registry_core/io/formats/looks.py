@@ -1,15 +1,14 @@
 """Tell a file's format from its name, and refuse one whose start shows it to be something else."""
 
-import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from registry_core.errors import DataError
 from registry_core.io.archives import archive_stem
-from registry_core.io.compression import COMPRESSED_SUFFIXES, plain_name
+from registry_core.io.compression import plain_name
+from registry_core.io.formats.tables import first_rows, is_even
 from registry_core.io.lines import CR_LINE_ENDS, HAS_NUL, FileRange
 from registry_core.io.sources import Source
 
@@ -54,15 +53,10 @@ def format_of(file: Source, chosen: str | None) -> str:
     suffix = PurePosixPath(plain_name(file.name)).suffix.lower()
     if archive_stem(file.name):
         raise DataError(f"{file} is an archive within another. To read it, name it by that path.")
-    if suffix in _PACKED:
-        raise DataError(
-            f"{file} is packed as {suffix}, which is not read. Unpack it first, or use zip, tar or "
-            f"one of {', '.join(COMPRESSED_SUFFIXES)}."
-        )
-    if not chosen and suffix in _DOCUMENTS | _DATA:
+    if suffix in _PACKED or (not chosen and suffix in _DOCUMENTS | _DATA):
         raise DataError(
             f"{file} is a {suffix} file, which is not read. Save its text as plain lines, CSV or "
-            "JSON Lines, or leave it out with a glob such as *.txt."
+            "JSON Lines, in zip, tar or gzip if need be, or leave it out with a glob such as *.txt."
         )
     served = _BY_MEDIA_TYPE.get(file.info.media_type) if file.info and suffix != ".txt" else None
     return chosen or _BY_SUFFIX.get(suffix) or served or "lines"
@@ -84,36 +78,25 @@ def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool = False) -
             "XML, SGML or HTML, not sentences. For <seg> elements, set the option `format` to "
             '"xml" or "tmx"; otherwise take the text out of it first.'
         )
-    elif not (as_sentences and top and (what := _kind_of_table(head, top))):
+    elif not (as_sentences and top and (what := _kind_of_table(file, head, top))):
         return
     raise DataError(f"{file.source} is {what} {_AS_IT_IS}")
 
 
-def _kind_of_table(head: bytes, top: str) -> str:
-    first = next(_lines(head))
-    if _CONLLU_START.match(top) or all(map(_ENDS_IN_TAG.fullmatch, _lines(head))):
+def _kind_of_table(file: FileRange, head: bytes, top: str) -> str:
+    trimmed = (line.decode().strip() for line in io.BytesIO(head))
+    lines = list(itertools.islice(filter(None, trimmed), _LINES_LOOKED_AT))
+    if _CONLLU_START.match(top) or all(map(_ENDS_IN_TAG.fullmatch, lines)):
         return "CoNLL, with a word and its tags on each line. Read it with the problem tagged."
-    if (tabs := first.count("\t")) and all(line.count("\t") == tabs for line in _lines(head)):
+    if (tabs := lines[0].count("\t")) and all(line.count("\t") == tabs for line in lines):
         return (
             f"a table of {tabs + 1} tab-separated columns. Give the number of the text's column, "
             'from 0, in the option `columns`. If it has a header, set `format` to "tsv" and name '
             "the column in `field` instead. Pairs are read by the problem parallel."
         )
-    if (header := _CSV_HEADER.fullmatch(first)) and _splits_evenly(head, header["delimiter"]):
+    header = _CSV_HEADER.fullmatch(lines[0])
+    rows = [row for _, row in first_rows(file, head, header["delimiter"], True)] if header else []
+    is_one_column = lines[0].strip('"') == "text" and "." not in plain_name(file.source.name)
+    if lines[1:] and (is_one_column or (rows and is_even(rows[:-1] if rows[2:] else rows))):
         return 'CSV with a header. Set the option `format` to "csv", and name a column in `field`.'
     return ""
-
-
-def _lines(head: bytes) -> Iterator[str]:
-    """The first lines that are not blank, trimmed."""
-    trimmed = (line.decode().strip() for line in io.BytesIO(head))
-    return itertools.islice(filter(None, trimmed), _LINES_LOOKED_AT)
-
-
-def _splits_evenly(head: bytes, delimiter: str) -> bool:
-    try:
-        widths = list(map(len, csv.reader(_lines(head), delimiter=delimiter)))
-    except csv.Error:
-        return False
-    # The end of the head may fall within the last row.
-    return len(widths) > 1 and len({*widths[:2], *widths[:-1]}) == 1

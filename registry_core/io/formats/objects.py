@@ -1,5 +1,6 @@
 """Take columns out of records that are dicts, as JSON's objects are."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Ints, Texts
 from registry_core.errors import DataError, quote
 from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 
@@ -26,7 +27,7 @@ class Picker:
         if records and not self._first:
             missing = first_missing(self._columns, lambda c: _found(records[0], c) is not _ABSENT)
             if missing and self._at_top:
-                raise missing.missing(self._absence(missing, records[0], lines[0]))
+                raise self._absence(missing, records[0], lines[0])
             self._first = records[0], lines[0]
         cells = [self._cells(column, records, lines) for column in self._columns]
         return RawBlock(cells, lines, self._place)
@@ -49,14 +50,14 @@ class Picker:
                 raise DataError(self._absence(column, records[absent[0]], lines[absent[0]]))
         return [None if cell is _ABSENT else cell for cell in cells] if absent else cells
 
-    def _absence(self, column: Column, record: Any, line: int) -> str:
+    def _absence(self, column: Column, record: Any, line: int) -> DataError:
+        place = self._place(int(line))
         if not isinstance(record, Mapping):
-            return f"{self._place(int(line))}: {quote(record)} is not an object with fields."
-        advice = column.absence("field", _names(record, ".0" if column.kind == "text" else ""))
-        lists = [key for key, value in record.items() if _is_list_of_objects(value)]
-        if lists and "for the problem" not in advice:
-            advice += f" If the rows are the items of {quote(lists[0])}, save that array by itself."
-        return f"{self._place(int(line))}: there is {advice}"
+            return DataError(f"{place}: {quote(record)} is not an object with fields.")
+        key = next((key for key, value in record.items() if _is_list_of_objects(value)), None)
+        advice = f" If the rows are the items of {quote(key)}, save that array by itself."
+        names = _names(record, ".0" if column.kind == "text" else "")
+        return column.missing(place, "field", names, advice if key else "")
 
 
 def as_plain_values(cells: Cells, column: Column) -> Cells:
@@ -76,22 +77,13 @@ def _plain(value: Any) -> Any:
 
 def without_surrogates(raw: RawBlock) -> RawBlock:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
-    if not _surrogate_in(raw.cells):
-        return raw
-    rows = zip(raw.lines.tolist(), *raw.cells, strict=True)
-    row = next(filter(_surrogate_in, rows))
-    raise DataError(
-        f"{raw.place(row[0])}: this holds half of a character, the surrogate "
-        f"{_surrogate_in(row)!a}. Remove or complete it."
-    )
-
-
-def _surrogate_in(value: object) -> str:
     try:
-        msgspec.json.encode(value, enc_hook=str)
-    except UnicodeEncodeError as error:
-        return error.object[error.start]
-    return ""
+        msgspec.json.encode(raw.cells, enc_hook=str)
+    except UnicodeEncodeError:
+        spell = json.JSONEncoder(ensure_ascii=False, default=str).encode
+        rows = Texts.of(map(spell, zip(*raw.cells, strict=True)))
+        rows.refuse_surrogates(lambda row: f"{raw.place_of(row)}: the row")
+    return raw
 
 
 def _found(record: Any, column: Column) -> Any:

@@ -37,7 +37,7 @@ def read(source: Source, groups: slice, columns: Sequence[Column]) -> Iterator[R
         names = file.schema_arrow.names
         if column := first_missing(columns, lambda column: _holder(column, names) is not None):
             present = _flat(file.schema_arrow.empty_table()).column_names
-            raise column.missing(f"{source} has {column.absence('column', present)}")
+            raise column.missing(source, "column", present)
         numbers = range(file.num_row_groups)
         done = sum(file.metadata.row_group(each).num_rows for each in numbers[: groups.start])
         for number in numbers[groups]:

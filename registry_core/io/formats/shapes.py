@@ -4,25 +4,33 @@ The header is the first row with the columns asked for, in their exact letter ca
 that. Every row above it must be shorter, or end in an empty cell, as titles do.
 """
 
-import functools
+import heapq
 import itertools
+import re
 from collections.abc import Sequence
 
 import attrs
 
 from registry_core.errors import DataError, quote
-from registry_core.io.formats.cells import NUMBER
 from registry_core.io.formats.columns import PATH_ADVICE, Column, first_missing
-from registry_core.io.formats.headers import may_be_header
-from registry_core.io.formats.tables import SAY_IF_QUOTED, TableShape, split_rows
+from registry_core.io.formats.tables import NUMBER, SAY_IF_QUOTED, TableShape, first_rows, is_even
 from registry_core.io.lines import CR_LINE_ENDS, FileRange
 
 _Rows = dict[int, list[str]]  # The first rows that are not blank, by their lines.
-_MOST_ROWS = 1000
-# In how many rows a header is sought, and whether in its exact case. The first nearly always does.
-_SEARCHES = (5, True), (_MOST_ROWS, True), (_MOST_ROWS, False)
-_DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
+_SIDE_WORDS = (
+    "afr amh ara arb ben bul cat ces chi cmn cze dan deu dut ell eng epo est eus fas fin fra "
+    "fre ger glg gre guj hau heb hin hrv hun hye ibo ind isl ita jpn kan kat kaz khm kor lat "
+    "lav lit mal mar msa mya nep nld nob nor pan pes pol por ron rum rus sin slk slv som spa srp "
+    "swa swe swh tam tel tgl tha tur ukr urd uzb vie xho yor yue zho zul "
+    "arabic bengali chinese czech danish dutch english finnish french german greek hebrew hindi "
+    "hungarian indonesian italian japanese korean persian polish portuguese romanian russian "
+    "spanish swahili swedish tamil thai turkish ukrainian urdu vietnamese "
+    "src tgt trg source target input output original translation question answer prompt response"
+).replace(" ", "|")
+# A language or a side, as in de-DE, zh_Hans, source_sentence, and any code before a script.
+_SIDE = rf"(?i:([a-z][a-z]|{_SIDE_WORDS})([-_][a-z0-9]+){{0,2}})|[a-z]{{3}}_[A-Z][a-z]{{3}}"
+_IDENTIFIER = re.compile(r"[a-z_][a-z0-9_]*")
 
 
 @attrs.frozen
@@ -39,38 +47,32 @@ class TableStart:
 
     def shape(self) -> TableShape | None:
         """None if there are no rows."""
-        delimiters = self.delimiter or (_DELIMITERS if self.format == "csv" else "\t")
+        delimiters = self.delimiter or (",;\t|" if self.format == "csv" else "\t")
         if self.quoted is None and (self.format == "csv" or delimiters != "\t"):
             return attrs.evolve(self, quoted=True).shape()
         # A delimiter that is not there gives one column, as any other such would.
         tried = [each for each in delimiters if each.encode() in self.head] or [delimiters[0]]
-
-        @functools.cache
-        def first(count: int) -> dict[str, _Rows]:
-            return {each: rows for each in tried if (rows := self._first_rows(each, count))}
-
         if isinstance(self.columns[0].name, str) and not self.column_names:
-            for count, is_exact in _SEARCHES:
-                splits = first(count)
-                found = {each: self._header_line(rows, is_exact) for each, rows in splits.items()}
-                if best := min(filter(found.get, found), key=found.__getitem__, default=None):
-                    return self._with_header(best, found[best], splits[best][found[best]])
-        return self._headerless(first(_MOST_ROWS)) if first(_MOST_ROWS) else None
+            for is_exact in (True, False):
+                if shape := self._by_header(tried, is_exact):
+                    return shape
+        splits = {each: dict(first_rows(self.file, self.head, each, self.quoted)) for each in tried}
+        splits = {each: rows for each, rows in splits.items() if rows}
+        return self._headerless(splits) if splits else None
 
-    def _first_rows(self, delimiter: str, count: int) -> _Rows:
-        head = self.head.replace(b"\r", b" ")  # A lone CR is for reading to refuse.
-        rows = split_rows(self.file, [head], TableShape(delimiter, self.quoted), 0, strict=False)
-        filled = ((line, row) for line, row in rows if "".join(row).strip())
-        return dict(itertools.islice(filled, count))
-
-    def _header_line(self, rows: _Rows, is_exact: bool) -> int:
-        """0 if no row is the header."""
-        above: list[list[str]] = []
-        for line, row in rows.items():
-            if all(_may_be_title(each, row) for each in above) and not self._missing(row, is_exact):
-                return line
-            above.append(row)
-        return 0
+    def _by_header(self, delimiters: list[str], is_exact: bool) -> TableShape | None:
+        """The splits are read side by side, so that the first row is usually the only one read."""
+        splits = [
+            zip(first_rows(self.file, self.head, each, self.quoted), itertools.repeat(each))
+            for each in delimiters
+        ]
+        above: dict[str, list[list[str]]] = {each: [] for each in delimiters}
+        for (line, row), delimiter in heapq.merge(*splits, key=lambda pair: pair[0][0]):
+            has_columns = not self._missing(row, is_exact)
+            if has_columns and all(_may_be_title(each, row) for each in above[delimiter]):
+                return self._with_header(delimiter, line, row)
+            above[delimiter].append(row)
+        return None
 
     def _missing(self, row: Sequence[str], is_exact: bool = False) -> Column | None:
         heads = _heads(row)
@@ -87,8 +89,8 @@ class TableStart:
         if b"\r" in (as_written.removesuffix(b"\r") if self.quoted else as_written):
             raise self.file.fault(line - 1, CR_LINE_ENDS)
         heads = _heads(header)
-        places = [_place(column, heads) for column in self.columns]
-        for place in places:
+        places = [(column, _place(column, heads)) for column in self.columns]
+        for _, place in places:
             if place is not None and heads.count(heads[place]) > 1:
                 raise self.file.fault(line - 1, f"the header has {quote(heads[place])} twice.")
         is_spaced = {cell[:1] for cell in header[1:]} == {" "}
@@ -97,7 +99,7 @@ class TableStart:
         return TableShape(delimiter, self.quoted, len(header), places, header, line, is_spaced)
 
     def _headerless(self, splits: dict[str, _Rows]) -> TableShape:
-        even = [each for each, rows in splits.items() if _is_even([*rows.values()])]
+        even = [each for each, rows in splits.items() if is_even([*rows.values()])]
         delimiter = max(even or splits, key=lambda each: _usual_width(splits[each]))
         line, first = next(iter(splits[delimiter].items()))
         numbers, rows = self._numbers(splits[delimiter]), [*splits[delimiter].values()]
@@ -106,9 +108,9 @@ class TableStart:
                 f"{self.file.source} splits evenly at {' and at '.join(map(quote, even))}. Name "
                 "one in the option `delimiter`."
             )
-        places = [n if n is not None and n < len(first) else None for n in numbers]
-        found = dict(zip(self.columns, places, strict=True))
-        lacks = any(place is None and column.is_required for column, place in found.items())
+        present = [n if n is not None and n < len(first) else None for n in numbers]
+        places = list(zip(self.columns, present, strict=True))
+        lacks = any(place is None and column.is_required for column, place in places)
         if lacks or len(first) < len(self.column_names):
             raise self.file.fault(
                 line - 1,
@@ -116,7 +118,7 @@ class TableStart:
                 "numbered from 0. Remove any title above the rows, or set the option `delimiter`.",
             )
         if not (self.file.as_is or self.column_names):
-            texts = [place or 0 for column, place in found.items() if column.kind == "text"]
+            texts = [place or 0 for column, place in places if column.kind == "text"]
             self._refuse_odd_first_row(line, rows, texts)
         # R and pandas leave numbers bare.
         words = [cell for row in rows for cell in row if cell and not NUMBER.fullmatch(cell)]
@@ -131,8 +133,7 @@ class TableStart:
             return list(map(int, names))
         if self.column_names:
             if column := self._missing(self.column_names):
-                absence = column.absence("column", self.column_names)
-                raise column.missing(f"The option column_names has {absence}")
+                raise column.missing("The option column_names", "column", self.column_names)
             return [_place(column, self.column_names) for column in self.columns]
         first, is_tabbed = next(iter(rows.values())), self.format != "csv" or self.delimiter
         is_unnamed = _place(self.columns[0], _heads(first)) is None and names not in rows.values()
@@ -143,27 +144,21 @@ class TableStart:
         if self.delimiter or not (is_lines and wants_one_text):
             raise self._no_header(rows)
         if column := first_missing(self.columns[1:], lambda _: False):
-            raise column.missing(
-                f"{self.file.source} is plain lines, with no column {quote(column.name)}. "
-                f"{PATH_ADVICE} If it is a table, set `delimiter`."
-            )
+            advice = f" The file is plain lines. {PATH_ADVICE} If it is a table, set `delimiter`."
+            raise column.missing(self.file.source, "column", [], advice)
         return range(len(names))  # Held-out texts that have no labels.
 
     def _refuse_odd_first_row(self, line: int, rows: list[list[str]], texts: list[int]) -> None:
         first, *rest = rows
-        if may_be_header(rows, texts):
-            fields = "`source_field` and `target_field`" if texts[1:] else "`field`"
-            kind, advice = "header", f"name the columns by it, in {fields}, and give no numbers"
-        elif rest and not any(first[1:]) and all(any(row[1:]) for row in rest):
-            kind, advice = "title", "remove it"
-        else:
-            return
-        is_tabbed = self.format != "csv" and not self.delimiter
-        other = '`format` to "lines"' if is_tabbed else "`column_names`, with a name for each"
-        cells = ", ".join(quote(cell, 30) for cell in first[:50])
-        raise self.file.fault(
-            line - 1, f"this looks like a {kind} ({cells}). If so, {advice}. If not, set {other}."
-        )
+        is_title = rest and not any(first[1:]) and all(any(row[1:]) for row in rest)
+        if is_title or _may_be_header(rows, texts):
+            raise self.file.fault(
+                line - 1,
+                f"this looks like a header or a title: {quote(first, 200)}. Remove a title. With a "
+                "header, give no numbers, and name the columns in `field`, or in `source_field` "
+                "and `target_field`. If it is a row, name every column in `column_names`, or for "
+                'tabs set `format` to "lines".',
+            )
 
     def _no_header(self, rows: _Rows) -> DataError:
         """The error for the first column that the likeliest header lacks."""
@@ -173,25 +168,39 @@ class TableStart:
         line = next((line for line in [*wide][:20] if wide[line][-1].strip()), min(wide))
         column = self._missing(wide[line]) or self.columns[0]
         heads = [quote(head, 30)[1:-1] for head in _heads(wide[line][:50])]
-        advice = [column.absence("column", heads)]
-        if width == 1:
-            advice.append("To say what separates the cells, set `delimiter`.")
-        if not may_be_header([row for n, row in wide.items() if n >= line], []):
-            advice.append("If that line is no header, give numbers from 0 in the option `columns`.")
+        advice = " To say what separates the cells, set `delimiter`." if width == 1 else ""
+        if not _may_be_header([row for n, row in wide.items() if n >= line], []):
+            advice += " If that line is no header, give numbers from 0 in the option `columns`."
         if width == 2 and len(self.columns) == 1:
-            advice.append("Pairs are read by the problem parallel.")
+            advice += " Pairs are read by the problem parallel."
         lower = [n for n, row in rows.items() if not self._missing(row)]
         # Below a row of names, a cell that spells the column is only data.
         if lower and (width == 1 or not all(map(str.isidentifier, heads))):
-            advice.append(f"If line {lower[0]} is the header, remove the lines above it.")
-        return column.missing(f"{self.file.place(line)}: there is {' '.join(advice)}")
+            advice += f" If line {lower[0]} is the header, remove the lines above it."
+        return column.missing(self.file.place(line), "column", heads, advice)
+
+
+def _may_be_header(rows: Sequence[list[str]], texts: Sequence[int]) -> bool:
+    """Whether the first of `rows` is unlike the others. `texts` are the places of the texts."""
+    first, *rest = ([cell.strip() for cell in row] for row in rows if len(row) == len(rows[0]))
+    heads = [first[place].strip('"') for place in texts]
+    if heads == ["text"] or (len({*heads}) == 2 and all(re.fullmatch(_SIDE, h) for h in heads)):
+        return True
+    if not rest:
+        return False
+    is_named, is_next_named = (all(map(_IDENTIFIER.fullmatch, row)) for row in (first, rest[0]))
+    if first[1:] and is_named and not is_next_named:
+        return True
+    # A name above a column of numbers.
+    others = (place for place in range(len(first)) if first[place] and place not in texts)
+    return not any(map(NUMBER.fullmatch, first)) and any(
+        all(NUMBER.fullmatch(row[place]) for row in rest) for place in others
+    )
 
 
 def _may_be_title(row: list[str], header: list[str]) -> bool:
     """Where the header too ends in an empty cell, a title must end in more of them."""
-    if len(row) < len(header):
-        return True
-    return not row[-1].strip() and _empty_end(row) > _empty_end(header)
+    return len(row) < len(header) or _empty_end(row) > _empty_end(header)
 
 
 def _empty_end(row: list[str]) -> int:
@@ -200,11 +209,6 @@ def _empty_end(row: list[str]) -> int:
 
 def _usual_width(rows: _Rows) -> int:
     return sorted(map(len, rows.values()))[len(rows) // 2]
-
-
-def _is_even(rows: list[list[str]]) -> bool:
-    """The last of many rows does not count, since the head may end within it."""
-    return {*map(len, rows[:-1] if rows[9:] else rows)} == {len(rows[0])} != {1}
 
 
 def _heads(row: Sequence[str]) -> list[str]:

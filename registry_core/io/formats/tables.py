@@ -14,14 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.errors import quote
-from registry_core.io.formats.cells import blank_rows, parsed
-from registry_core.io.formats.columns import Column, RawBlock
-from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, count_lines, with_head
+from registry_core.io.formats.columns import Cells, Column, RawBlock, blank_rows
+from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, with_head
 
 _BLOCK_BYTES, _MOST_BLOCK_LINES = 2**18, 4096
+_INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 # A tab-separated cell in quotes. It may go on after the block's end.
 _IN_QUOTES = re.compile(rb'"(?<![^\t\n]")((?:[^"]++|"")*+)(?:"(?![^\t\n])|\Z)')
+# Where files were joined, a row may start with a byte-order mark, which makes quotes text.
+_FIRST_CELLS = "{}", "\ufeff{}", '\ufeff"{}"'
+_MISCOUNTED = (
+    "the row has {} cells, but the table has {} columns. A cell that holds a delimiter or a line "
+    "break must be in double quotes, and in TSV the option `quoted` must then be true."
+)
 SAY_IF_QUOTED = (
     "as a spreadsheet writes them. Set the option `quoted` to true to take such quotes off, or "
     "to false to keep them as text."
@@ -32,36 +38,43 @@ class TableShape(NamedTuple):
     delimiter: str
     quoted: bool | None  # None takes quotes as text, unless they may be a spreadsheet's.
     width: int = 0
-    places: Sequence[int | None] = ()  # Of each column that was asked for, if the table has it.
+    places: Sequence[tuple[Column, int | None]] = ()  # Of each column asked for, if it is there.
     header: Sequence[str] = ()
     header_line: int = 0  # From 1; 0 if the file has none.
     is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
 
 
-def split_rows(
+def first_rows(
+    file: FileRange, head: bytes, delimiter: str, quoted: bool | None
+) -> Iterator[tuple[int, list[str]]]:
+    """Up to 1,000 rows that are not blank. Nothing is refused, since this split is only a guess."""
+    rows = _rows(file, [head.replace(b"\r", b" ")], TableShape(delimiter, quoted), 0, strict=False)
+    return itertools.islice(((line, row) for line, row in rows if "".join(row).strip()), 1000)
+
+
+def is_even(rows: Sequence[list[str]]) -> bool:
+    """Whether all have one width, of several cells. The last of many may be cut short."""
+    return {*map(len, rows[:-1] if rows[9:] else rows)} == {len(rows[0])} != {1}
+
+
+def _rows(
     file: FileRange, blocks: Iterable[bytes], shape: TableShape, titles: int, *, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row with its first line, below so many lines of titles."""
     every = itertools.chain.from_iterable(map(io.BytesIO, blocks))
-    lines = map(bytes.decode, itertools.islice(every, titles, None))
-    if shape.quoted:
-        return _parsed(file, lines, shape, titles, strict)
-    bare = map(str.removesuffix, lines, itertools.repeat("\n"))
-    return enumerate(map(str.split, bare, itertools.repeat(shape.delimiter)), titles + 1)
-
-
-def _parsed(
-    file: FileRange, lines: Iterator[str], shape: TableShape, titles: int, strict: bool
-) -> Iterator[tuple[int, list[str]]]:
+    lines, line = map(bytes.decode, itertools.islice(every, titles, None)), titles + 1
+    if not shape.quoted:
+        bare = map(str.removesuffix, lines, itertools.repeat("\n"))
+        yield from enumerate(map(str.split, bare, itertools.repeat(shape.delimiter)), line)
+        return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(
         lines, delimiter=shape.delimiter, skipinitialspace=shape.is_spaced, strict=strict
     )
-    line = top = titles + 1
     try:
         for row in reader:
             yield line, row
-            line = top + reader.line_num
+            line = titles + 1 + reader.line_num
     except csv.Error as error:
         raise file.fault(
             line - 1,
@@ -71,78 +84,67 @@ def _parsed(
 
 
 def read(
-    file: FileRange,
-    blocks: Iterator[bytes],
-    shape: TableShape,
-    columns: Sequence[Column],
-    keep_blank: bool,
-    tally: Tally,
+    file: FileRange, blocks: Iterator[bytes], shape: TableShape, keep_blank: bool, tally: Tally
 ) -> Iterator[RawBlock]:
     head, blocks = with_head(blocks)
-    block_lines = min(count_lines(head) * _BLOCK_BYTES // (len(head) + 1), _MOST_BLOCK_LINES)
     if shape.quoted is None:
         blocks = _refusing_quotes(file, blocks, shape.width)
     header_line = 0 if file.start else shape.header_line
     tally("rows above the header skipped", titles := max(0, header_line - 1))
-    rows = split_rows(file, blocks, shape, titles, strict=True)
-    repeats = _repeats(next(rows)[1] if header_line else shape.header)
-    keeps_empty = keep_blank and all(column.kind == "text" for column in columns)
-    width, block_end = shape.width, block_lines
+    rows = _rows(file, blocks, shape, titles, strict=True)
+    header = next(rows)[1] if header_line else list(shape.header)
+    columns = [column for column, _ in shape.places]
+    keeps_blank = keep_blank and all(column.kind == "text" for column in columns)
+    block_lines = min(head.count(b"\n") * _BLOCK_BYTES // (len(head) + 1), _MOST_BLOCK_LINES)
     # Its last cell clears nearly every row of being blank or a header.
-    telling = ("", *{row[-1] for row in repeats})
-    cells: list[str] = []  # Row after row.
-    lines: list[int] = []
-    for line, row in rows:
-        if len(row) != width or row[-1] in telling:
-            if row in repeats:
-                tally("repeated headers skipped", 1)
-                continue
-            is_blank = not "".join(row).strip()
-            if is_blank and not keeps_empty:
-                tally(blank_rows(columns), 1)
-                continue
-            if len(row) != width:
-                if not is_blank:
-                    raise file.fault(line - 1, _miscounted(len(row), shape))
-                row = [""] * width
-        cells += row
-        lines.append(line)
-        if line >= block_end:
-            yield _block(file, cells, lines, shape, columns)
-            cells, lines, block_end = [], [], line + block_lines
-    yield _block(file, cells, lines, shape, columns)
+    suspects = {"", *(form.format(name).lower() for name in header for form in _FIRST_CELLS)}
+    width, short = shape.width, max(map(len, suspects))
+    for first in rows:
+        cells, lines, last_line = [], [], first[0] + block_lines  # The cells are row after row.
+        for line, row in itertools.chain([first], rows):
+            if len(row) != width or (len(row[-1]) <= short and row[-1].lower() in suspects):
+                is_blank = not "".join(row).strip()
+                if is_blank and not keeps_blank:
+                    tally(blank_rows(columns), 1)
+                    continue
+                if not is_blank and len(row) != width:
+                    raise file.fault(line - 1, _MISCOUNTED.format(len(row), width))
+                if _repeats(header, row, file, line):
+                    tally("repeated headers skipped", 1)
+                    continue
+                row = row if len(row) == width else [""] * width
+            cells += row
+            lines.append(line)
+            if line >= last_line:
+                break
+        found = [
+            [None] * len(lines) if place is None else _parsed(cells[place::width], column)
+            for column, place in shape.places
+        ]
+        yield RawBlock(found, np.array(lines, np.int64), file.place)
 
 
-def _block(
-    file: FileRange,
-    cells: list[str],
-    lines: list[int],
-    shape: TableShape,
-    columns: Sequence[Column],
-) -> RawBlock:
-    found = [
-        [None] * len(lines) if place is None else parsed(cells[place :: shape.width], column)
-        for column, place in zip(columns, shape.places, strict=True)
-    ]
-    return RawBlock(found, np.array(lines, np.int64), file.place)
+def _repeats(header: list[str], row: list[str], file: FileRange, line: int) -> bool:
+    """Whether `row` is the header again, as where files were joined."""
+    if len(header) == 1:  # One word in another letter case may well be a text.
+        return row in [[form.format(header[0])] for form in _FIRST_CELLS]
+    names, cells = ([cell.strip('\ufeff"').lower() for cell in each] for each in (header, row))
+    if cells != names and sorted(cells) == sorted(names):
+        raise file.fault(line - 1, "the header comes again in another order. Split the file here.")
+    return bool(header) and cells == names
 
 
-def _repeats(header: Sequence[str]) -> list[list[str]]:
-    """Where files were joined, the header comes again, perhaps behind a byte-order mark."""
-    forms = ["{}", "\ufeff{}", '\ufeff"{}"'] if header else []
-    return [[form.format(header[0]), *header[1:]] for form in forms]
-
-
-def _miscounted(cells: int, shape: TableShape) -> str:
-    advice = (
-        f"A cell that holds {quote(shape.delimiter)} or a line break must be in double quotes."
-        if shape.quoted
-        else "If cells in quotes hold tabs or line breaks, set the option `quoted` to true."
-    )
-    return (
-        f"the row has {cells} cell{'' if cells == 1 else 's'}, but the "
-        f"{'header' if shape.header_line else 'first row'} has {shape.width}. {advice}"
-    )
+def _parsed(cells: Sequence[str], column: Column) -> Cells:
+    """A table spells its numbers out. What is no number stays a string, and is refused later."""
+    if column.kind == "label":
+        # pandas writes whole numbers as 1.0 once their column has had a gap.
+        names = map(str.strip, cells)
+        return [n[:-2] if n.endswith(".0") and n.lstrip("-")[:-2].isdecimal() else n for n in names]
+    if column.kind == "int":
+        return [int(digits[0]) if (digits := _INTEGER.match(c.strip())) else c for c in cells]
+    if column.kind == "float":
+        return [float(cell) if NUMBER.fullmatch(cell.strip()) else cell for cell in cells]
+    return cells
 
 
 def _refusing_quotes(file: FileRange, blocks: Iterator[bytes], width: int) -> Iterator[bytes]:
@@ -157,18 +159,15 @@ def _refusing_quotes(file: FileRange, blocks: Iterator[bytes], width: int) -> It
             row = done + data.count(b"\n", 0, cell.start())
             raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
         yield data
-        done += count_lines(data)
+        done += data.count(b"\n")
 
 
 def _quotes_wrap_cells(file: FileRange) -> bool:
     """Whether a spreadsheet could have written the file: its quotes open and close whole cells."""
-    is_open = 0
+    is_open = False
     for data in file.blocks():
-        array = np.frombuffer(data, np.uint8)
-        quotes = np.flatnonzero(array == ord('"'))
-        # Before the first byte comes the last, which is a line end.
-        outside = np.concatenate([quotes[is_open::2] - 1, quotes[1 - is_open :: 2] + 1])
-        if array[outside].tobytes().strip(b'"\t\n'):
+        stretches = (b"\n" + data).split(b'"')
+        if any((each[:1] + each[-1:]).strip(b"\t\n") for each in stretches[is_open::2]):
             return False
-        is_open = (is_open + len(quotes)) % 2
+        is_open ^= len(stretches) % 2 == 0
     return not is_open

@@ -33,6 +33,8 @@ READ = {
     "marks.csv": ("\ufeffid,text\n1,hi\n\ufeffid,text\n2,yo\n", {}, ["hi", "yo"]),
     "quoted marks.csv": ('\ufeff"text"\n"hi"\n\ufeff"text"\n"yo"\n', {}, ["hi", "yo"]),
     "joined.tsv": ("id\ttext\n1\thi\nid\ttext\n2\tyo\n", {}, ["hi", "yo"]),
+    "joined cases.csv": ("id,text\n1,hi\nID,Text\n2,yo\n", {}, ["hi", "yo"]),
+    "one word.csv": ("text\nText\n", {}, ["Text"]),
     "windows.csv": ("id,text\r\r\n1,hi\r\r\n", {}, ["hi"]),
     "pipes.csv": ("id|text\n1|a, b\n", {}, ["a, b"]),
     "colons.txt": ("id:text\n1:a, b\n", {"delimiter": ":"}, ["a, b"]),
@@ -62,6 +64,13 @@ def test_a_repeated_header_is_no_pair(save, title):
     path = save("a.tsv", f"{title}source\ttarget\nHallo\tHello\nsource\ttarget\nDanke\tThanks\n")
 
     assert rows("parallel", path=path) == PAIRS
+
+
+def test_a_header_that_comes_again_in_another_order_does_not_swap_the_sides(save):
+    path = save("a.csv", "source,target\nHallo,Hello\ntarget,source\nThanks,Danke\n")
+
+    with pytest.raises(rc.DataError, match=r"line 3: .*order"):
+        rows("parallel", path=path)
 
 
 MRPC = "Quality\t#1 ID\t#1 String\t#2 String\n1\t11\tHallo\tHello\n0\t13\tDanke\tThanks\n"
@@ -153,6 +162,11 @@ ADVISED = {
         ("text", "export", 'id,review\n1,"a, b"\n', {}),
         [('`format` to "csv"', {"format": "csv"}), ("`field`.*review", {"field": "review"})],
         [("a, b",)],
+    ),
+    "CSV of one column with no extension": (
+        ("text", "export", 'text\n"a, b"\nc\n', {}),
+        [('`format` to "csv"', {"format": "csv"})],
+        [("a, b",), ("c",)],
     ),
     "labels and tabs": (
         ("text", "a.txt", "ham\tSee you.\n\nspam\tClaim it.\n", {}),

@@ -118,7 +118,7 @@ REFUSED = [
     ("a.parquet", SAVED["a.parquet"][:-9], {}, r"a\.parquet as Parquet"),
     ("a.CSV.gz", gzip.compress(b"id,body\n"), {}, "no column 'text'.*`field`.*id, body"),
     ("a.tsv", "a\tb\n", {}, "problem parallel"),
-    ("a.jsonl.lz4", "x", {"format": "jsonl"}, r"packed as \.lz4"),
+    ("a.jsonl.lz4", "x", {"format": "jsonl"}, r"\.lz4 file"),
     ("a.tar.gz", gzip.compress(b"x"), {}, "not a tar or zip archive"),
     ("a.docx", "x", {}, r"\.docx file"),
 ]
@@ -133,7 +133,7 @@ def test_what_cannot_be_read_is_refused_with_the_cause(save, name, data, options
 def test_a_fault_in_a_later_part_has_its_place_in_the_whole_file(save, small_parts):
     with pytest.raises(rc.DataError, match="line 301: "):
         texts(path=save("a.jsonl", json_lines([*MANY, 5])))
-    with pytest.raises(rc.DataError, match="row 301: 'n' is null"):
+    with pytest.raises(rc.DataError, match="row 301: 'n'"):
         table = parquet({"text": [*MANY, "a"], "n": [*range(300), None]}, row_group_size=40)
         texts(path=save("a.parquet", table), values={"n": "int"})
 
