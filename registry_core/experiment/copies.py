@@ -19,7 +19,6 @@ from registry_core.io.checksums import digest_of
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transform import Transform
 from registry_core.kinds.transformed import Setting, Transformed
-from registry_core.preparing.comparing import stored_blocks
 from registry_core.preparing.encoders import Encoders
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.overlap import Overlap, Share
@@ -31,6 +30,7 @@ from registry_core.store.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
+_BLOCK_IDS = 2**18
 _MOST_SEARCHED = 2**26  # Ids of a dataset's train. All of a corpus would take hours to fetch.
 
 
@@ -63,7 +63,10 @@ class Decoded(Problem):
         return parts[:: self.step] if split == "train" else parts
 
     def read(self, part: tuple[str, range]) -> Iterator[Block]:
-        for taken in stored_blocks(self.dataset[part[0]], part[1]):
+        split, rows = self.dataset[part[0]], part[1]
+        size = max(1, _BLOCK_IDS * len(split) // split.totals().tokens)
+        for first in rows[::size]:
+            taken = split.take(np.arange(first, min(first + size, rows.stop)))
             texts = {f: self.dataset.encoders[f].decode_batch(taken[f]) for f in self.fields}
             yield texts | {name: taken[name] for name in self.values}
 

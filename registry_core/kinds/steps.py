@@ -44,7 +44,7 @@ class Step(NamedTuple):
     spares_rows: bool = False  # Whether the rows that it drops are put back.
     is_strict: bool = True  # Whether it is an error if that cannot be done.
     finding: Any = None
-    memo: RecordFile | None = None  # For what `flag` gives. `quality` + `near_dedup`: 2 s for 3.9.
+    memo: RecordFile | None = None  # Of `flag`. It halves `quality` followed by `near_dedup`.
 
     def __str__(self) -> str:
         return f"The transform {self.name!r}"

@@ -70,8 +70,10 @@ class Build:
         relearn: bool,
         apart: bool,
     ) -> None:
-        self._job, inputs, name = job, job.inputs, job.inputs.fingerprint
-        name = digest_of([name, to_json(job.old).decode()])[:32] if apart else name
+        self._job, inputs = job, job.inputs
+        name = inputs.fingerprint
+        if apart:
+            name = digest_of([name, to_json(job.old).decode()])[:32]
         self.workspace = Workspace(job.out, name, inputs.stamp())
         self.workspace.begin(job.old)
         scratch = self.workspace.scratch
@@ -162,9 +164,10 @@ class Build:
         parts = "1 part" if len(tasks) == 1 else f"{len(tasks):,} parts"
         log.info("Encoding %s%s", parts, f", of which {done:,} are done" if done else "")
         made = iter(list(self.run(self.maker.make, todo, "Encoding")))
-        written, records = collections.defaultdict(list), {}
+        written = collections.defaultdict(list)
         for task in tasks:
             written[task.split].append(task.kept or next(made))
+        records = {}
         for split, own in written.items():
             shards, origins = [each.shard for each in own], tuple(each.part for each in own)
             records[split] = record = SplitRecord.of(shards, self.head.fields, {}, parts=origins)

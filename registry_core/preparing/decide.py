@@ -1,6 +1,5 @@
 """Decide whether a folder's dataset is reused, added to, mended, updated, replaced or refused."""
 
-import collections
 import contextlib
 import logging
 from collections.abc import Collection, Sequence
@@ -11,7 +10,7 @@ import attrs
 from registry_core.errors import ConfigError, DataError, Error
 from registry_core.preparing.build import Build, Job
 from registry_core.preparing.changes import changes_since, has_same_files
-from registry_core.preparing.comparing import stored_digest
+from registry_core.preparing.comparing import Comparison, MismatchError
 from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import lock, tidy, unfinished
@@ -31,10 +30,6 @@ log = logging.getLogger(__name__)
 
 class StaleError(ConfigError):
     """The folder holds another dataset than the one that is asked for."""
-
-
-class _MismatchError(Error):
-    """The plugins now give something else than the dataset holds."""
 
 
 def bring_up_to_date(
@@ -79,14 +74,14 @@ def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
     doubts = changes.code + changes.names
     try:
         if doubts and job.damaged:
-            raise _MismatchError("it is damaged")
+            raise MismatchError("it is damaged")
         if doubts or (force and not job.damaged):
             log.info("Encoding again, to compare with %s", ": ".join([str(folder), *doubts[:1]]))
             old = _confirm(job, old, relearn=not update and (force or not old.updated))
             job = job._replace(old=old)
         if job.damaged or not set(inputs.splits) <= set(old.splits):
             return _revise(job, old, old.splits, updating=False)
-    except _MismatchError as error:
+    except MismatchError as error:
         if update:
             return _revise(job, old, (), updating=True)
         if not force:
@@ -116,11 +111,11 @@ def _revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: bo
     build = Build(job, () if is_repair else splits, old, relearn=False, apart=apart)
     if build.head.vocabularies() != old.vocabularies():
         if not updating:
-            raise _MismatchError("it has another vocabulary")
+            raise MismatchError("it has another vocabulary")
         whole = {}
     records = whole | build.encode(splits - set(whole), held)
     if not updating and any(records[s].files() != held[s].files() for s in held):
-        raise _MismatchError("it cannot be repaired")
+        raise MismatchError("it cannot be repaired")
     if is_repair:  # The manifest is as true as before.
         return build.workspace.publish(old, old)
     return build.publish(records, updated=updating or old.updated)
@@ -132,22 +127,20 @@ def _confirm(job: Job, old: Manifest, *, relearn: bool) -> Manifest:
     build = Build(job, held, old, relearn=relearn, apart=True)
     for what in ("fields", "values", "tracks", "whole_rows", "classes"):
         if getattr(build.head, what) != getattr(old, what):
-            raise _MismatchError(f"it has other {what.replace('_', ' ')}")
-    tasks, done = build.tasks(held, {}), collections.Counter[str]()
+            raise MismatchError(f"it has other {what.replace('_', ' ')}")
+    tasks = build.tasks(held, {})
+    comparisons = {name: Comparison(stored[name]) for name in held}
     parts: dict[str, list[PartRecord]] = {name: [] for name in held}
     with contextlib.closing(build.run(build.maker.digest, tasks, "Comparing")) as results:
         for task, (part, digest) in zip(tasks, results, strict=True):
-            rows = range(len(stored[task.split]))[done[task.split] :][: part.examples]
-            done[task.split] += part.examples
-            if digest != stored_digest(stored[task.split], rows):
-                raise _MismatchError(f"its split {task.split!r} has other ids or values")
+            comparisons[task.split].expect(part.examples, digest)
             # Origins that are the same stay in place, since a reader may have them open.
             for before in held[task.split].parts[task.number : task.number + 1]:
                 if before.origins.sha256 == part.origins.sha256:
                     part = attrs.evolve(part, origins=before.origins, key=part.key or before.key)
             parts[task.split].append(part)
-    if longer := [name for name in held if done[name] < held[name].examples]:
-        raise _MismatchError(f"its split {longer[0]!r} has more examples")
+    for comparison in comparisons.values():
+        comparison.finish()
     records = {name: attrs.evolve(split, parts=tuple(parts[name])) for name, split in held.items()}
     # The record of plugins that cannot be identified would say less than the old one.
     is_known = job.inputs.identified or build.head.vocabularies() != old.vocabularies()

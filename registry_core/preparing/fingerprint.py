@@ -37,7 +37,8 @@ class Inputs:
         self, problem: Problem, encoders: Encoders, splits: Sequence[str], workers: Workers
     ) -> None:
         self.problem, self.encoders, self.splits = Transformed.of(problem), encoders, splits
-        self.title, labels = title_of(self.problem.problem), labels_of(problem)
+        self.title = title_of(self.problem.problem)
+        labels = labels_of(problem)
         self.classes = {each: encoders.classes[each] for each in labels if each in encoders.classes}
         self.recipe = recipe_of(self.problem, encoders, self.classes)
         records = self.recipe.components().values()

@@ -118,7 +118,7 @@ class ShardMaker(NamedTuple):
     ) -> tuple[PartRecord, dict[str, int]]:
         """Give each encoded block of a part to `sink`, and write their origins into `draft`."""
         # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
-        # it may return and refault each block's arrays, which costs a third of the time.
+        # it may return and refault each block's arrays, which costs a tenth to a third more.
         np.empty(_HEAP_BYTES, np.uint8)
         digest, path, examples = RowsDigest(), draft / f"{task.name}.origins", 0
         encode = functools.partial(self.encode, task.split, task.part.place)

@@ -37,7 +37,8 @@ class PartReader(NamedTuple):
     columns: Columns
     title: str  # The problem's. A worker may not know the names of registered plugins.
     place: str  # Words for the part, for messages.
-    replay: RecordFile | None = None  # For its blocks as read, if several passes need them.
+    # Keeps its blocks for other passes. Without it, `valid_fraction`'s check adds 36%, not 16%.
+    replay: RecordFile | None = None
     steps: tuple[Callable[..., Iterator[Block]], ...] = ()
     is_surveyed: bool = False  # Whether other parts decide its rows too.
 

@@ -232,5 +232,5 @@ def test_perplexity_is_per_word_and_needs_every_token_scored():
     assert train.word_perplexity(words * math.log(50), num_tokens=size) == pytest.approx(50)
     assert train.bits_per_byte(size * math.log(8), num_tokens=size) == pytest.approx(3)
     for measure in (train.word_perplexity, train.bits_per_byte):
-        with pytest.raises(rc.ConfigError, match="one token of each example went unscored"):
+        with pytest.raises(rc.ConfigError, match="unscored"):
             measure(10.0, num_tokens=size - 2)

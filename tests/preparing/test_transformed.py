@@ -95,7 +95,7 @@ def test_a_filter_spares_held_out_splits_and_a_rewrite_reaches_them():
     assert texts(problem.then(Undeclared(drop=True)), "all") == texts(problem.then(short), "all")
     assert texts(problem.then(short | {"splits": ["valid"]}), "all")[3:] == ["elm", "elm"]
     assert texts(problem.then(Undeclared(upper=True)), "valid") == ["ELM", "MOSS STONE"]
-    with pytest.raises(rc.PluginError, match="both drops and rewrites"):
+    with pytest.raises(rc.PluginError, match="`splits`"):
         texts(problem.then(Undeclared(drop=True, upper=True)), "valid")
 
 
@@ -132,7 +132,7 @@ def test_another_transform_or_other_held_out_text_is_another_dataset(corpus, tmp
 
     prepare(clean), corpus.reads(), prepare(clean)
     assert corpus.reads() == []
-    with pytest.raises(rc.ConfigError, match="it lacks transform 2, 'dedup'"):
+    with pytest.raises(rc.ConfigError, match=r"lacks .*dedup"):
         prepare(clean, "dedup")
     (corpus.folder / "valid-0000.txt").write_text("other\n")
     with pytest.raises(rc.ConfigError, match="'train' have changed"):

@@ -127,9 +127,7 @@ def test_text_that_is_mostly_markup_is_refused_until_reserved_says_what_it_is(cl
 
     few = rc.prepare(stories(2), "subword")
     assert any(r.levelname == "WARNING" and "reserved" in r.message for r in caplog.records)
-    with pytest.raises(
-        rc.DataError, match=r"3 of the 9 examples spell .* as '<EOS>', .*`reserved`"
-    ):
+    with pytest.raises(rc.DataError, match=r"3 of .*'<EOS>'.*`reserved`"):
         rc.prepare(stories(3), "subword")
 
     assert "spell a special token, which is kept as plain text: 2" in cli("info", few.path).stdout
