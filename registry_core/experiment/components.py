@@ -16,8 +16,6 @@ from registry_core.registry.identity import named_files, names_file, with_nested
 from registry_core.registry.kinds import class_of
 from registry_core.registry.options import leaves, options_of
 
-NO_COMPONENT = ("", {"name": ""})  # An empty name removes one that was inherited.
-
 
 def problem_in(tables: Mapping[str, Any], prefix: str = "") -> Problem:
     problem: Problem = make("problem", tables.get("problem", {}), {}, f"{prefix}problem.")

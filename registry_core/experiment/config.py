@@ -10,8 +10,9 @@ import attrs
 
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError, DataError, naming, quote, suggest
-from registry_core.experiment.components import NO_COMPONENT, ComponentTable, SamplerTable
+from registry_core.experiment.components import ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
+from registry_core.experiment.files import NO_COMPONENT
 from registry_core.experiment.mix import MixTable
 from registry_core.experiment.records import recordable
 from registry_core.experiment.resolved_file import CORE, DATA_TABLES, SETTINGS, Tables, without_none
@@ -96,7 +97,7 @@ class Config:
         }
         self.batches = _batches(tables["batches"]) if "batches" in tables else None
         self.mix = MixTable(tables["mix"]) if "mix" in tables else None
-        self.tokens = self.mix and _tokens(self.mix, self.batches)  # Where a mixture's run ends.
+        self.tokens = self.mix and self.mix.end(self.batches.tokens if self.batches else None)
         # Last, since a problem's default encoder may need a download.
         own = {name: tables[name] for name in DATA_TABLES if name in tables and name != "mix"}
         sources, released = self.mix and self.mix.sources, self.recorded.released_datasets()
@@ -144,18 +145,6 @@ def _batches(table: Tables) -> BatchSettings:
     is_removed = table.get("objective") in NO_COMPONENT
     with naming("[batches]"):
         return BatchSettings.of(table | {"objective": None} if is_removed else table)
-
-
-def _tokens(mix: MixTable, batches: BatchSettings | None) -> int | None:
-    if mix.tokens and batches and batches.tokens:
-        raise ConfigError("Set mix.tokens or batches.tokens, not both.")
-    tokens = mix.tokens or (batches.tokens if batches else None)
-    if tokens and tokens < mix.staged_tokens:
-        raise ConfigError(
-            f"mix.tokens is {tokens:,}, and mix.stages add up to {mix.staged_tokens:,}, so the run "
-            "would end before they do. Raise the one, or shorten the others."
-        )
-    return tokens
 
 
 def _other_kinds(tables: Tables) -> list[str]:

@@ -13,7 +13,7 @@ from registry_core.experiment.resolved_file import (
     SETTINGS,
     Tables,
     deciding,
-    parse_config,
+    read_tables,
     without_none,
 )
 from registry_core.registry.components import plain
@@ -30,6 +30,7 @@ from registry_core.registry.settings import (
 )
 from registry_core.registry.values import convert
 
+NO_COMPONENT = ("", {"name": ""})  # An empty name removes one that was inherited.
 # Every other table describes one component.
 _NOT_COMPONENTS = (*SETTINGS, "dataset", "mix", "transforms", "encoders")
 # Each way to name the data, with the inherited keys that it leaves without a use.
@@ -46,7 +47,7 @@ class Fallback(dict[str, Any]):
 
 def read_config(path: Path, overrides: Iterable[str]) -> Tables:
     changes = ConfigText.throughout(Path.cwd(), parse_settings(overrides))
-    return with_changes(_read(path, ()), changes)
+    return with_changes(_extended(read_tables(path), path), changes)
 
 
 def read_dict(table: Mapping[str, Any], base: Path) -> Tables:
@@ -58,7 +59,7 @@ def read_dict(table: Mapping[str, Any], base: Path) -> Tables:
     except RecursionError:
         raise ConfigError("The config nests tables too deep, or contains itself.") from None
     map_leaves(require_bounded(content, "The config"), _require_plain)
-    return _extended(ConfigText.throughout(base, without_none(content)), "the config", ())
+    return _extended(ConfigText.throughout(base, without_none(content)), "the config")
 
 
 def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
@@ -87,24 +88,14 @@ def _require_plain(key: str, value: object) -> None:
         raise ConfigError(f"{key} is {quote(value)}, which a config file could not hold.")
 
 
-def _read(path: Path, extended_by: tuple[Path, ...]) -> Tables:
-    real = Path(os.path.realpath(path))
-    if real in extended_by:
-        raise ConfigError(f"{path} extends itself, directly or through another file.")
-    try:
-        content = parse_config(path.read_text(encoding="utf-8-sig"), path)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from error
-    return _extended(content, path, (*extended_by, real))
-
-
-def _extended(content: Tables, origin: object, extended_by: tuple[Path, ...]) -> Tables:
+def _extended(content: Tables, origin: object, seen: tuple[str, ...] = ()) -> Tables:
+    """`content` on top of the file that it extends. `seen` has the files that led here."""
     if "extends" not in content:
         return _checked(content, origin)
     base = convert(content.pop("extends"), Path, f"{origin}: extends")
-    return _layered(_read(base, extended_by), _checked(content, origin))
+    if (real := os.path.realpath(base)) in seen:
+        raise ConfigError(f"{base} extends itself, directly or through another file.")
+    return _layered(_extended(read_tables(base), base, (*seen, real)), _checked(content, origin))
 
 
 def _is_name(key: str, value: object) -> bool:

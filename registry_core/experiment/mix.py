@@ -45,7 +45,7 @@ class MixTable:
         weights = {n: each.pop("weight") for n, each in self.sources.items() if "weight" in each}
         stages = keys.stages and [_stage(number, each) for number, each in enumerate(keys.stages)]
         self.tokens: int | None = keys.tokens
-        self.staged_tokens = sum(stage["tokens"] for stage in stages or ())
+        self._staged = sum(stage["tokens"] for stage in stages or ())
         self.arguments = {  # Those of `Mixture`.
             "weights": weights or None,
             "temperature": keys.temperature,
@@ -58,9 +58,20 @@ class MixTable:
         with naming("[mix]"):
             make_stages(dict.fromkeys(self.sources, 1), **self.arguments)
 
+    def end(self, batch_tokens: int | None) -> int | None:
+        """After how many tokens the run ends, given `batches.tokens`, which may say so instead."""
+        if self.tokens and batch_tokens:
+            raise ConfigError("Set mix.tokens or batches.tokens, not both.")
+        if (tokens := self.tokens or batch_tokens) and tokens < self._staged:
+            raise ConfigError(
+                f"mix.tokens is {tokens:,}, and mix.stages add up to {self._staged:,}, so the run "
+                "would end before they do. Raise the one, or shorten the others."
+            )
+        return tokens
+
     def horizon(self, size: int) -> int:
         """The run's tokens; for one with no end, those of its stages, or else `size`."""
-        return self.tokens or self.staged_tokens or size
+        return self.tokens or self._staged or size
 
 
 def _source(name: str, table: Tables) -> Tables:

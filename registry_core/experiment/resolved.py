@@ -17,7 +17,7 @@ from registry_core.experiment.resolved_file import (
     Tables,
     deciding,
     identity,
-    read_resolved,
+    read_tables,
     write_resolved,
 )
 from registry_core.io.checksums import digest_of, sha256_of
@@ -125,7 +125,7 @@ def _of_other_versions(runs: Path) -> dict[str, list[Path]]:
     for file in sorted(runs.glob(f"*/{RESOLVED}")):
         with contextlib.suppress(*_UNREADABLE):
             if f'\n{CORE} = "{__version__}"'.encode() not in file.read_bytes():
-                found.setdefault(_outline(read_resolved(file.parent)), []).append(file.parent)
+                found.setdefault(_outline(read_tables(file)), []).append(file.parent)
     return found
 
 
@@ -138,7 +138,7 @@ def _outline(tables: Tables) -> str:
 def _differences(folder: Path, config: Config, tables: Tables) -> list[str]:
     ours, theirs = deciding(tables), {}
     with contextlib.suppress(*_UNREADABLE):
-        theirs = deciding(recorded := read_resolved(folder))
+        theirs = deciding(recorded := read_tables(folder / RESOLVED))
         is_other_version = recorded["resolved"]["versions"][CORE] != __version__
         if ours != theirs and is_other_version and _outline(recorded) == _outline(tables):
             theirs = deciding(_as_of_today(Config(recorded, folder, config.once), tables))

@@ -8,6 +8,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from registry_core.errors import ConfigError
 from registry_core.io.atomic import atomic_write
 from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import RESOLVED
@@ -29,8 +30,8 @@ _ESCAPES = {code: code + 0x100000 for code in range(0xD800, 0xE000)}
 _UNESCAPES = {stand_in: code for code, stand_in in _ESCAPES.items()}
 
 
-def parse_config(text: str, path: Path) -> Tables:
-    """The tables of any config file, with each string marked with the folder that it starts in."""
+def read_tables(path: Path) -> Tables:
+    """Those of any config file, with each string marked with the folder that it starts in."""
 
     def restored(key: str, value: Any) -> Any:
         if key in recorded.get("nulls", ()) and value == _NULL:
@@ -39,6 +40,12 @@ def parse_config(text: str, path: Path) -> Tables:
             return ConfigText.at(Path(recorded["starts"][key]), value)
         return value
 
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from error
     text = text.translate(_UNESCAPES) if "\n[resolved]" in text else text
     tables: Tables = ConfigText.throughout(path.parent, parse_toml(text, path))
     with contextlib.suppress(KeyError, AttributeError, TypeError):  # `Recorded` checks the table.
@@ -47,10 +54,6 @@ def parse_config(text: str, path: Path) -> Tables:
         if "code" not in recorded:  # In release 0.1.0 they started in the current folder.
             tables["params"] = with_plain_strings(tables["params"])
     return tables
-
-
-def read_resolved(out: Path) -> Tables:
-    return parse_config((out / RESOLVED).read_text(encoding="utf-8"), out / RESOLVED)
 
 
 def write_resolved(out: Path, tables: Tables) -> None:

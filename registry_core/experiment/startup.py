@@ -9,7 +9,7 @@ from collections.abc import Callable
 def begin_imports() -> Callable[[], None]:
     """What is imported until the result is called is never searched for garbage or taken apart.
 
-    Each of the two takes up to a tenth of a short command. Later modules end as usual.
+    `list problems` then takes 163 ms for 193. Later modules end as usual.
     """
     lasting: set[str] = set()
 

@@ -13,7 +13,7 @@ import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
 from registry_core.experiment.records import FINISHED, STATUS, as_json, read_json, status_of
-from registry_core.experiment.resolved_file import DATA_TABLES, Tables, read_resolved, settings_in
+from registry_core.experiment.resolved_file import DATA_TABLES, Tables, read_tables, settings_in
 from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
@@ -112,13 +112,13 @@ def _read_all(folders: Iterable[Path]) -> list[RunRow]:
 def _read(folder: Path) -> RunRow:
     name = [folder.resolve().name]
     try:
-        settings = dotted(as_json(settings_in(read_resolved(folder))), numbered="transforms")
-    except (OSError, ValueError, TypeError) as error:
+        recorded = as_json(settings_in(read_tables(folder / RESOLVED)))
+    except (ValueError, TypeError) as error:
         return RunRow(name, "unreadable", {}, {}, str(error))
     # A list, such as the loss at every step, does not fit in a cell.
     results = {k: v for k, v in dotted(read_json(folder / RESULTS)).items() if type(v) is not list}
     cause = str(read_json(folder / STATUS).get("error", ""))
-    return RunRow(name, status_of(folder), settings, results, cause)
+    return RunRow(name, status_of(folder), dotted(recorded, "", "transforms"), results, cause)
 
 
 def _fill(key: str, runs: Sequence[Tables]) -> None:

@@ -99,6 +99,7 @@ def test_a_dataset_and_a_problem_replace_each_other(folder):
         ("base", "dataset=3", rc.ConfigError, "path or URL"),
         ("base", "dataset=nowhere", rc.DataError, "nowhere"),
         ("more", "encoder=byte", rc.ConfigError, r"\[encoder\]"),
+        ("more", "encoders.text=3", rc.ConfigError, r"encoder\.name"),
         ("more", "mix.sources.old.transforms=['dedup']", rc.ConfigError, r"old\.transforms"),
     ],
 )

@@ -56,9 +56,10 @@ def command(
             with contextlib.suppress(ConfigError):  # The runner may yet change `[batches]`.
                 echo_forecast(forecast(experiment))
     results = experiment.run()
-    for name, value in results.items() if isinstance(results, dict) else ():
-        if isinstance(value, numbers.Real):
-            click.echo(f"{brief(str(name))}: {brief(float(value))}", err=True)
+    if isinstance(results, dict):
+        for name, value in results.items():
+            if isinstance(value, numbers.Real):
+                click.echo(f"{brief(str(name))}: {brief(float(value))}", err=True)
     echo(f"Results: {experiment.out}")
 
 
