@@ -2,12 +2,15 @@
 
 import abc
 import array
+import contextlib
 import itertools
 import logging
+import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import attrs
 import numpy as np
@@ -19,6 +22,7 @@ Floats = npt.NDArray[np.floating[Any]]
 
 # A block holds at least one row, so this bounds a block.
 MAX_DIM = 2**24
+CHUNK_BYTES = 2**20
 _BLOCK_VALUES = 2**16
 
 log = logging.getLogger(__name__)
@@ -52,13 +56,6 @@ class TableStream:
                 yield piece
                 self.rows += len(piece)
 
-    def require_words(self, path: Path) -> None:
-        if not self.has_words:
-            raise rc.ConfigError(
-                f"Cannot write {path}: it needs a word for each row, and the table has none. "
-                "Read it with the option `words`, which names a file with one word a line."
-            )
-
 
 def whole_number(least: int, most: int) -> Any:
     """A field for an option that is unset or lies in this range."""
@@ -72,7 +69,7 @@ def whole_number(least: int, most: int) -> Any:
 
 @attrs.frozen(kw_only=True)
 class StreamingFormat(rc.EmbeddingFormat):
-    """Write `_read` and `_write`."""
+    """Write `_read`, `_header` and `_body`."""
 
     file_options = ("words", "encoding", "errors")
     write_options = ("decimals",)
@@ -85,7 +82,10 @@ class StreamingFormat(rc.EmbeddingFormat):
     def _read(self, path: Path) -> Iterator[rc.Embeddings]: ...
 
     @abc.abstractmethod
-    def _write(self, table: TableStream, path: Path) -> None: ...
+    def _header(self, table: TableStream) -> bytes: ...
+
+    @abc.abstractmethod
+    def _body(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes: ...
 
     def read(self, path: Path | str) -> rc.Embeddings:
         return rc.Embeddings.concatenate(self.read_blocks(path))
@@ -103,27 +103,53 @@ class StreamingFormat(rc.EmbeddingFormat):
         self._check_dim(table.dim, f"The rows to write to {path}")
         self._write(table, Path(path))
 
-    def _spelt(self, block: rc.Embeddings, rows_before: int, path: Path) -> list[bytes]:
-        """The words of `block` in the encoding. One that would not read back is refused."""
-        spellings = []
+    def _write(self, table: TableStream, path: Path) -> None:
+        if not table.has_words:
+            raise rc.ConfigError(
+                f"Cannot write {path}: it needs a word for each row, and the table has none. "
+                "Read it with the option `words`, which names a file with one word a line."
+            )
+        with writing(path) as [file], self._after_header(file, table, path) as body:
+            for block in table:
+                self._check_words(block, table.rows, path)
+                body.write(self._body(block, table.rows, path))
+
+    @contextlib.contextmanager
+    def _after_header(self, file: IO[bytes], table: TableStream, path: Path) -> Iterator[IO[bytes]]:
+        """Where to write the body. A header counts the rows, so it is known only afterwards."""
+        # Beside the output, since the folder for temporary files may be small or held in memory.
+        with tempfile.TemporaryFile(dir=path.resolve().parent) as body:
+            yield body
+            body.seek(0)
+            file.write(self._header(table))
+            shutil.copyfileobj(body, file, CHUNK_BYTES)
+
+    def _lines(self, lines: Sequence[str], path: Path) -> bytes:
+        """`lines` in the encoding, with no byte-order mark, which only a file's start may have."""
+        if max(len(line.encode()) for line in lines) > rc.MAX_LINE_BYTES:
+            raise rc.DataError(
+                f"Cannot write {path}: a line would be over the limit of "
+                f"{rc.MAX_LINE_BYTES >> 20} MiB. Choose a binary format."
+            )
+        return "\n".join([*lines, ""]).encode(self.encoding).removeprefix("".encode(self.encoding))
+
+    def _check_words(self, block: rc.Embeddings, rows_before: int, path: Path) -> None:
         for row, word in enumerate(block.words or (), rows_before + 1):
-            spellings.append(word.encode(self.encoding, "replace"))
             if not word or "\n" in word:
-                reason: str | None = "it holds a line end" if word else "it is empty"
-            elif spellings[-1].decode(self.encoding, "replace") != word:
-                reason = f"{self.encoding.upper()} cannot spell it"
+                fault: str | None = "it holds a line end" if word else "it is empty"
+            elif word.encode(self.encoding, "replace").decode(self.encoding, "replace") != word:
+                fault = f"{self.encoding.upper()} cannot spell it"
             else:
-                reason = self._word_fault(word, row)
-            if reason:
+                fault = self._word_fault(word, row)
+            if fault:
                 raise rc.DataError(
-                    f"{path} cannot hold the word of row {row}, {rc.quote(word)}: {reason}. "
+                    f"{path} cannot hold the word of row {row}, {rc.quote(word)}: {fault}. "
                     "Change the word, or choose another format."
                 )
-        return spellings
 
-    def _word_fault(self, word: str, row: int) -> str | None:
-        """Why the format cannot hold `word` in this row, counted from 1."""
-        starts_file = row == 1 and word.startswith("\ufeff")
+    def _word_fault(self, word: str, line: int) -> str | None:
+        """Why `word` would not read back from this line of its file, counted from 1."""
+        starts_file = line == 1 and word.startswith("\ufeff")
         return "it starts with a byte-order mark, which reading drops" if starts_file else None
 
     def _check_dim(self, found: int, rows: str) -> None:
@@ -131,6 +157,29 @@ class StreamingFormat(rc.EmbeddingFormat):
             raise rc.DataError(f"{rows} have {found} numbers, over the limit of {MAX_DIM:,}.")
         if self.dim not in (None, found):
             raise rc.DataError(f"{rows} have {found} numbers, but dim is given as {self.dim}.")
+
+
+def known_size(path: Path) -> int | None:
+    """How many bytes reading `path` gives, unless it is compressed or a pipe."""
+    is_plain = path.is_file() and not rc.io.is_compressed(path)
+    return path.stat().st_size if is_plain else None
+
+
+@contextlib.contextmanager
+def writing(*paths: Path) -> Iterator[list[IO[bytes]]]:
+    """Files that together take the place of `paths`, or of what they link to, if all goes well."""
+    for path in paths:
+        if path.exists() and not path.is_file():
+            raise rc.ConfigError(f"Cannot write {path}: it is not a regular file. Name a file.")
+    try:
+        with contextlib.ExitStack() as stack:
+            new = stack.enter_context(rc.io.write_together(*map(os.path.realpath, paths)))
+            files = [stack.enter_context(each.open("wb")) for each in new]
+            packed = map(rc.io.compressed, files, paths, itertools.repeat("wb"))
+            yield [stack.enter_context(each) for each in packed]
+    except OSError as error:
+        names = " and ".join(map(str, paths))
+        raise rc.DataError(f"Cannot write {names}: {error.strerror or error}.") from error
 
 
 def undecodable(encoding: str) -> str:

@@ -12,15 +12,15 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._base import Floats, StreamingFormat, TableStream
-from registry_plugins.embedding_formats._files import (
+from registry_plugins.embedding_formats._base import (
     CHUNK_BYTES,
-    header_last,
+    Floats,
+    StreamingFormat,
+    TableStream,
     known_size,
-    text_writer,
     writing,
 )
-from registry_plugins.embedding_formats._text import joined, read_filled_lines
+from registry_plugins.embedding_formats._text import read_filled_lines
 
 _log = logging.getLogger(__name__)
 
@@ -34,15 +34,8 @@ class MatrixFormat(StreamingFormat):
     @abc.abstractmethod
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]: ...
 
-    @abc.abstractmethod
-    def _header(self, table: TableStream) -> bytes: ...
-
-    def _body(self, vectors: Floats, path: Path) -> bytes:
-        return vectors.astype(vectors.dtype.newbyteorder("<"), copy=False).tobytes()
-
-    def _matrix_encoding(self) -> str:
-        """What the header and body are turned into. The default leaves their bytes as they are."""
-        return "utf-8"
+    def _body(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
+        return block.vectors.astype(block.vectors.dtype.newbyteorder("<"), copy=False).tobytes()
 
     def files(self, path: Path | str) -> list[Path]:
         return [Path(path), self.words or Path(f"{path}.words.txt")]
@@ -73,40 +66,30 @@ class MatrixFormat(StreamingFormat):
             raise rc.ConfigError(f"Cannot write the word list {word_list}: the table has no words.")
         if os.path.realpath(word_list) == os.path.realpath(path):
             raise rc.ConfigError(f"{path} cannot be both the matrix and its word list.")
-        with writing(*[path, word_list][: 1 + table.has_words]) as files:
-            write = text_writer(files[0], self._matrix_encoding())
-            write_words = text_writer(files[-1], self.encoding)
-            with header_last(write, path, lambda: self._header(table)) as body:
-                for block in table:
-                    body.write(self._body(block.vectors, path))
-                    if self._spelt(block, table.rows, word_list):
-                        write_words(joined([w.encode() for w in block.words or ()], word_list))
+        outputs = [path, word_list] if table.has_words else [path]
+        with writing(*outputs) as files, self._after_header(files[0], table, path) as body:
+            if table.has_words:
+                files[1].write("".encode(self.encoding))  # Any byte-order mark.
+            for block in table:
+                body.write(self._body(block, table.rows, path))
+                if block.words:
+                    self._check_words(block, table.rows, word_list)
+                    files[1].write(self._lines(block.words, word_list))
         if table.has_words and not self.words:
             _log.info("%s cannot hold words, so they are in %s.", path, word_list)
 
-    def _word_fault(self, word: str, row: int) -> str | None:
+    def _word_fault(self, word: str, line: int) -> str | None:
         if word.endswith((" ", "\r")):
             return "it ends in a space or a CR, which reading drops"
-        return super()._word_fault(word, row)
-
-
-def check_size(path: Path, start: int, count: int, itemsize: int, size: int | None) -> None:
-    """Refuse a file of `size` bytes, if known, unless just `count` floats follow byte `start`."""
-    expected = start + count * itemsize
-    if size not in (None, expected):
-        found = ((size or 0) - start) // itemsize
-        raise rc.DataError(
-            f"{path}, byte {size}: the header declares {count} values, so the file should have "
-            f"{expected} bytes, but it has {size}, which hold {found}. "
-            "It is cut short or damaged, or of another format."
-        )
+        return super()._word_fault(word, line)
 
 
 def read_rows(
-    file: IO[bytes], path: Path, start: int, shape: tuple[int, int], dtype: np.dtype[Any]
+    file: IO[bytes], path: Path, shape: tuple[int, int], dtype: np.dtype[Any], start: int
 ) -> Iterator[Floats]:
     """The rest of `file`, which stands at byte `start`, as blocks of rows: at least one."""
     rows, dim = shape
+    check_size(path, start, rows * dim, dtype, known_size(path))
     step, size = max(1, CHUNK_BYTES // (dim * dtype.itemsize)), start
     for first in range(0, max(rows, 1), step):
         wanted = min(step, rows - first) * dim * dtype.itemsize
@@ -116,6 +99,16 @@ def read_rows(
             break
         yield np.frombuffer(data, dtype).reshape(-1, dim)
     # The size of a compressed file or a pipe is known only now.
-    if known_size(path) is None:
-        size += sum(map(len, iter(lambda: file.read(CHUNK_BYTES), b"")))
-    check_size(path, start, rows * dim, dtype.itemsize, size)
+    size += sum(map(len, iter(lambda: file.read(CHUNK_BYTES), b"")))
+    check_size(path, start, rows * dim, dtype, size)
+
+
+def check_size(path: Path, start: int, count: int, dtype: np.dtype[Any], size: int | None) -> None:
+    """Refuse a file of `size` bytes, if known, unless just `count` floats follow byte `start`."""
+    expected = start + count * dtype.itemsize
+    if size is not None and size != expected:
+        raise rc.DataError(
+            f"{path}, byte {size}: the header declares {count} values, so the file should have "
+            f"{expected} bytes, but it has {size}, which hold {(size - start) // dtype.itemsize}. "
+            "It is cut short or damaged, or of another format."
+        )

@@ -1,11 +1,10 @@
 """Read and write rows of numbers as lines of text."""
 
 import collections
-import contextlib
 import itertools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +13,9 @@ import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.embedding_formats._base import (
-    Floats,
-    is_like_ascii,
-    undecodable,
-    whole_number,
-)
-from registry_plugins.embedding_formats._files import CHUNK_BYTES
+from registry_plugins.embedding_formats._base import CHUNK_BYTES, Floats, is_like_ascii, undecodable
 
+MOST_DECIMALS = 1074  # No float64 has more than its smallest, 2**-1074.
 NUMBER = re.compile(rb"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
@@ -36,7 +30,7 @@ class Lines(NamedTuple):
     def error(self, row: int, message: str) -> rc.DataError:
         return rc.DataError(f"{self.path}, line {self.numbers[row]}: {message}")
 
-    def decoded(self, spellings: list[bytes], errors: str) -> list[str]:
+    def decoded(self, spellings: Sequence[bytes], errors: str) -> list[str]:
         """A word for each row."""
         words: list[str] = []
         try:
@@ -48,38 +42,46 @@ class Lines(NamedTuple):
         return words
 
     @np.errstate(over="ignore", under="ignore")
-    def parse(self, rows: list[bytes], dim: int, separator: bytes, dtype: npt.DTypeLike) -> Floats:
-        """The matrix of `rows`, each of which has `dim` fields."""
-        # Most numbers are valid JSON, and msgspec takes two thirds of the time of np.loadtxt.
-        text = b"[%b]" % b",".join(rows).replace(separator, b",")
-        with contextlib.suppress(msgspec.DecodeError, struct.error):
-            doubles = struct.pack(
-                f"{len(rows) * dim}d", *msgspec.json.decode(text, type=list[float])
-            )
-            values = np.frombuffer(doubles).astype(dtype)
-            # JSON takes a tab for padding, and -0 for the integer 0.
-            is_odd = b"\t" in text or (not values.all() and re.search(rb"-0[] ,]", text))
-            if not is_odd and np.isfinite(values).all():
-                return values.reshape(-1, dim)
-        return np.array([self._row(*each, separator, dtype) for each in enumerate(rows)])
-
-    def _row(self, row: int, text: bytes, separator: bytes, dtype: npt.DTypeLike) -> Floats:
-        fields = [field.strip(b" ") for field in text.split(separator)]
+    def numbers_in(self, row: int, fields: list[bytes], dtype: npt.DTypeLike, gaps: str) -> Floats:
+        """The `fields` of one row as numbers. `gaps` tells, for errors, what separates them."""
         # float() alone would also take "1_0" and "infinity".
-        values = np.array([float(f) if NUMBER.fullmatch(f) else np.inf for f in fields]).astype(
-            dtype
-        )
+        doubles = [float(field) if NUMBER.fullmatch(field) else np.inf for field in fields]
+        values = np.array(doubles).astype(dtype)
         for place in np.flatnonzero(np.isinf(values)).tolist():
             is_number = NUMBER.fullmatch(field := fields[place])
             if not is_number or not field.lower().endswith(b"inf"):
                 fault = f"is too large for {values.dtype}" if is_number else "is not a number"
-                between = "commas" if separator == b"," else "single spaces"
                 raise self.error(
                     row,
                     f"value {place + 1} of {len(fields)}, {rc.quote(field)}, {fault}. "
-                    f"Expected numbers such as -0.25 or 1e-05, with {between} between them.",
+                    f"Expected numbers such as -0.25 or 1e-05, with {gaps} between them.",
                 )
         return values
+
+
+@np.errstate(over="ignore", under="ignore")
+def parse_as_json(rows: Sequence[bytes], dim: int, gap: bytes, dtype: npt.DTypeLike) -> Any:
+    """The matrix of `rows`, or None unless each is `dim` finite numbers as JSON spells them.
+
+    Nearly all files are so, and take a tenth of the time of `Lines.numbers_in`.
+    """
+    text = b"[[%b]]" % (b"]%b[" % gap).join(rows)
+    if b"\t" in text or b"\r" in text or (gap == b" " and b"," in text):
+        return None
+    codes = np.frombuffer(text, np.uint8)
+    # Each gap becomes a comma. With bytes.replace, the whole would take a quarter longer.
+    codes = codes + (codes == ord(gap)) * np.uint8(ord(",") - ord(gap))
+    try:
+        lists = msgspec.json.decode(codes.data, type=list[list[float]])
+        doubles = b"".join(itertools.starmap(struct.Struct(f"{dim}d").pack, lists))
+    except (msgspec.DecodeError, struct.error):
+        return None
+    values = np.frombuffer(doubles).astype(dtype).reshape(-1, dim)
+    if len(values) != len(rows) or not np.isfinite(values).all():
+        return None
+    # JSON takes -0 for the integer 0, which has no sign.
+    with_zeros = (rows[row] for row in np.flatnonzero(~values.all(axis=1)).tolist())
+    return None if any(re.search(rb"-0(?![.\d])", row) for row in with_zeros) else values
 
 
 def read_filled_lines(path: Path, encoding: str) -> Iterator[Lines]:
@@ -135,27 +137,12 @@ def _may_end_in_number(path: Path) -> bool:
     return tail.rstrip(b"\0")[-1:] in b"0123456789."
 
 
-def decimals_field() -> Any:
-    # No float64 has more decimals than its smallest, 2**-1074.
-    return whole_number(0, 1074)
-
-
-def format_rows(vectors: Floats, separator: bytes, decimals: int | None) -> list[bytes]:
+def format_rows(vectors: Floats, gap: str, decimals: int | None) -> list[str]:
     """Each row as text, which reads back to the same bits unless `decimals` rounds it."""
     if decimals is not None:
-        number = b"%%.%df" % decimals
+        number = f"%.{decimals}f"
     else:
         # The shortest form of a float32 may read back wrong by way of float64; nine digits never.
-        number = b"%.9g" if vectors.itemsize == 4 else b"%.17g"
-    form = separator.join([number] * vectors.shape[1])
+        number = "%.9g" if vectors.itemsize == 4 else "%.17g"
+    form = gap.join([number] * vectors.shape[1])
     return [form % tuple(row) for row in vectors.tolist()]
-
-
-def joined(lines: list[bytes], path: Path) -> bytes:
-    if max(map(len, lines)) > rc.MAX_LINE_BYTES:
-        raise rc.DataError(
-            f"Cannot write {path}: a line would be over the limit of "
-            f"{rc.MAX_LINE_BYTES >> 20} MiB. "
-            "Choose a binary format."
-        )
-    return b"\n".join([*lines, b""])

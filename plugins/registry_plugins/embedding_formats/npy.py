@@ -10,8 +10,7 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._base import MAX_DIM, Floats, TableStream
-from registry_plugins.embedding_formats._files import CHUNK_BYTES, known_size
+from registry_plugins.embedding_formats._base import CHUNK_BYTES, MAX_DIM, TableStream, known_size
 from registry_plugins.embedding_formats._matrix import MatrixFormat, check_size, read_rows
 
 
@@ -28,10 +27,16 @@ class Npy(MatrixFormat):
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
         with rc.io.open_file(path) as file:
             (rows, dim), by_column, dtype = _read_header(file, path)
-            start = file.tell()
-            check_size(path, start, rows * dim, dtype.itemsize, known_size(path))
-            read = _read_columns if by_column and rows else read_rows
-            yield from map(rc.Embeddings, read(file, path, start, (rows, dim), dtype))
+            if not (by_column and rows):
+                blocks = read_rows(file, path, (rows, dim), dtype, file.tell())
+            elif (size := known_size(path)) is None:
+                raise rc.DataError(f"{path} is stored column by column, so unpack it first.")
+            else:  # As `np.save` writes a transposed matrix.
+                check_size(path, file.tell(), rows * dim, dtype, size)
+                matrix = np.memmap(path, dtype, "r", file.tell(), (rows, dim), order="F")
+                step = max(1, CHUNK_BYTES // (dim * dtype.itemsize))
+                blocks = (np.array(matrix[first : first + step]) for first in range(0, rows, step))
+            yield from map(rc.Embeddings, blocks)
 
     def _header(self, table: TableStream) -> bytes:
         header, descr = io.BytesIO(), table.dtype.newbyteorder("<").str
@@ -57,17 +62,6 @@ def _read_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np
             f"float32 or float64, with 1 to {MAX_DIM:,} columns."
         )
     return shape, by_column, dtype
-
-
-def _read_columns(
-    file: IO[bytes], path: Path, start: int, shape: tuple[int, int], dtype: np.dtype[Any]
-) -> Iterator[Floats]:
-    """Blocks of rows from a file in Fortran order, as `np.save` writes a transposed matrix."""
-    if known_size(path) is None:
-        raise rc.DataError(f"{path} is stored column by column, so it must be unpacked first.")
-    matrix = np.memmap(path, dtype, "r", start, shape, order="F")
-    step = max(1, CHUNK_BYTES // (shape[1] * dtype.itemsize))
-    return (np.array(matrix[first : first + step]) for first in range(0, shape[0], step))
 
 
 @rc.hookimpl

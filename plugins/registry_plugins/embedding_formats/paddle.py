@@ -12,14 +12,18 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._base import Floats, TableStream
-from registry_plugins.embedding_formats._files import CHUNK_BYTES, known_size
-from registry_plugins.embedding_formats._matrix import MatrixFormat, check_size, read_rows
+from registry_plugins.embedding_formats._base import (
+    CHUNK_BYTES,
+    TableStream,
+    known_size,
+    whole_number,
+)
+from registry_plugins.embedding_formats._matrix import MatrixFormat, read_rows
 from registry_plugins.embedding_formats._text import (
+    MOST_DECIMALS,
     Lines,
-    decimals_field,
     format_rows,
-    joined,
+    parse_as_json,
     read_table_lines,
 )
 
@@ -67,14 +71,13 @@ class Paddle(MatrixFormat):
             )
         with rc.io.open_file(path) as file:
             header = _parse_header(file.read(_LAYOUT.size), path)
-            check_size(path, _LAYOUT.size, header.values, header.float_size, known_size(path))
             rows, left_over = divmod(header.values, self.dim)
             if left_over:
                 raise rc.DataError(
                     f"{path}, byte 8: the header counts {header.values} values, which rows of "
                     f"dim {self.dim} do not divide. Check dim."
                 )
-            for vectors in read_rows(file, path, _LAYOUT.size, (rows, self.dim), header.dtype):
+            for vectors in read_rows(file, path, (rows, self.dim), header.dtype, _LAYOUT.size):
                 yield rc.Embeddings(vectors, None, header.metadata)
 
     def _header(self, table: TableStream) -> bytes:
@@ -91,7 +94,7 @@ class PaddleText(MatrixFormat):
     PATH.words.txt. `encoding` is that of both files.
     """
 
-    decimals: int | None = decimals_field()
+    decimals: int | None = whole_number(0, MOST_DECIMALS)
 
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
         first, rest = read_table_lines(path, self.encoding)
@@ -99,11 +102,10 @@ class PaddleText(MatrixFormat):
         header, dim, found = declared or PaddleHeader(0, 4, 0), self.dim, 0
         reason = "the given dim" if dim else "as in the first row"
         for lines in rest if declared else itertools.chain([first], rest):
-            for row, text in enumerate(lines.rows):
-                count = text.count(b",") + 1
-                if count != (dim := dim or count):
-                    raise lines.error(row, f"expected {dim} numbers, {reason}, and found {count}.")
-            vectors = lines.parse(lines.rows, count, b",", header.dtype)
+            dim = dim or lines.rows[0].count(b",") + 1
+            vectors = parse_as_json(lines.rows, dim, b",", header.dtype)
+            if vectors is None:
+                vectors = np.array(list(_parse_rows(lines, dim, reason, header.dtype)))
             yield rc.Embeddings(vectors, None, header.metadata)
             found += vectors.size
         if declared and found != header.values:
@@ -111,14 +113,19 @@ class PaddleText(MatrixFormat):
         if not found:
             yield rc.Embeddings(np.empty((0, dim or 1), header.dtype), None, header.metadata)
 
-    def _matrix_encoding(self) -> str:
-        return self.encoding
-
     def _header(self, table: TableStream) -> bytes:
-        return b"%d,%d,%d\n" % PaddleHeader.of(table)
+        return "{},{},{}\n".format(*PaddleHeader.of(table)).encode(self.encoding)
 
-    def _body(self, vectors: Floats, path: Path) -> bytes:
-        return joined(format_rows(vectors, b",", self.decimals), path)
+    def _body(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
+        return self._lines(format_rows(block.vectors, ",", self.decimals), path)
+
+
+def _parse_rows(lines: Lines, dim: int, reason: str, dtype: np.dtype[Any]) -> Iterator[Any]:
+    for row, line in enumerate(lines.rows):
+        fields = [field.strip(b" ") for field in line.split(b",")]
+        if len(fields) != dim:
+            raise lines.error(row, f"expected {dim} numbers, {reason}, and found {len(fields)}.")
+        yield lines.numbers_in(row, fields, dtype, "commas")
 
 
 def _parse_header(data: bytes, path: Path) -> PaddleHeader:

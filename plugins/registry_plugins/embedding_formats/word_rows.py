@@ -1,64 +1,57 @@
 """The embedding formats `glove` and `word2vec_text`: a word and its numbers on each line."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.embedding_formats._base import StreamingFormat, TableStream
-from registry_plugins.embedding_formats._files import header_last, text_writer, writing
+from registry_plugins.embedding_formats._base import StreamingFormat, TableStream, whole_number
 from registry_plugins.embedding_formats._text import (
+    MOST_DECIMALS,
     NUMBER,
     Lines,
-    decimals_field,
     format_rows,
-    joined,
+    parse_as_json,
     read_table_lines,
 )
-from registry_plugins.embedding_formats.word2vec_binary import HEADER, Word2VecHeader
+from registry_plugins.embedding_formats.word2vec_binary import HEADER, parse_header
 
 
 @attrs.frozen(kw_only=True)
 class WordRowsFormat(StreamingFormat):
     """The base of both formats. The last `dim` fields of a line are numbers; the rest is a word."""
 
-    decimals: int | None = decimals_field()
+    decimals: int | None = whole_number(0, MOST_DECIMALS)
     dtype: Literal["float32", "float64"] = "float32"
 
     def _parse(self, lines: Lines, dim: int, reason: str) -> rc.Embeddings:
         """The rows in `lines`. `reason` tells, for errors, where `dim` comes from."""
-        spellings, numbers = [], []
-        for row, line in enumerate(lines.rows):
-            spaces = line.count(b" ")
-            word = line.partition(b" ")[0] if spaces == dim else line.rsplit(b" ", dim)[0]
-            if spaces < dim or (spaces > dim and _ends_in_number(word)):
-                found = max(_count_numbers(line), min(spaces, dim - 1))
-                raise lines.error(
-                    row,
-                    f"expected a word and {dim} numbers, {reason}, and found {found} in "
-                    f"{_shown(line)}",
-                )
-            if not word:
-                raise lines.error(row, "expected a word before the numbers, found none.")
-            spellings.append(word)
-            numbers.append(line[len(word) + 1 :])
-        words = lines.decoded(spellings, self.errors)
-        return rc.Embeddings(lines.parse(numbers, dim, b" ", self.dtype), words)
+        words, _, numbers = zip(*(line.partition(b" ") for line in lines.rows), strict=True)
+        vectors = parse_as_json(numbers, dim, b" ", self.dtype) if all(words) else None
+        if vectors is None:  # A word may hold spaces.
+            words = tuple(_word(lines, row, dim, reason) for row in range(len(words)))
+            numbers = tuple(line[len(w) + 1 :] for line, w in zip(lines.rows, words, strict=True))
+            vectors = parse_as_json(numbers, dim, b" ", self.dtype)
+        if vectors is None:
+            vectors = [
+                lines.numbers_in(row, text.split(b" "), self.dtype, "single spaces")
+                for row, text in enumerate(numbers)
+            ]
+        return rc.Embeddings(vectors, lines.decoded(words, self.errors))
 
-    def _format(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
-        """The lines of `block`, in UTF-8."""
-        self._spelt(block, rows_before, path)
-        rows = zip(block.words or (), format_rows(block.vectors, b" ", self.decimals), strict=True)
-        return joined([b"%b %b" % (word.encode(), numbers) for word, numbers in rows], path)
+    def _body(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
+        rows = zip(block.words or (), format_rows(block.vectors, " ", self.decimals), strict=True)
+        return self._lines([f"{word} {numbers}" for word, numbers in rows], path)
 
-    def _word_fault(self, word: str, row: int) -> str | None:
+    def _word_fault(self, word: str, line: int) -> str | None:
         if " " in word and _ends_in_number(word.encode()):
             return "its last part would be read as one number too many"
-        return super()._word_fault(word, row)
+        return super()._word_fault(word, line)
 
 
 @attrs.frozen(kw_only=True)
@@ -81,14 +74,15 @@ class Glove(WordRowsFormat):
         for lines in itertools.chain([first], rest):
             yield self._parse(lines, dim, reason)
 
-    def _write(self, table: TableStream, path: Path) -> None:
-        table.require_words(path)
-        with writing(path) as (file,):
-            write = text_writer(file, self.encoding)
-            for block in table:
-                write(self._format(block, table.rows, path))
-            if not table.rows:
-                raise rc.DataError(f"Cannot write {path}: a GloVe file needs at least one row.")
+    def _header(self, table: TableStream) -> bytes:
+        return "".encode(self.encoding)  # Any byte-order mark.
+
+    @contextlib.contextmanager
+    def _after_header(self, file: IO[bytes], table: TableStream, path: Path) -> Iterator[IO[bytes]]:
+        file.write(self._header(table))
+        yield file
+        if not table.rows:
+            raise rc.DataError(f"Cannot write {path}: a GloVe file needs at least one row.")
 
 
 @attrs.frozen(kw_only=True)
@@ -104,9 +98,7 @@ class Word2VecText(WordRowsFormat):
 
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
         first, body = read_table_lines(path, self.encoding)
-        rows, dim = Word2VecHeader.parse(
-            first.rows[0], path, first.numbers[0], least_value_bytes=len(" 0")
-        )
+        rows, dim = parse_header(first.rows[0], path, first.numbers[0], least_value_bytes=len(" 0"))
         yield rc.Embeddings(np.empty((0, dim), self.dtype), [])
         found, last = 0, first.numbers[0]
         for lines in body:
@@ -122,16 +114,24 @@ class Word2VecText(WordRowsFormat):
                 f"{found}. It is cut short, or the header is wrong."
             )
 
-    def _write(self, table: TableStream, path: Path) -> None:
-        table.require_words(path)
-        with writing(path) as (file,):
-            write = text_writer(file, self.encoding)
-            with header_last(write, path, lambda: Word2VecHeader.line(table)) as body:
-                for block in table:
-                    body.write(self._format(block, table.rows, path))
+    def _header(self, table: TableStream) -> bytes:
+        return f"{table.rows} {table.dim}\n".encode(self.encoding)
 
-    def _word_fault(self, word: str, row: int) -> str | None:
-        return super()._word_fault(word, row + 1)  # The header comes first.
+    def _word_fault(self, word: str, line: int) -> str | None:
+        return super()._word_fault(word, line + 1)  # The header comes first.
+
+
+def _word(lines: Lines, row: int, dim: int, reason: str) -> bytes:
+    """All that comes before the last `dim` fields of a row."""
+    line = lines.rows[row]
+    word, *fields = line.rsplit(b" ", dim)
+    if len(fields) < dim or _ends_in_number(word):
+        found = max(_count_numbers(line), min(len(fields), dim - 1))
+        fault = f"expected a word and {dim} numbers, {reason}, and found {found} in {_shown(line)}"
+        raise lines.error(row, fault)
+    if not word:
+        raise lines.error(row, "expected a word before the numbers, found none.")
+    return word
 
 
 def _count_numbers(line: bytes) -> int:
