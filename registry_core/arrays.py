@@ -24,7 +24,6 @@ Ints = npt.NDArray[np.integer[Any]]
 Offsets = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]
 
-_MANY_ROWS = 2**12
 _SURROGATE_START = b"\xed"
 
 
@@ -48,7 +47,7 @@ def cut_rows(offsets: Ints, size: int) -> Iterator[tuple[int, int]]:
 def runs(values: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:
     """A view whose element `i` is the `width` values from place `i`. Indexing copies whole runs."""
     size = values.itemsize
-    return np.ndarray(len(values) - width + 1, f"V{width * size}", values, 0, (size,))
+    return np.ndarray(max(0, len(values) - width + 1), f"V{width * size}", values, 0, (size,))
 
 
 def _offsets_of_rows(rows: Sequence[Sized]) -> Offsets:
@@ -116,15 +115,8 @@ class Ragged:
     def gather(cls, values: Ints, starts: Ints, lengths: Ints) -> Ragged:
         """Rows copied out of `values`, each from its start and of its length."""
         offsets = offsets_of(lengths)
-        shifts = starts - offsets[:-1]
-        if len(shifts) > _MANY_ROWS and offsets[-1] < 3 * len(shifts) and lengths.all():
-            # For rows of an id or two, summing the steps between places is quicker than `repeat`.
-            places = np.ones(offsets[-1], np.int64)
-            places[0], places[offsets[1:-1]] = shifts[0], np.diff(shifts) + 1
-            np.cumsum(places, out=places)
-        else:
-            places = np.repeat(shifts, lengths)
-            places += np.arange(len(places))
+        places = np.repeat(starts - offsets[:-1], lengths)
+        places += np.arange(len(places))
         return cls(values.take(places), offsets)
 
     @property
@@ -195,11 +187,7 @@ class Texts(Sequence[str]):
         if isinstance(texts, str):
             raise DataError("Expected a list of strings and got one string. Put it in a list.")
         try:
-            texts = list(texts)
-            try:
-                rows = list(map(str.encode, texts))  # Twice as quick as with arguments.
-            except UnicodeEncodeError:
-                rows = [str.encode(text, "utf-8", "surrogatepass") for text in texts]
+            rows = [str.encode(text, "utf-8", "surrogatepass") for text in texts]
         except TypeError as error:
             raise DataError(f"Expected a list of strings ({error}).") from error
         return cls(b"".join(rows), _offsets_of_rows(rows))
@@ -245,9 +233,7 @@ class Texts(Sequence[str]):
         return self.buffer[start:stop].decode("utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
-        if _SURROGATE_START in self.buffer:
-            return iter([row.decode("utf-8", "surrogatepass") for row in self.as_bytes()])
-        return iter(list(map(bytes.decode, self.as_bytes())))  # Quicker with no arguments.
+        return iter([row.decode("utf-8", "surrogatepass") for row in self.as_bytes()])
 
     def as_bytes(self) -> Iterator[bytes]:
         """Each row's UTF-8, as bytes."""

@@ -48,8 +48,9 @@ class Collator:
             arrays[self._input] = inputs = np.empty(ids.shape, ids.dtype)
             inputs.ravel()[1:] = ids.ravel()[:-1]
             inputs[:, 0] = fetched.arrays[self.field][starts - 1]
-        if not np.count_nonzero(lengths != width):
-            holds_token = np.ones(ids.shape, np.bool_)
+        if not len(lengths) or lengths.item(lengths.argmin()) == width:
+            holds_token = np.empty(ids.shape, np.bool_)
+            holds_token.fill(True)
         else:  # Copying from `width` trues and as many falses is quicker than comparing.
             holds_token = _matrix(np.arange(2 * width) < width, width - lengths, width)
             filler = ~holds_token

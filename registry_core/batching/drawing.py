@@ -11,17 +11,16 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.endless import rows_at
 from registry_core.batching.epochs import Epochs
 from registry_core.batching.order import Order, Position
 from registry_core.batching.round_start import RoundStart
-from registry_core.kernels.hashing import stable_uniform
+from registry_core.kernels.hashing import stable_hash, stable_uniform
 
 _BATCHES_PER_ROUND = 256
 _MOST_IDS_PER_ROUND = 2**26
 _MOST_UNITS_PER_ROUND = 2**20
 _MOST_UNITS_AT_ONCE = 2**16
-_UNITS_AHEAD = 2**17
+_FEISTEL_ROUNDS = 4
 
 
 class Queue(NamedTuple):
@@ -34,6 +33,8 @@ class Queue(NamedTuple):
 
     @classmethod
     def concatenate(cls, queues: Sequence["Queue"]) -> "Queue":
+        if len(queues) == 1:
+            return queues[0]
         return cls(*(np.concatenate(each, axis=-1) for each in zip(*queues, strict=True)))
 
     def take(self, chosen: Ints) -> "Queue":
@@ -56,7 +57,8 @@ class _Supply(NamedTuple):
 
 class Drawer:
     def __init__(self, order: Order) -> None:
-        self._order, self._settings = order, order.settings
+        self._tables, self._form = order.tables, order.form
+        self._reader, self._settings = order.reader, order.settings
         self._sources = dict(zip(order.tables, order.planned, strict=True))
         self._origins = {name: origin for origin, name in enumerate(order.tables)}
         self._supplies: dict[tuple[str, int, int | None], _Supply] = {}
@@ -67,8 +69,7 @@ class Drawer:
 
     def alone(self, name: str) -> Epochs:
         """The order of a run on one of the sources."""
-        settings = attrs.evolve(self._settings, tokens=None)
-        return Epochs(self._order.tables[name], settings, self._order.form)
+        return Epochs(self._tables[name], attrs.evolve(self._settings, tokens=None), self._form)
 
     def ids_per_batch(self, names: Iterable[str]) -> float:
         count, sources = self._settings.layout.count_batches, [self._sources[n] for n in names]
@@ -140,9 +141,9 @@ class Drawer:
             supply = self._supply(start, number, tokens)  # It holds for this state alone.
         elif not (supply and supply.reaches(cursor, tokens)):
             # Measuring for more and more rounds at once makes a seek several times as quick.
-            most = weight * _UNITS_AHEAD * volume.predicted / volume.units
-            ahead = min(2 * int(supply.tokens_before[-1]), most) if supply else 0
-            supply = self._supplies[key] = self._supply(start, number, tokens + ahead)
+            most = weight * _MOST_UNITS_AT_ONCE * volume.predicted / volume.units
+            rounds = min(2 * supply.tokens_before[-1], most) // max(1, tokens) if supply else 1
+            supply = self._supplies[key] = self._supply(start, number, tokens * max(1, rounds))
         first = int(supply.queue.places.searchsorted(cursor))
         done = supply.tokens_before[first]
         stop = max(first, int(supply.tokens_before.searchsorted(done + tokens)))
@@ -161,7 +162,7 @@ class Drawer:
             count = min(int(expected + 3 * math.sqrt(expected)) + 1, _MOST_UNITS_AT_ONCE)
             places = np.arange(cursor, cursor + count)
             units = self._units_at(start, number, places)
-            numbers = self._order.reader.numbers(self._origins[name], units, places // len(source))
+            numbers = self._reader.numbers(self._origins[name], units, places // len(source))
             piece = Queue(numbers, places, *source.measure(units))
             unwanted = piece.widths > (settings.limit or math.inf)
             earlier = served[cursor - first :][:count]
@@ -192,3 +193,32 @@ class Drawer:
         """The place at which the pass ends that a source was in when it joined the mixture."""
         epoch = 0 if number else start.begun or 0
         return (epoch + 1) * len(self._sources[start.sources[number]])
+
+
+def rows_at(first: int, count: int, size: int, *seeds: int) -> Ints:
+    """`count` places of an endless order, in which each run of `size` is a new permutation."""
+    # A Feistel network permutes the cells of the smallest square that holds `size` numbers.
+    side = math.isqrt(size - 1) + 1
+    first_pass, last_pass = first // size, (first + count - 1) // size
+    cells = np.arange(first_pass * side, (last_pass + 1) * side)
+    hashes = stable_hash(cells * _FEISTEL_ROUNDS + np.arange(_FEISTEL_ROUNDS)[:, None], *seeds)
+    shifts = (hashes % np.uint64(side)).astype(np.int64)
+
+    places = np.arange(count) + first % size
+    passes = places // size
+    rows = _permute(places - passes * size, passes * side, shifts, side)
+    # Cycle walking: a number outside the range is permuted again until it falls inside.
+    while len(outside := np.flatnonzero(rows >= size)):
+        rows[outside] = _permute(rows[outside], passes[outside] * side, shifts, side)
+    return rows
+
+
+def _permute(numbers: Ints, pass_starts: Ints, shifts: Ints, side: int) -> Ints:
+    left = numbers // side
+    right = numbers - left * side
+    for table in shifts:
+        left += table.take(pass_starts + right)
+        left -= side * (left >= side)
+        left, right = right, left
+    permuted: Ints = left * side + right
+    return permuted

@@ -1,8 +1,6 @@
 """The order of one split: every epoch holds each unit once."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -11,7 +9,7 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
-from registry_core.batching.order import Order, PlannedBatch, Position, State, other_data
+from registry_core.batching.order import Order, Position, Schedule, State, other_data
 from registry_core.batching.settings import BatchSettings
 from registry_core.errors import ConfigError, PluginError, check_integer
 from registry_core.kinds.planning import Plan, Units
@@ -49,13 +47,12 @@ class Epochs(Order):
     def first(self) -> Position:
         return Position(0, 0)
 
-    def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
+    def _schedule_at(self, position: Position) -> Schedule:
         def numbers_of(units: Ints) -> Ints:
             return self.reader.numbers(0, self._stored(units), position.epoch)
 
-        plan, end = self._plan(position.epoch), Position(position.epoch + 1, 0)
-        batches = self._batches(plan, position, end, numbers_of, None)
-        return itertools.chain.from_iterable(batches)
+        end = Position(position.epoch + 1, 0)
+        return Schedule(self._plan(position.epoch), numbers_of, self._units._scored, end)
 
     def after(self, position: Position, batches: int) -> Position:
         epoch, cursor = position.epoch, position.cursor + batches

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -56,7 +57,8 @@ class Examples:
             self.volume = self._survey(keep_sizes=not mixed)
         else:  # The manifest says enough, so a mixture starts at once however large it is.
             added = len(framings[0].parts[-1].after) if settings.join else framings[-1].extra
-            added = (0 if settings.objective else added) - (not table.whole_rows)
+            added = 0 if settings.objective else added
+            added -= 0 if table.whole_rows else 1  # The stored EOS is not text.
             ids = combine(column.num_tokens for column in columns)
             self.volume = Volume(len(self), ids, columns[-1].num_tokens + added * len(self))
 
@@ -104,12 +106,12 @@ class Examples:
     def read(self, units: Ints, wanted: Collection[str]) -> tuple[dict[str, Fetched], Arrays]:
         """The rows of each field, and what a batch says of each row beside them."""
         examples, whole, pieces = self._locate(units)
-        fetched, marks_text = {}, bool(self._settings.objective)
+        fetched = {}
         described = {name: column.take(examples) for name, column in self.table.values.items()}
         described = {"index": examples.astype(np.int64), **described}
         for framing, uncut in whole.items():
             rows = framing.cut(uncut, pieces) if self.num_too_long else uncut
-            fetched[framing.field] = fetch_rows(self.table, framing, rows, wanted, marks_text)
+            fetched[framing.field] = fetch_rows(self.table, framing, rows, wanted)
             if f"{framing.field}_added" in wanted:
                 described[f"{framing.field}_added"] = framing.added(rows)
         return fetched, described
@@ -130,7 +132,8 @@ class Examples:
 
     def _locate(self, units: Ints) -> tuple[Ints, _Fields, Counts]:
         """Each unit's example, its whole rows, and which piece of them the unit is."""
-        examples, pieces = units, 0
+        examples = units
+        pieces: Counts = 0
         if self._first_pieces is not None:
             examples = self._first_pieces.searchsorted(units, "right") - 1
             pieces = units - self._first_pieces[examples]
@@ -187,24 +190,24 @@ class Examples:
         kept, counts, tokens = [], [], np.zeros(len(self.fields), np.int64)
         for spans in zip(*(column.spans() for column in self.table.columns.values()), strict=True):
             start, done = done, done + len(spans[0][0])
-            whole, pieces = self._whole(slice(start, done), spans), 0
+            whole = self._whole(slice(start, done), spans)
             sizes, too_long = self._sizes_of(whole), int(np.count_nonzero(_too_long(whole)))
             self.num_too_long += too_long
             self.longest = max(self.longest, int(sizes.widths.max()) + first.hidden)
             all_tokens += int(sizes.scored.sum())
+            pieces: Counts = 0
             if settings.too_long == "split":
                 counts.append(first.count_pieces(whole[first].texts[0]))
                 examples = np.arange(done - start).repeat(counts[-1])
                 pieces = np.arange(len(examples)) - offsets_of(counts[-1])[examples]
                 starts, lengths = spans[0]
                 whole = self._whole(start + examples, [(starts[examples], lengths[examples])])
-            served = sizes
             if too_long:
                 sizes = self._cut_sizes(whole, pieces)
-                served = sizes.take(np.flatnonzero(sizes.widths <= settings.limit))
-            units += len(served.widths)
-            ids += int(served.widths.sum())
-            tokens += served.scored.sum(axis=1)
+            skipped = sizes.take(np.flatnonzero(sizes.widths > (settings.limit or sys.maxsize)))
+            units += len(sizes.widths) - len(skipped.widths)
+            ids += int(sizes.widths.sum() - skipped.widths.sum())
+            tokens += sizes.scored.sum(axis=1) - skipped.scored.sum(axis=1)
             if keep_sizes:
                 kept.append([narrowed(each) for each in sizes])
         if keep_sizes:

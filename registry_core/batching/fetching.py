@@ -1,4 +1,4 @@
-"""Copy rows into memory with their frames, and merge those of several sources."""
+"""Copy rows into memory with their frames, tracks, types and places to score."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, offsets_of
+from registry_core.arrays import Ints
 from registry_core.batching.framing import Framing, Rows
 from registry_core.rows.tracks import FILLS
 from registry_core.store.columns import cover, window_width
@@ -36,73 +36,49 @@ class Fetched(NamedTuple):
                 array[ends + place] = closing
 
 
-def fetch_rows(
-    table: Table, framing: Framing, rows: Rows, wanted: Collection[str], marks_text: bool
-) -> Fetched:
-    """The ids and `wanted` arrays. With `marks_text`, the mask is on all text and on no frame."""
-    field, width = framing.field, window_width(rows.texts[-1].lengths)
-    parts: list[tuple[Fetched, Ints]] = []
-    for part, text in zip(framing.parts, rows.texts, strict=True):
-        is_last, after = part is framing.parts[-1], part.after
-        sizes = len(part.before) + text.lengths + len(after)
-        if is_last:
-            after = after or (table.specials[part.field].eos or 0,)  # For a row that is empty.
-            margin: Any = len(part.before)
-            sizes += 1
-            sizes[-1:] += rows.lengths.max(initial=0)
-        else:  # A source ends where its last window does, so that the target's can follow.
-            margin = len(part.before) + -sizes % width
-        windows, bounds = cover(text.starts - margin, sizes, width)
-        ids = table.columns[part.field].windows(windows, width).ravel()
-        own = Fetched({field: ids}, bounds[:-1] * width + margin, text.lengths)
-        own.surround(field, part.before, after)
-
-        opening, closing = len(part.before), len(after)
-        if (key := f"{field}_types") in wanted:
-            own.arrays[key] = np.full(len(ids), part.types[opening], np.uint8)
-            own.surround(key, part.types[:opening], part.types[len(part.types) - closing :])
-        if (key := f"{field}_mask") in wanted and field not in table.masks:
-            own.arrays[key] = np.full(len(ids), is_last or marks_text, np.uint8)
-            if marks_text:
-                own.surround(key, [0] * opening, [0] * closing)
-        for key, track in table.manifest.tracks.items():
-            if track.field == field:
-                own.arrays[key] = table.tracks[key].windows(windows, width).ravel()
-                fill = FILLS[track.type]
-                on_eos = None if part.after and not fill else fill  # A mask covers EOS; a tag not.
-                own.surround(key, [fill] * opening, [on_eos, *[fill] * (closing - 1)])
-        parts.append((own, bounds))
-
-    (arrays, starts, _), bounds = parts[0]
-    if len(parts) > 1:  # Each source's windows, and then its target's.
-        target, target_bounds = parts[1]
-        numbers = [np.arange(len(starts)).repeat(np.diff(b)) for b in (bounds, target_bounds)]
-        order = np.concatenate(numbers).argsort(kind="stable")
+def fetch_rows(table: Table, framing: Framing, rows: Rows, wanted: Collection[str]) -> Fetched:
+    width = window_width(rows.texts[-1].lengths)
+    (arrays, starts, _), bounds = _fetch_part(table, framing, rows, wanted, 0, width)
+    if len(framing.parts) > 1:  # Each source's windows are followed by its target's.
+        targets, target_bounds = _fetch_part(table, framing, rows, wanted, 1, width)
+        owners = [np.arange(len(starts)).repeat(np.diff(b)) for b in (bounds, target_bounds)]
+        order = np.concatenate(owners).argsort(kind="stable")
         for key in arrays:
-            both = np.concatenate([arrays[key], target.arrays[key]]).reshape(-1, width)
-            arrays[key] = both.take(order, axis=0).ravel()
+            windows = np.concatenate([arrays[key], targets.arrays[key]]).reshape(-1, width)
+            arrays[key] = windows.take(order, axis=0).ravel()
         starts = starts + target_bounds[:-1] * width
     return Fetched(arrays, starts + (rows.first - len(framing.parts[0].before)), rows.lengths)
 
 
-def merge(parts: Sequence[Any], places: Sequence[Ints]) -> Any:
-    """One array with the rows of each part at that part's places."""
-    if len(parts) == 1:
-        return parts[0]
-    shape = (sum(map(len, parts)), *parts[0].shape[1:])
-    merged = np.empty(shape, np.result_type(*(part.dtype for part in parts)))
-    for part, where in zip(parts, places, strict=True):
-        merged[where] = part
-    return merged
-
-
-def merge_fetched(parts: Sequence[Fetched], places: Sequence[Ints]) -> Fetched:
-    if len(parts) == 1:
-        return parts[0]
-    lengths, arrays = merge([part.lengths for part in parts], places), {}
-    for key, array in parts[0].arrays.items():
-        pieces = [part.arrays[key] for part in parts]
-        arrays[key] = np.concatenate([*pieces, np.empty(lengths.max(), array.dtype)])
-    firsts = offsets_of([len(piece) for piece in pieces])
-    starts = [part.starts + first for part, first in zip(parts, firsts, strict=False)]
-    return Fetched(arrays, merge(starts, places), lengths)
+def _fetch_part(
+    table: Table, framing: Framing, rows: Rows, wanted: Collection[str], number: int, width: int
+) -> tuple[Fetched, Ints]:
+    """One part's texts with their frames, in windows of `width`, and the offsets of each one's."""
+    field, part, text = framing.field, framing.parts[number], rows.texts[number]
+    opening, after, is_last = len(part.before), part.after, part is framing.parts[-1]
+    sizes = text.lengths + (opening + len(after))
+    if is_last:
+        after = after or (table.specials[part.field].eos or 0,)  # For a row that would be empty.
+        sizes += 1
+        sizes[-1:] += rows.lengths.max(initial=0)
+    # A source ends where its last window does, so that its target can follow it with no gap.
+    margins = opening if is_last else opening + -sizes % width
+    windows, bounds = cover(text.starts - margins, sizes, width)
+    ids, closing = table.columns[part.field].windows(windows, width).ravel(), len(after)
+    arrays = {field: ids}
+    texts = Fetched(arrays, bounds[:-1] * width + margins, text.lengths)
+    texts.surround(field, part.before, after)
+    if (key := f"{field}_types") in wanted:
+        arrays[key] = np.full(len(ids), part.types[opening], np.uint8)
+        texts.surround(key, part.types[:opening], part.types[len(part.types) - closing :])
+    if (key := f"{field}_mask") in wanted and field not in table.masks:
+        # An objective may change any text, but no frame. Otherwise the target is scored.
+        arrays[key] = np.full(len(ids), is_last or framing.has_objective, np.uint8)
+        if framing.has_objective:
+            texts.surround(key, [0] * opening, [0] * closing)
+    for key, track in table.manifest.tracks.items():
+        if track.field == field:
+            arrays[key], fill = table.tracks[key].windows(windows, width).ravel(), FILLS[track.type]
+            on_eos = None if part.after and not fill else fill  # Unlike a tag, a mask covers EOS.
+            texts.surround(key, [fill] * opening, [on_eos, *[fill] * (closing - 1)])
+    return texts, bounds

@@ -72,7 +72,7 @@ class Framing:
         is_unframed = is_whole or bool(objective and not objective.framed)
         frame = table.frames[stored[0]] if form and not is_unframed else None
         is_bare = bool(frame and form and form.bare)
-        self.field, self.frame = field, frame
+        self.field, self.frame, self.has_objective = field, frame, bool(objective)
         self.is_exact = is_bare or bool(frame and frame.after)
         """Whether it is joined and cut as the tokenizer does it, and not for a causal model."""
 
@@ -116,7 +116,8 @@ class Framing:
         self.hidden = int(bool(settings.max_length) and self.is_exact and not adds_start)
         """1 if the frame opens with an id that is only an input, which `max_length` counts."""
         self.limit = (settings.limit or sys.maxsize) - self.hidden
-        if self._keeps_frame and self.limit < self.extra + is_split:
+        self._room = self.limit - self.extra  # For the text of a row that keeps its frame.
+        if self._keeps_frame and self._room < (1 if is_split else 0):
             raise ConfigError(f"max_length or length, {settings.limit}, is too low for the frame.")
 
     def whole(self, texts: Mapping[str, Text]) -> Rows:
@@ -125,14 +126,14 @@ class Framing:
 
     def count_pieces(self, text: Text) -> Ints:
         if self._keeps_frame:
-            return np.maximum(1, -(-text.lengths // (self.limit - self.extra)))
+            return np.maximum(1, -(-text.lengths // self._room))
         return np.maximum(1, -(-(text.lengths + self.extra) // self.limit))
 
     def cut(self, whole: Rows, piece: Counts) -> Rows:
         """The rows within the limit: these pieces of them, of which truncation keeps the first."""
         if len(self.parts) > 1:
             return self._cut_pair(*whole.texts)
-        (text,), room = whole.texts, self.limit - self.extra
+        (text,), room = whole.texts, self._room
         if self._keeps_frame:
             count = np.minimum(text.lengths - piece * room, room)
             skip = text.lengths - count if self._cuts_left else piece * room
@@ -147,7 +148,7 @@ class Framing:
         """Which joined rows a cut would leave with none of their target."""
         if len(self.parts) == 1 or self.is_exact:
             return False
-        return whole.context + self._keeps_frame >= self.limit
+        return whole.context >= (self.limit - 1 if self._keeps_frame else self.limit)
 
     def added(self, rows: Rows) -> Flags:
         """For each row, whether its first input and its last id are not the tokenizer's."""
@@ -160,7 +161,7 @@ class Framing:
         return ends
 
     def _cut_pair(self, source: Text, target: Text) -> Rows:
-        room = self.limit - self.extra - (self._skips_start & (source.lengths == 0))
+        room = self._room - (self._skips_start & (source.lengths == 0))
         if self.frame and self.is_exact:
             limit = room + len(self.frame.pair) - 2
             counts = self.frame.pair_lengths(source.lengths, target.lengths, limit)

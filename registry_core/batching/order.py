@@ -45,6 +45,15 @@ class Position(NamedTuple):
 PlannedBatch = tuple[Ints, Sequence[int], Position]
 
 
+class Schedule(NamedTuple):
+    """The batches of an epoch, or of a mixture's round."""
+
+    plan: Plan
+    numbers_of: Callable[[Ints], Ints]  # Turns the plan's units into what the reader takes.
+    scored: Ints | None  # A line for each field, with the tokens of each unit, if they are at hand.
+    end: Position
+
+
 class Order(abc.ABC):
     def __init__(
         self, tables: Mapping[str, Table], settings: BatchSettings, mixed: bool, form: Form | None
@@ -69,7 +78,7 @@ class Order(abc.ABC):
     def first(self) -> Position: ...
 
     @abc.abstractmethod
-    def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]: ...
+    def _schedule_at(self, position: Position) -> Schedule: ...
 
     @abc.abstractmethod
     def after(self, position: Position, batches: int) -> Position:
@@ -117,36 +126,35 @@ class Order(abc.ABC):
         check_integer("The state's cursor", state["cursor"], 0)
         return self._restore(state)
 
-    def _batches(
-        self,
-        plan: Plan,
-        start: Position,
-        end: Position,
-        numbers_of: Callable[[Ints], Ints],
-        scored: Ints | None,
-    ) -> Iterator[Iterator[PlannedBatch]]:
-        """The plan's batches from `start`, some at a time. `scored` may have the units' counts."""
-        count = min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
-        for first in range(start.cursor, len(plan), count):
-            some = plan.take(slice(first, first + count))
-            units = some.units()
-            rows = numbers_of(units.values)
-            if scored is None or self.reader.sources is not self.planned or self.settings.objective:
-                tokens = self.reader.scored(rows)
-            else:
-                tokens = scored.take(units.values, axis=1)
-            totals = np.add.reduceat(tokens, units.offsets[:-1], axis=1, dtype=np.int64)
-            if plan.contents is not None:
-                own = attrs.evolve(some, contents=None).units().values
-                counts = plan.contents.offsets[own + 1] - plan.contents.offsets[own]
-                rows = PackedValues(rows, offsets_of(counts), counts.max(), -1)[0 : len(own)]
-            bounds = offsets_of(some.stops - some.starts).tolist()
-            cursors = range(first + 1, first + 1 + len(some))
-            after = [Position(start.epoch, cursor, start.round) for cursor in cursors]
-            if cursors[-1] == len(plan):
-                after[-1] = end
-            batches = [rows[a:b] for a, b in itertools.pairwise(bounds)]
-            yield zip(batches, totals.T.tolist(), after, strict=True)
+    def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
+        epoch, count = position.epoch, min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
+        while position.epoch == epoch:
+            schedule = self._schedule_at(position)
+            for first in range(position.cursor, len(schedule.plan), count):
+                rows, totals = self._batches(schedule, slice(first, first + count))
+                cursors = range(first + 1, first + 1 + len(rows))
+                after = [Position(epoch, cursor, position.round) for cursor in cursors]
+                if cursors[-1] == len(schedule.plan):
+                    after[-1] = schedule.end
+                yield from zip(rows, totals, after, strict=True)
+            position = schedule.end
+
+    def _batches(self, schedule: Schedule, chosen: slice) -> tuple[list[Ints], list[list[int]]]:
+        """The rows and the totals of some batches."""
+        plan, scored = schedule.plan.take(chosen), schedule.scored
+        units = plan.units()
+        rows = schedule.numbers_of(units.values)
+        if scored is None or self.reader.sources is not self.planned or self.settings.objective:
+            tokens = self.reader.scored(rows)
+        else:
+            tokens = scored.take(units.values, axis=1)
+        totals = np.add.reduceat(tokens, units.offsets[:-1], axis=1, dtype=np.int64)
+        if plan.contents is not None:
+            own = attrs.evolve(plan, contents=None).units().values
+            counts = plan.contents.offsets[own + 1] - plan.contents.offsets[own]
+            rows = PackedValues(rows, offsets_of(counts), counts.max(), -1)[0 : len(own)]
+        bounds = offsets_of(plan.stops - plan.starts).tolist()
+        return [rows[a:b] for a, b in itertools.pairwise(bounds)], totals.T.tolist()
 
 
 def other_data(where: str) -> ConfigError:

@@ -5,14 +5,14 @@ A unit's number holds its source's number in its high bits, so a split's units k
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.collation import Batch, Collator, PackedValues
 from registry_core.batching.examples import Examples
-from registry_core.batching.fetching import Fetched, merge, merge_fetched
+from registry_core.batching.fetching import Fetched
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.stretches import Stretches
 from registry_core.errors import ConfigError, PluginError
@@ -24,23 +24,22 @@ UNIT_BITS = 47
 MAX_SOURCES = 2**15
 _MAX_IDS_PER_BATCH = 2**28
 # Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
-_COLLATED_IDS = 2**17
+_COLLATED_IDS = 2**16
 _ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
-T = TypeVar("T")
 Source = Examples | Stretches
 
 
 class BatchReader:
-    most_per_row = 1  # The columns of a packed batch's `index`. The plan sets it.
+    most_per_row = 1  # The columns of a packed batch's `index`. The order sets it.
     ids_per_batch = 1  # Roughly. It sizes reads.
 
     def __init__(self, sources: Sequence[Source], settings: BatchSettings, mixed: bool) -> None:
         self.sources, self._settings, self._mixed = sources, settings, mixed
         self._table, self.fields = sources[0].table, sources[0].fields
+        self._width = sources[0].width
         self._wanted = {key for each in sources for key in each.keys}
-        self._width = width = sources[0].width
-        self._collators = {f: Collator(f, self._table, width, self._wanted) for f in self.fields}
+        self._collators = [Collator(f, self._table, self._width, self._wanted) for f in self.fields]
         self._refuse_clashing_names()
         self._objective = settings.objective and self._bound(settings.objective)
         self._is_noisy = bool(self._objective) or type(settings.layout).finish is not Layout.finish
@@ -66,19 +65,17 @@ class BatchReader:
         return self._finished(batches) if self._is_noisy else self._collated(batches)
 
     def scored(self, numbers: Ints) -> Ints:
-        """For each field, the tokens that each unit scores."""
-        sources, places, units = self._by_source(numbers)
-        sizes = [source.measure(own) for source, own in zip(sources, units, strict=True)]
-        tokens = merge([each.scored.T for each in sizes], places).T
+        """A line for each field, with the tokens that each unit scores."""
+        parts, order = self._by_source(numbers)
+        sizes = [source.measure(units) for source, units, _ in parts]
+        tokens: Ints = _merged([each.scored.T for each in sizes], order).T.astype(np.int64)
         if not self._objective:
             return tokens
-        lengths = merge([each.widths for each in sizes], places).astype(np.int64)
-        if counts := self._objective.scored(lengths, tokens[0].astype(np.int64)):
+        lengths = _merged([each.widths for each in sizes], order).astype(np.int64)
+        if counts := self._objective.scored(lengths, tokens[0]):
             return np.array([counts[field] for field in self.fields])
-        sums = [
-            [batch[f"{field}_mask"].sum(axis=1) for field in self.fields]
-            for batch in self.read(np.array_split(numbers, lengths.sum() // _COLLATED_IDS + 1))
-        ]
+        batches = self.read(np.array_split(numbers, lengths.sum() // _COLLATED_IDS + 1))
+        sums = [[batch[f"{field}_mask"].sum(axis=1) for field in self.fields] for batch in batches]
         return np.concatenate(sums, axis=1)
 
     def _collated(self, batches: Sequence[Ints]) -> Iterator[Batch]:
@@ -87,39 +84,39 @@ class BatchReader:
 
         def collate(rows: slice) -> Batch:
             batch: Batch = {}
-            for field, collator in self._collators.items():
-                batch |= collator.collate(fetched[field], rows)
+            for collator in self._collators:
+                batch |= collator.collate(fetched[collator.field], rows)
             for key, values in described.items():
                 own = values[rows]
                 batch[key] = own.tolist() if own.dtype == object else own  # Strings are lists.
             return batch
 
         def in_pieces(some: Sequence[slice]) -> list[Batch]:
-            arrays, first = collate(slice(some[0].start, some[-1].stop)).items(), some[0].start
+            first = some[0].start
+            arrays = collate(slice(first, some[-1].stop)).items()
             pieces = (slice(each.start - first, each.stop - first) for each in some)
             return [{key: array[rows] for key, array in arrays} for rows in pieces]
 
         if not self._width:
             return map(collate, slices)
-        # Segments and positions, with the arrays that they are made from, need more room.
-        room = _COLLATED_IDS // (4 if self._settings.packs or self._settings.segments else 1)
-        groups = in_groups(iter(slices), max(1, room // self.ids_per_batch))
+        groups = in_groups(iter(slices), max(1, _COLLATED_IDS // self.ids_per_batch))
         return itertools.chain.from_iterable(map(in_pieces, groups))
 
     def _fetch(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
         """The rows of each field, and what a batch says of each row beside them."""
         numbers = np.concatenate(batches)
-        sources, places, units = self._by_source(numbers)
-        found = [source.read(own, self._wanted) for source, own in zip(sources, units, strict=True)]
-        rows, others = zip(*found, strict=True)
-        fetched = {key: merge_fetched([each[key] for each in rows], places) for key in rows[0]}
-        described = {key: merge([each[key] for each in others], places) for key in others[0]}
+        parts, order = self._by_source(numbers)
+        rows, others = zip(*(each.read(own, self._wanted) for each, own, _ in parts), strict=True)
+        fetched = {key: _merged_rows([each[key] for each in rows], order) for key in rows[0]}
+        described = {key: _merged([each[key] for each in others], order) for key in others[0]}
         return fetched, described | ({"origin": numbers >> UNIT_BITS} if self._mixed else {})
 
     def _fetch_packed(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
-        held = [(rows if rows.ndim == 2 else rows[:, None]) >= 0 for rows in batches]
-        counts = np.concatenate([each.sum(axis=1) for each in held])
-        examples, described = self._fetch([rows[rows >= 0] for rows in batches])
+        numbers = np.concatenate([rows.ravel() for rows in batches])
+        widths = [rows.shape[1] if rows.ndim == 2 else 1 for rows in batches]
+        line_starts = offsets_of(np.repeat(widths, [len(rows) for rows in batches]))[:-1]
+        counts = np.add.reduceat(numbers >= 0, line_starts, dtype=np.int64)
+        examples, described = self._fetch([numbers[numbers >= 0]])
         offsets = offsets_of(counts)
         for key, values in described.items():
             if key == "origin" and self._mixed:
@@ -132,14 +129,19 @@ class BatchReader:
             else:
                 fill = -1 if key == "index" else "" if values.dtype == object else 0
                 described[key] = PackedValues(values, offsets, self.most_per_row, fill)
-        return {f: self._collators[f].pack(own, counts) for f, own in examples.items()}, described
+        return {c.field: c.pack(examples[c.field], counts) for c in self._collators}, described
 
     def _finished(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         """The batches after the objective and the layout have had their turn."""
-        units = [numbers[numbers >= 0] for numbers in batches]
-        of_all = self._noise(np.concatenate(units))
-        for batch, here in zip(self._collated(batches), _slices_of(units), strict=True):
-            noise = Noise(of_all.epochs[here], of_all.units[here])
+        numbers = [rows[rows >= 0] for rows in batches]
+        parts, order = self._by_source(np.concatenate(numbers))
+        keys = []
+        for source, _, epochs in parts:
+            epochs = epochs if source.table.name == "train" else np.zeros_like(epochs)
+            keys.append(stable_hash(epochs, self._settings.seed, int(source.table.digest[:16], 16)))
+        all_keys, units = _merged(keys, order), _merged([own for _, own, _ in parts], order)
+        for batch, here in zip(self._collated(batches), _slices_of(numbers), strict=True):
+            noise = Noise(all_keys[here], units[here])
             if self._objective:
                 batch = self._applied(self._objective, batch, noise)
             yield self._settings.layout.finish(batch, noise)
@@ -155,7 +157,7 @@ class BatchReader:
 
     def _applied(self, objective: Objective, batch: Batch, noise: Noise) -> Batch:
         """`batch` with the objective's arrays in place of the field's."""
-        (field,) = self._collators
+        field = self._collators[0].field
         endings = [end for end in ("_segments", "_positions", "_types") if field + end in batch]
         others = {f"text{end}": batch.pop(field + end) for end in endings}
         lengths = np.count_nonzero(others["text_segments"], axis=1)
@@ -171,27 +173,18 @@ class BatchReader:
             arrays[f"{last}_input"] = np.where(is_filler, arrays[last], inputs)
         return arrays | batch
 
-    def _noise(self, numbers: Ints) -> Noise:
-        keys, (sources, places, units) = [], self._by_source(numbers)
-        for source, where in zip(sources, places, strict=True):
-            table = source.table
-            epochs = (numbers[where] & (2**UNIT_BITS - 1)) // len(source) * (table.name == "train")
-            keys.append(stable_hash(epochs, self._settings.seed, int(table.digest[:16], 16)))
-        return Noise(merge(keys, places), merge(units, places))
-
-    def _by_source(self, numbers: Ints) -> tuple[Sequence[Source], list[Ints], list[Ints]]:
-        """The sources that have some of `numbers`, where those stand, and their own units."""
-        sources, units = self.sources[:1], [numbers]
-        places: list[Ints] = [np.arange(len(numbers))]
+    def _by_source(self, numbers: Ints) -> tuple[list[tuple[Source, Ints, Any]], Ints]:
+        """Each source with its units and their epochs, and the order that merges them again."""
+        groups, order = [(self.sources[0], numbers)], np.arange(len(numbers))
         if len(self.sources) > 1 and len(numbers):
             origins = (numbers >> UNIT_BITS).astype(np.int16)
-            counts, order = np.bincount(origins), np.argsort(origins, kind="stable")
-            sources = [self.sources[origin] for origin in np.flatnonzero(counts).tolist()]
-            places = np.split(order, np.cumsum(counts[counts > 0])[:-1])
-            units = [numbers[where] & (2**UNIT_BITS - 1) for where in places]
+            places = np.argsort(origins, kind="stable")
+            order[places] = order.copy()
+            split = np.split(numbers[places] & (2**UNIT_BITS - 1), np.bincount(origins).cumsum())
+            groups = [each for each in zip(self.sources, split, strict=False) if len(each[1])]
         if self._is_noisy:
-            units = [own % len(source) for source, own in zip(sources, units, strict=True)]
-        return sources, places, units
+            return [(each, own % len(each), own // len(each)) for each, own in groups], order
+        return [(each, own, None) for each, own in groups], order
 
     def _refuse_clashing_names(self) -> None:
         table = self._table
@@ -207,7 +200,7 @@ class BatchReader:
             )
 
 
-def in_groups(items: Iterator[T], size: int) -> Iterator[tuple[T, ...]]:
+def in_groups(items: Iterator[Any], size: int) -> Iterator[tuple[Any, ...]]:
     return zip(items) if size == 1 else iter(lambda: tuple(itertools.islice(items, size)), ())
 
 
@@ -215,3 +208,19 @@ def _slices_of(batches: Sequence[Ints]) -> list[slice]:
     """Where each batch's rows are among those of all."""
     bounds = [0, *itertools.accumulate(map(len, batches))]
     return list(map(slice, bounds, bounds[1:]))
+
+
+def _merged(parts: Sequence[Any], order: Ints) -> Any:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts).take(order, axis=0)
+
+
+def _merged_rows(parts: Sequence[Fetched], order: Ints) -> Fetched:
+    if len(parts) == 1:
+        return parts[0]
+    lengths, arrays = _merged([part.lengths for part in parts], order), {}
+    for key, array in parts[0].arrays.items():
+        pieces = [part.arrays[key] for part in parts]
+        arrays[key] = np.concatenate([*pieces, np.empty(lengths.max(), array.dtype)])
+    firsts = offsets_of([len(piece) for piece in pieces])
+    starts = [part.starts + first for part, first in zip(parts, firsts, strict=False)]
+    return Fetched(arrays, _merged(starts, order), lengths)

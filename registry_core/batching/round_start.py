@@ -6,7 +6,6 @@ import math
 import operator
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from registry_core.arrays import Flags, Ints
 from registry_core.batching.order import State
 from registry_core.errors import ConfigError
-from registry_core.registry.values import convert, to_plain
+from registry_core.registry.values import convert
 
 _MOST_BYTES = 2**27
 _DAMAGED = "The state cannot be resumed: its counts are damaged."
@@ -93,9 +92,6 @@ class RoundStart:
             served[name] = flags[flags.argmin() :]
         drawn = tuple(map(operator.add, self.drawn, tokens))
         return attrs.evolve(self, cursors=tuple(cursors), drawn=drawn, served=_spelt(served))
-
-    def as_json(self) -> dict[str, Any]:
-        return {key: to_plain(value) for key, value in attrs.asdict(self, recurse=False).items()}
 
     def served_by(self, name: str) -> Flags:
         try:

@@ -3,9 +3,8 @@
 A round follows from a few numbers for each source, so nothing here grows with the data.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -15,7 +14,7 @@ from registry_core.arrays import Ints
 from registry_core.batching.drawing import Drawer, Queue
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
-from registry_core.batching.order import Order, PlannedBatch, Position, State, other_data
+from registry_core.batching.order import Order, Position, Schedule, State, other_data
 from registry_core.batching.reader import UNIT_BITS
 from registry_core.batching.round_start import RoundStart
 from registry_core.batching.settings import BatchSettings
@@ -24,7 +23,7 @@ from registry_core.batching.sizes import narrowed
 from registry_core.errors import ConfigError, quote
 from registry_core.io.checksums import digest_of
 from registry_core.kinds.planning import Plan, Units
-from registry_core.registry.values import convert
+from registry_core.registry.values import convert, to_plain
 from registry_core.store.table import Table
 
 _DIGEST_LENGTH = 16
@@ -62,12 +61,9 @@ class Rounds(Order):
     def first(self) -> Position:
         return self._position_at(self._for_today(RoundStart()))
 
-    def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
-        while position.epoch == 0:
-            _, queue, _, plan, following = self._round(position.round)
-            start, position = position, self._position_at(following)
-            batches = self._batches(plan, start, position, queue.numbers.take, queue.scored)
-            yield from itertools.chain.from_iterable(batches)
+    def _schedule_at(self, position: Position) -> Schedule:
+        _, queue, _, plan, following = self._round(position.round)
+        return Schedule(plan, queue.numbers.take, queue.scored, self._position_at(following))
 
     def after(self, position: Position, batches: int) -> Position:
         cursor, size = position.cursor + batches, self.settings.layout.units_per_batch
@@ -98,9 +94,9 @@ class Rounds(Order):
         return [now.drawn[now.sources.index(name)] for name in self.tables]
 
     def _save(self, position: Position) -> dict[str, Any]:
-        state = {"version": 2, **position.round.as_json(), "cursor": position.cursor}
+        state = {"version": 2, **to_plain(position.round), "cursor": position.cursor}
         if position.cursor:  # For a run that cannot make this round again, as it lacks a source.
-            now = self._broken_off(position).as_json()
+            now = to_plain(self._broken_off(position))
             state["now"] = {key: now[key] for key in ("cursors", "drawn", "served")}
         return state
 

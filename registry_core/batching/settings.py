@@ -55,10 +55,12 @@ class BatchSettings:
             table = {**table, "epochs": None}  # TOML has no None.
         layout = _layout_in(table)
         title, taken = _settings_of(layout)
-        own, shared = {}, {}
+        own: dict[str, Any] = {}
+        shared: dict[str, Any] = {}
         for key, value in table.items():
             if key in taken:
-                (shared if key in _SHARED else own)[key] = value
+                options = shared if key in _SHARED else own
+                options[key] = value
             elif value is not None and key not in _SHARED:
                 raise ConfigError(f"{title} has no option {quote(key)}. {suggest(key, taken)}")
             elif value is not None and value != _SHARED[key].default:

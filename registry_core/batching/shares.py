@@ -77,17 +77,14 @@ def tokens_by_source(stages: Sequence[Stage], tokens: int) -> list[float]:
 
 
 def _shares(given: Weights, names: list[str]) -> tuple[float, ...]:
-    weights = {}
-    for name, weight in convert(given, dict[str, object], "weights").items():
+    weights: dict[str, float] = convert(given, dict[str, float], "weights")
+    for name, weight in weights.items():
         if name not in names:
             raise ConfigError(
                 f"weights names {quote(name)}, which is not a source. {suggest(name, names)}"
             )
-        weights[name] = convert(weight, float, f"The weight of {quote(name)}")
-        if not 0 <= weights[name] < math.inf:
-            raise ConfigError(
-                f"The weight of {quote(name)} must be finite and 0 or more, not {weight}."
-            )
+        if not 0 <= weight < math.inf:
+            raise ConfigError(f"The weight of {quote(name)} must be finite and 0 or more.")
     if missing := [name for name in names if name not in weights]:
         raise ConfigError(f"weights lacks {quote(missing[0])}. Give it 0 to leave it out.")
     if not (largest := max(weights.values())):

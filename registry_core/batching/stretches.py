@@ -68,16 +68,15 @@ class Stretches:
         starts, lengths, unscored = self._spans(units)
         # Each window is read with room before it for the first input, and round it for the frame.
         margin, width = 1 + len(frame.before), 1 + self.width
-        firsts = (starts if len(units) else np.zeros(1, np.int64)) - margin
-        grids: Arrays = {field: self._column.windows(firsts, width)}
-        grids |= {name: track.windows(firsts, width) for name, track in table.tracks.items()}
+        firsts, columns = starts - margin, table.columns | table.tracks
+        grids: Arrays = {key: column.windows(firsts, width) for key, column in columns.items()}
         grids[field][firsts == -1, 0] = table.start
         if self._is_framed:
             grids[mask] = ~self._column.row_starts(firsts + 1, width)
         elif mask in wanted and mask not in grids:
-            grids[mask] = np.ones((len(firsts), width), np.uint8)
+            grids[mask] = np.ones((len(units), width), np.uint8)
         if unscored is not None:
-            grids[mask][: len(units)] &= np.arange(width) >= margin + unscored[:, None]
+            grids[mask] &= np.arange(width) >= margin + unscored[:, None]
         if segments in wanted:  # The first id of a whole row is only the input of its second.
             is_late = table.whole_rows and inputs in wanted
             grids[segments] = self._column.row_starts(firsts - is_late, width)
@@ -88,11 +87,13 @@ class Stretches:
             if not table.whole_rows:
                 grids[inputs][self._column.row_starts(firsts, width)] = table.start
         arrays = {key: grid.ravel() for key, grid in grids.items()}
-        texts = Fetched(arrays, margin + width * np.arange(len(units)), lengths)
-        for key in arrays:
-            ends = frame.before, frame.after
-            texts.surround(key, *(ids if key == field else [0] * len(ids) for ids in ends))
-        rows = Fetched(arrays, texts.starts - len(frame.before), lengths + self._extra)
+        row_starts = 1 + width * np.arange(len(units))
+        if self._extra:
+            texts = Fetched(arrays, row_starts + len(frame.before), lengths)
+            for key in arrays:
+                texts.surround(key, [0] * len(frame.before), [0] * len(frame.after))
+            texts.surround(field, frame.before, frame.after)
+        rows = Fetched(arrays, row_starts, lengths + self._extra)
         if not self._layout.continues:
             return {field: rows}, {"index": units}
         window, part = np.divmod(units, self._layout.units_per_batch or 1)

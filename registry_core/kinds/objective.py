@@ -52,7 +52,7 @@ class Noise:
         return np.random.default_rng([int(self.epochs[row]), int(self.units[row])])
 
     def _keys(self, rows: Any, places: Ints, draw: int) -> _Bits:
-        of_rows = stable_hash(self.epochs + self.units.astype(np.uint64))[rows]
+        of_rows: _Bits = stable_hash(self.epochs + self.units.astype(np.uint64))[rows]
         return of_rows + (np.asarray(places).astype(np.uint64) + np.uint64(draw << _PLACE_BITS))
 
 

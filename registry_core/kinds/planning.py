@@ -27,7 +27,7 @@ class Units:
     """False if the user asked for file order."""
     sources: Ints | None = None
     """In a mixture, the number of each one's source."""
-    _scored: Ints | tuple[()] = ()  # A line for each field.
+    _scored: Ints | None = None  # A line for each field.
     # Skipped examples are not units, but they keep their numbers and their bits in a sort key.
     _numbers: Ints | None = None
     _key_bits: int = 0
@@ -44,7 +44,8 @@ class Units:
         # One integer holds all that, and the unit's number last: so no two are equal, any
         # sort gives the same order, and sorting needs no second array.
         size, longest = len(self), int(self.lengths.max())
-        unit_bits, balance_bits = size.bit_length(), _BALANCE_BITS if len(self._scored) > 1 else 0
+        fields = [] if self._scored is None else list(self._scored)
+        unit_bits, balance_bits = size.bit_length(), _BALANCE_BITS if len(fields) > 1 else 0
         used_bits = max(self._key_bits, longest.bit_length() + unit_bits) + balance_bits
         random_bits = max(0, 64 - used_bits)
         keys = np.empty(size, np.uint64)
@@ -53,7 +54,7 @@ class Units:
             lengths = self.lengths[here].astype(np.int64)
             group = (longest - lengths) << balance_bits
             if balance_bits:
-                lead = self._scored[0][here].astype(np.int64) - self._scored[-1][here] + lengths
+                lead = fields[0][here].astype(np.int64) - fields[-1][here] + lengths
                 group += (lead << (balance_bits - 1)) // lengths
             numbers = units if self._numbers is None else self._numbers[here]
             random = stable_hash(numbers, *self.seeds, 0) >> np.uint64(64 - random_bits)
@@ -69,7 +70,7 @@ class Units:
         Units of one length trade places in each epoch, so batches differ but keep their shapes.
         """
         units = np.empty(len(self), np.int64)
-        units[np.argsort(-lengths, kind="stable")] = attrs.evolve(self, scored=()).longest_first()
+        units[np.argsort(-lengths, kind="stable")] = attrs.evolve(self, scored=None).longest_first()
         return units
 
 

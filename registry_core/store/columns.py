@@ -52,20 +52,26 @@ class ShardedColumn:
         """Where each row starts in the stream, and its length, a shard at a time."""
         for shard, file in enumerate(self._offsets):
             offsets, (first, stop) = file.once(), self._first_tokens[shard : shard + 2]
-            lengths = np.diff(offsets)
+            lengths = offsets[1:] - offsets[:-1]
             if lengths.min() < 1 or lengths.sum() != stop - first:
                 raise DataError(f"{file.file.path} is damaged. Prepare it again with --force.")
             yield first + offsets[:-1], lengths
 
     def locate(self, rows: Ints) -> tuple[Offsets, Offsets]:
         """The `spans` of any rows."""
-        starts, lengths = np.empty((2, len(rows)), np.int64)
-        for shard, here, own in _by_shard(self._first_rows, rows):
-            offsets, (first, stop) = self._offsets[shard].get(), self._first_tokens[shard:][:2]
-            places, ends = offsets.take(own), offsets[1:].take(own)
-            if ((places < 0) | (ends <= places) | (ends > stop - first)).any():
-                raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
-            starts[here], lengths[here] = first + places, ends - places
+        order, rising = _sorted(rows)
+        bounds = rising.searchsorted(self._first_rows)
+        counts = np.diff(bounds)
+        rising -= self._first_rows[:-1].repeat(counts)
+        places, ends, starts, lengths = np.empty((4, len(rows)), np.int64)
+        for shard in np.flatnonzero(counts).tolist():
+            here, offsets = slice(bounds[shard], bounds[shard + 1]), self._offsets[shard].get()
+            places[here], ends[here] = offsets.take(rising[here]), offsets[1:].take(rising[here])
+        sizes = np.diff(self._first_tokens).repeat(counts)
+        if ((places < 0) | (ends <= places) | (ends > sizes)).any():
+            raise DataError("A file of offsets is damaged. `registry-core verify` names it.")
+        starts[order] = places + self._first_tokens[:-1].repeat(counts)
+        lengths[order] = ends - places
         return starts, lengths
 
     def percentiles(self) -> tuple[int, int]:
@@ -95,9 +101,10 @@ class ShardedColumn:
         whole_rows = out.view(f"V{width * out.itemsize}").ravel()
         for shard, targets, places in _by_shard(self._first_tokens, starts, width):
             ids = self._ids[shard].get()
-            first, stop = places.searchsorted((0, max(0, len(ids) - width + 1))).tolist()
+            first = bisect.bisect_left(places, 0)
+            stop = bisect.bisect_right(places, len(ids) - width, first)
             if stop > first:
-                whole_rows[targets[first:stop]] = runs(ids, width)[places[first:stop]]
+                whole_rows.put(targets[first:stop], runs(ids, width)[places[first:stop]])
             for edge in (*range(first), *range(stop, len(places))):  # These leave the shard.
                 place = int(places[edge])
                 piece = ids[max(place, 0) : place + width]
@@ -160,7 +167,7 @@ class ValueColumn:
 
 def window_width(lengths: Ints) -> int:
     """A width with which one or two windows cover most of these spans."""
-    return int(lengths.sum()) // max(1, len(lengths)) + 16
+    return int(lengths.sum()) // max(1, len(lengths)) + 24
 
 
 def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:
@@ -174,18 +181,25 @@ def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:
     return windows + np.arange(0, len(windows) * width, width), bounds
 
 
+def _sorted(numbers: Ints) -> tuple[Ints, Ints]:
+    """The order that sorts the numbers, and the numbers in that order."""
+    numbers, bits = np.asarray(numbers, np.int64), len(numbers).bit_length()
+    if numbers.max(initial=0) >= 2 ** (63 - bits):
+        return np.argsort(numbers), np.sort(numbers)
+    # Sorting integers that end in their places is three times as quick as argsort.
+    keys = numbers << bits | np.arange(len(numbers))
+    keys.sort()
+    return keys & (2**bits - 1), keys >> bits
+
+
 def _by_shard(firsts: Offsets, numbers: Ints, width: int = 1) -> Iterator[tuple[int, Ints, Ints]]:
     """Each shard that the `width` places from some of `numbers` reach into, given its first place.
 
     With it come where those stand in `numbers`, and the same counted from its start, rising.
     """
-    # Sorting integers that end in their places is three times as quick as argsort.
-    bits = len(numbers).bit_length()
-    keys = np.asarray(numbers, np.int64) << bits | np.arange(len(numbers))
-    keys.sort()
-    order, rising = keys & (2**bits - 1), keys >> bits
+    order, rising = _sorted(numbers)
     starts = rising.searchsorted(firsts[:-1] - width, "right")
     stops = np.append(rising.searchsorted(firsts[1:-1]), len(numbers))
     for shard in np.flatnonzero(stops > starts).tolist():
-        here = slice(starts[shard], stops[shard])
+        here = slice(starts.item(shard), stops.item(shard))
         yield shard, order[here], rising[here] - firsts[shard]

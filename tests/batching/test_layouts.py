@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -290,6 +291,26 @@ def test_the_index_of_packed_rows_has_one_shape(splits):
 
     for batches in (splits["text"].packed(64, 1, epochs=2), mixed.packed(64, 1, tokens=50_000)):
         assert len({batch["index"].shape for batch in batches}) == 1
+
+
+@attrs.frozen
+class WithEmptyRow(rc.Layout):
+    """Each example has a row, and one row more ends each batch."""
+
+    row_length = 64
+
+    def plan(self, units):
+        offsets = np.arange(len(units) + 1).repeat(2)[1:]
+        contents = rc.Ragged(np.arange(len(units)), offsets)
+        return rc.Plan.in_order(np.arange(len(contents)), 2, contents)
+
+
+def test_a_packed_row_may_be_empty_in_a_mixture_too(splits):
+    mixed = rc.mix({"text": splits["text"], "short": splits["short"]})
+
+    for batch in mixed.batches(layout=WithEmptyRow(), tokens=500):
+        assert batch["text_mask"].any(axis=1).tolist() == [True, False]
+        assert batch["origin"].shape == (2,)
 
 
 def test_a_named_layout_is_spelt_with_its_defaults_and_a_short_form_without(splits):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import registry_core as rc
 from batching.invented import plain
-from registry_core.batching.endless import rows_at
+from registry_core.batching.drawing import rows_at
 
 NAMES = ["text", "long", "short"]
 LAYOUTS = [

@@ -196,3 +196,16 @@ def test_what_would_lose_a_track_is_refused(data):
         data["pairs"].batches(batch_size=2, join=True)
     with pytest.raises(rc.ConfigError, match="tracks"):
         rc.mix({"a": data["marked"], "b": data["masked"]})
+
+
+def test_a_track_of_numbers_is_not_taken_for_the_loss_mask(tmp_path):
+    class Numbered(rc.Problem):
+        splits, tracks = ("train",), {"text_mask": rc.Track("text", int)}
+
+        def read(self, split):
+            yield {"text": ["an owl"], "text_mask": [[(0, 2, 7), (2, 6, 9)]]}
+
+    split = rc.prepare(Numbered(), "byte", out=tmp_path, workers=1)["train"]
+
+    with pytest.raises(rc.ConfigError, match="text_mask"):
+        split.batches(batch_size=1)
