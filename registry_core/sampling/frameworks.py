@@ -17,56 +17,27 @@ class Framework:
     def __init__(self, xp: Any, device: Any, id_type: Any) -> None:
         self.xp, self.device, self.id_type = xp, device, id_type
 
-    def adopt(self, value: Array) -> Array:
+    def array(self, value: Array, dtype: Any = None) -> Array:
         """`value` in this framework. One that is there already keeps its gradient."""
-        if isinstance(value, (np.ndarray, list, tuple)):  # `torch.compile` cannot trace a union.
-            return self.xp.asarray(np.asarray(value), device=self.device)
-        return value
-
-    def cast(self, value: Array, dtype: Any) -> Array:
         return self.xp.asarray(value, dtype=dtype, device=self.device)
-
-    def look_up(self, table: Array, ids: Array) -> Array:
-        if not callable(table):
-            return self.take(self.adopt(table), ids)
-        rows = self.adopt(table(ids))
-        if isinstance(ids, np.ndarray) and _not_numpy([rows]):
-            raise ConfigError(
-                f"A function looked rows up as {type(rows).__name__}, but inputs is a NumPy array. "
-                "Give inputs in the function's framework."
-            )
-        return rows
 
     def take(self, table: Array, ids: Array) -> Array:
         return self.xp.take(table, ids, axis=0)
 
-    def is_float(self, value: Array) -> bool:
-        return bool(self.xp.isdtype(value.dtype, "real floating"))
-
-    def common_type(self, first: Any, second: Any) -> Any:
-        return first if first == second else self.xp.result_type(first, second)
-
-    def astype(self, value: Array, dtype: Any) -> Array:
-        return value if value.dtype == dtype else self.xp.astype(value, dtype)
-
-    def concat(self, first: Array, second: Array, axis: int = 0) -> Array:
-        return self.xp.concat((first, second), axis=axis)
-
-    def split(self, value: Array, place: int) -> tuple[Array, Array]:
+    def split(self, value: Array, place: int) -> Any:
         return value[:place], value[place:]
 
     def linear(self, inputs: Array, rows: Array, offsets: Array) -> Array:
         """`inputs @ rows.T + offsets`, in the type of `offsets`."""
-        return self.astype(inputs @ rows.T, offsets.dtype) + offsets
+        return self.array(inputs @ rows.T, offsets.dtype) + offsets
 
     def without(self, logits: Array, hits: Array) -> Array:
         """`logits`, which may be overwritten, with minus infinity for the `hits`."""
         return self.xp.where(hits, -math.inf, logits)
 
     def log_softmax(self, logits: Array) -> Array:
-        xp = self.xp
-        shifted = logits - xp.max(logits, axis=1, keepdims=True)
-        return shifted - xp.log(xp.sum(xp.exp(shifted), axis=1, keepdims=True))
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        return shifted - self.xp.log(self.xp.exp(shifted).sum(axis=1, keepdims=True))
 
     def softplus(self, logits: Array) -> Array:
         # Written with max and abs, it would get a wrong gradient at a logit of exactly 0.
@@ -76,18 +47,14 @@ class Framework:
 class Torch(Framework):
     """The same with PyTorch's fused operations. The array API's take up to 1.7 times as long."""
 
+    def array(self, value: Array, dtype: Any = None) -> Array:
+        return self.xp.as_tensor(value, dtype=dtype, device=self.device)
+
     def take(self, table: Array, ids: Array) -> Array:
         return table.index_select(0, ids)
 
-    def is_float(self, value: Array) -> bool:
-        return bool(value.is_floating_point())
-
-    def concat(self, first: Array, second: Array, axis: int = 0) -> Array:
-        return self.xp.cat((first, second), axis)
-
-    def split(self, value: Array, place: int) -> tuple[Array, Array]:
-        first, second = value.split_with_sizes((place, value.shape[0] - place))
-        return first, second
+    def split(self, value: Array, place: int) -> Any:
+        return value.split_with_sizes((place, value.shape[0] - place))
 
     def linear(self, inputs: Array, rows: Array, offsets: Array) -> Array:
         kind = inputs.device.type
@@ -112,7 +79,7 @@ def framework_of(model: list[Array], others: list[Array]) -> Framework:
     import array_api_compat as compat
 
     # NumPy arrays follow the others, as they do in JAX's own functions.
-    leaders = _not_numpy(model) or [each for each in _not_numpy(others) if on_host(each) is None]
+    leaders = not_numpy(model) or [each for each in not_numpy(others) if on_host(each) is None]
     leaders = leaders or [np.empty(0)]
     try:
         xp = compat.array_namespace(*leaders)
@@ -128,7 +95,7 @@ def framework_of(model: list[Array], others: list[Array]) -> Framework:
     return Framework(xp, device, xp.asarray(np.empty(0, np.int64)).dtype)
 
 
-def _not_numpy(values: list[Array]) -> list[Array]:
+def not_numpy(values: list[Array]) -> list[Array]:
     from array_api_compat import is_array_api_obj, is_numpy_array
 
     arrays = [value for value in values if value is not None and not callable(value)]

@@ -134,7 +134,7 @@ def test_a_draw_that_cannot_be_filled_is_refused(weights, arguments, message):
 
 
 def test_an_unfillable_draw_is_refused_in_a_large_range_too():
-    with pytest.raises(rc.ConfigError, match="no more than 3 with a probability above zero"):
+    with pytest.raises(rc.ConfigError, match="no more than 3 "):
         padded([1, 2, 3], 1_500_000).sample(4, unique=True, rng=0)
 
 

@@ -6,7 +6,6 @@ ways is an error.
 
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,10 @@ _TWO_READINGS = (
 
 
 def read_counts(path: Path) -> npt.NDArray[np.float64]:
-    lines, counts = dict(_filled_lines(path)), []
+    with rc.io.open_file(path) as file:  # The words are not used, so they may be in any encoding.
+        every_line = file.read().decode("utf-8-sig", "replace").split("\n")
+    lines = {number: line for number, line in enumerate(map(str.strip, every_line), 1) if line}
+    counts = []
     for number, line in lines.items():
         try:
             counts.append(float(plain[1]) if (plain := _PLAIN.fullmatch(line)) else _count_of(line))
@@ -37,13 +39,6 @@ def read_counts(path: Path) -> npt.NDArray[np.float64]:
     _check_commas(lines, path)
     _check_points(lines, path)
     return np.array(counts, np.float64)
-
-
-def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
-    # The words are not used, so they may be in any encoding.
-    with rc.io.open_file(path) as file:
-        lines = file.read().decode("utf-8-sig", "replace").split("\n")
-    return ((number, line) for number, line in enumerate(map(str.strip, lines), 1) if line)
 
 
 def _count_of(line: str) -> float:
