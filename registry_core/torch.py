@@ -83,8 +83,8 @@ class Loader(data.DataLoader[Any]):
         self._steps = _Steps()
         self._accelerate: Any = None
         self._device_placement: bool | None = None
-        if "accelerate" in sys.modules:
-            _pass_on_device_placement(sys.modules["accelerate"].Accelerator)
+        if accelerate := sys.modules.get("accelerate"):
+            _pass_on_device_placement(accelerate.Accelerator)
         # Lightning passes all of these back when it copies a loader.
         options |= {
             "dataset": self._steps,

@@ -71,7 +71,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         super().__init__(model, args, None, train_dataset, *arguments, **options)
         self._refuse_what_would_be_ignored(data_collator)
         self._label, self._check = label, check
-        self._checkpoint: Path | None = None
+        self._saved_step, self._saved_state = 0, None
         self.callback_handler.callbacks.insert(0, _Commit())  # Before any callback that saves.
         self._upcoming: collections.deque[tuple[float, Any]] = collections.deque()
         # Every loss is a mean over its own batch, which this class then weights.
@@ -85,17 +85,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         """`resume_from_checkpoint=True` takes the last checkpoint that was written to its end."""
         resume = resume_from_checkpoint
         if resume is True:
-            states = Path(self.args.output_dir).glob("checkpoint-*[0-9]/trainer_state.json")
-            folders = [str(file.parent) for file in states if file.stat().st_size]
-            resume = max(folders, key=lambda name: int(name.rpartition("-")[2]), default=True)
-        is_resumed = resume not in (None, False, True) and not self.args.ignore_data_skip
-        self._checkpoint = Path(resume) if is_resumed else None
+            resume = _last_checkpoint(self.args.output_dir)
+        is_resumed = resume and not self.args.ignore_data_skip
+        self._saved_step, self._saved_state = _position_in(resume) if is_resumed else (0, None)
         return super().train(resume, *arguments, **options)
 
     def get_train_dataloader(self) -> Loader:
         # The trainer adds up the tokens of an optimiser step itself.
         served = self._loader(self.train_dataset, "per_device_train_batch_size", accumulate=1)
-        served.load_state_dict(self._saved_state() or self.train_dataset.state_dict())
+        served.load_state_dict(self._saved_state or self.train_dataset.state_dict())
         table = served.batches.table
         if list(table.columns) == PREFERENCES and type(self).compute_loss is Trainer.compute_loss:
             raise ConfigError(
@@ -122,13 +120,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values: tuple[Any, ...] = super().set_initial_training_values(args, dataloader)
-        if not self._checkpoint or not dataloader.batches.total_steps:
+        if not self._saved_state or not dataloader.batches.total_steps:
             return values
         epochs, updates, *sizes, steps, max_steps = values
         # On other ranks or with other accumulation, the data is at another step than the run.
-        done = json.loads((self._checkpoint / "trainer_state.json").read_bytes())["global_step"]
-        (passes, left), accumulate = dataloader._place_in_pass(), args.gradient_accumulation_steps
-        lead = (passes + 1) * updates - math.ceil(left / accumulate) - done
+        passes, left = dataloader._place_in_pass()
+        accumulate = args.gradient_accumulation_steps
+        lead = (passes + 1) * updates - math.ceil(left / accumulate) - self._saved_step
         if not lead and not (steps - left) % accumulate:
             return values
         if args.max_steps > 0:
@@ -137,7 +135,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             max_steps -= lead
         # The base class finds its place from the step. In epochs this long it is still in the
         # first, with room for a whole pass, and each ends when the loader does.
-        updates += done
+        updates += self._saved_step
         return epochs - passes, updates, *sizes, updates * accumulate, max_steps
 
     def get_batch_samples(
@@ -229,17 +227,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         default = getattr(type(self.args), name, None)
         return (getattr(self.args, name, None) or None) != (default or None)
 
-    def _saved_state(self) -> Any:
-        if not self._checkpoint:
-            return None
-        try:
-            return json.loads((self._checkpoint / STATE_FILE).read_bytes())
-        except (OSError, ValueError) as error:
-            raise ConfigError(
-                f"The checkpoint {self._checkpoint} has no readable {STATE_FILE} ({error}). "
-                "Set ignore_data_skip=True to resume it with the batches from their start."
-            ) from error
-
     def _loader(self, batches: Any, size_name: str, **changes: Any) -> Loader:
         batches = batches.batches if isinstance(batches, Loader) else batches
         if not isinstance(batches, Batches):
@@ -282,3 +269,22 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """`Trainer` with transformers' `predict_with_generate`."""
+
+
+def _last_checkpoint(folder: str) -> str:
+    states = Path(folder).glob("checkpoint-*[0-9]/trainer_state.json")
+    if not (whole := [str(file.parent) for file in states if file.stat().st_size]):
+        raise ConfigError(f"{folder} has no whole checkpoint. Leave out resume_from_checkpoint.")
+    return max(whole, key=lambda name: int(name.rpartition("-")[2]))
+
+
+def _position_in(checkpoint: str) -> tuple[int, Any]:
+    """The run's step, and the state of its batches."""
+    try:
+        step = json.loads(Path(checkpoint, "trainer_state.json").read_bytes())["global_step"]
+        return step, json.loads(Path(checkpoint, STATE_FILE).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"The checkpoint {checkpoint} lacks a readable trainer_state.json or {STATE_FILE} "
+            f"({error}). Set ignore_data_skip=True to resume it with the batches from their start."
+        ) from error

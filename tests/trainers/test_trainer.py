@@ -359,6 +359,16 @@ def test_a_checkpoint_that_a_kill_cut_short_is_passed_over(folders, tmp_path):
     assert losses_of(run_two_epochs(folders, tmp_path, True)) == losses_of(unbroken)
 
 
+def test_weights_of_a_first_checkpoint_that_was_cut_short_are_not_taken_up(folders, tmp_path):
+    run_two_epochs(folders, tmp_path)
+    for file in tmp_path.glob("*/trainer_state.json"):
+        file.unlink()
+
+    for resume in (True, tmp_path / "checkpoint-1"):
+        with pytest.raises(rc.ConfigError, match="checkpoint"):
+            run_two_epochs(folders, tmp_path, resume)
+
+
 def test_a_finished_run_takes_no_step_more(folders, tmp_path):
     losses = train_on_a_mixture(folders, tmp_path, 1)
 
