@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from registry_core.errors import ConfigError, DataError, Error, human_size, quote
+from registry_core.errors import ConfigError, DataError, human_size, naming, quote
 from registry_core.io.cache import offline
 from registry_core.io.compression import plain_name
 from registry_core.io.downloads import HUGE_BYTES
@@ -22,7 +22,7 @@ from registry_core.io.files import find_sources, locate
 from registry_core.io.sources import Source
 from registry_core.kinds.corpus_table import CorpusTable, counts_for, is_file_option
 from registry_core.kinds.encoder import Encoder
-from registry_core.kinds.problem import Problem
+from registry_core.kinds.problem import Problem, Wrapper, forwarded
 from registry_core.registry.components import make
 from registry_core.registry.settings import ConfigText, map_leaves
 from registry_core.rows.blocks import Block
@@ -35,24 +35,11 @@ _DATA_FILE = re.compile(r".*\.(parquet|jsonl?|[ct]sv|txt)", re.IGNORECASE)
 _UNREAD = "unread://file"
 
 
-@contextlib.contextmanager
-def naming(file: Path, corpus: str) -> Iterator[None]:
-    """Put the file and the corpus before any error's message."""
-    try:
-        yield
-    except Error as error:
-        title = f"{file}: the corpus {quote(corpus)}"
-        raise error if title in str(error) else type(error)(f"{title}: {error}") from None
-
-
-def _of_generic(name: str) -> Any:
-    return property(lambda self: getattr(self._generic, name))
-
-
 @attrs.frozen(slots=False, kw_only=True)
-class Corpus(Problem):
+class Corpus(Wrapper):
     table: ClassVar[CorpusTable]
-    declared_in: ClassVar[tuple[Path, str]]  # The file, and its name there.
+    _folder: ClassVar[Path]  # That of its TOML file.
+    _place: ClassVar[str]  # That file and its name there, for messages.
 
     path: Source | None = None
     valid_fraction: float | None = None
@@ -60,13 +47,9 @@ class Corpus(Problem):
     _member: str = ""
     _is_raw: bool = False  # Whether it stands before the table's transforms.
     # It reads every part, and is a field so that its code and options are in the fingerprint.
-    _generic: Problem = attrs.field(default=None, eq=False)
+    _inner: Problem = attrs.field(default=None, eq=False)
 
-    fields, values, classes, tracks = map(_of_generic, ("fields", "values", "classes", "tracks"))
-    riders, example_keys = map(_of_generic, ("riders", "example_keys"))
-    encodes_itself, encode = map(_of_generic, ("encodes_itself", "encode"))
-    part_files, chat_template = map(_of_generic, ("part_files", "chat_template"))
-    fit_texts_is_sample = _of_generic("fit_texts_is_sample")
+    read = forwarded("read")
 
     def __attrs_post_init__(self) -> None:
         if self.table.pairs and self._member.count("-") != 1:
@@ -78,19 +61,19 @@ class Corpus(Problem):
                 if name.partition("/")[0] not in self.table.downloads:
                     options = " or ".join(self.table.options)
                     raise ConfigError(f"{name} was not published. Choose another {options}.")
-        with naming(*self.declared_in):
-            if self._is_transformed:
-                steps = self._from_file(list(self.table.transforms))
-                generic = attrs.evolve(self, is_raw=True).then(*steps)
+        raw = attrs.evolve(self, is_raw=True) if self._is_transformed else None
+        with naming(self._place):
+            if raw:
+                inner = raw.then(*ConfigText.throughout(self._folder, list(self.table.transforms)))
             else:
                 file_options = self._files or (["path"] if self.path else [])
-                generic = self._made(dict.fromkeys(file_options, _UNREAD))
-        object.__setattr__(self, "_generic", generic)
+                inner = self._made(dict.fromkeys(file_options, _UNREAD))
+        object.__setattr__(self, "_inner", inner)
 
     @property
     def splits(self) -> Sequence[str]:
         if not self.table.known_splits:
-            return (self._reading("train") if self.path else self._generic).splits
+            return (self._reading("train") if self.path else self._inner).splits
         known = {*self.table.known_splits, *self.cut_splits}
         return (*(split for split in _SPLITS if split in known), *sorted(known - {*_SPLITS}))
 
@@ -101,29 +84,24 @@ class Corpus(Problem):
     def files(self, split: str) -> Sequence[Any]:
         return self._reading(split).files(split)
 
-    def nested_files(self, split: str) -> list[Any]:
-        return []
-
     def parts(self, split: str) -> Sequence[Any]:
         return self._reading(split).parts(split)
 
     def fit_texts(self) -> Iterator[Block]:
         return self._reading("train").fit_texts() if "train" in self.splits else super().fit_texts()
 
-    def read(self, part: Any) -> Iterator[Block]:
-        return self._generic.read(part)
-
     def unfiltered(self) -> Problem:
         if self._is_transformed:
-            return self._generic.unfiltered()
+            return self._inner.unfiltered()
         whole: Problem = make("problem", self, {"valid_fraction": 0.0} if self.cut_splits else {})
         return whole
 
     def default_encoder(self) -> Encoder | str:
         if not self.table.encoder:
-            return self._generic.default_encoder()
-        with naming(*self.declared_in):
-            encoder: Encoder = make("encoder", self._from_file(self.table.encoder), {}, "encoder.")
+            return self._inner.default_encoder()
+        with naming(self._place):
+            given = ConfigText.throughout(self._folder, self.table.encoder)
+            encoder: Encoder = make("encoder", given, {}, "encoder.")
         return encoder
 
     def published_counts(self, split: str) -> Mapping[str, int]:
@@ -135,7 +113,7 @@ class Corpus(Problem):
 
     def remarks(self) -> Sequence[str]:
         if not self.path:
-            return self._generic.remarks()
+            return self._inner.remarks()
         # Files that come with no counts are compared by their size.
         remarks = []
         for option, names in {} if self.table.examples else self._files.items():
@@ -173,13 +151,9 @@ class Corpus(Problem):
             value = value.replace(f"{{{name}}}", text)
         return value
 
-    def _from_file(self, value: Any) -> Any:
-        """`value`, in which relative paths start at the TOML file."""
-        return ConfigText.throughout(self.declared_in[0].parent, value)
-
     def _made(self, files: Mapping[str, Any]) -> Problem:
         """The generic problem, with `files` in place of those in the table."""
-        options = self._from_file(self._options)
+        options = ConfigText.throughout(self._folder, self._options)
         if files:
             options = {k: v for k, v in options.items() if k != "path" and not is_file_option(k)}
             if not any(key == "path" or key.startswith("train") for key in files):
@@ -190,7 +164,7 @@ class Corpus(Problem):
     def _reading(self, split: str) -> Problem:
         """A problem that has the files of `split`, which are downloaded now if need be."""
         if self._is_transformed:
-            return self._generic
+            return self._inner
         if self.table.needs_path and not self.path:
             raise DataError(f"{self.table.needs_path} Name your copy in the option `path`.")
         split = "train" if split in self.cut_splits else split
@@ -202,22 +176,22 @@ class Corpus(Problem):
         if self.path:
             return self._made({"path": self.path})
         fetches_all = self.table.is_on_hub and split == "train" and not (most or offline())
-        return self._announced if fetches_all else self._generic
+        return self._announced if fetches_all else self._inner
 
     @functools.cached_property
     def _announced(self) -> Problem:
         """The generic problem, once the user has been told the size of a huge one."""
-        size = self.table.size or sum(Source.of(f).size or 0 for f in self._generic.files("train"))
+        size = self.table.size or sum(Source.of(f).size or 0 for f in self._inner.files("train"))
         if size >= HUGE_BYTES:
             advice = "The option max_files takes only its first files."
             log.warning("This downloads %s. %s", human_size(size), advice)
-        return self._generic
+        return self._inner
 
     def _located(self, name: str) -> Source:
         first, _, rest = name.partition("/")
         download = self.table.download(first)
         if not self.path and not download:
-            return Source.from_option(name, self.declared_in[0].parent)
+            return Source.from_option(name, self._folder)
         if is_url(name) or os.path.isabs(name):  # noqa: PTH117
             name = Source(name).name
         inner = (download and rest) or name
@@ -232,8 +206,8 @@ class Corpus(Problem):
 
     def _in_copy(self, path: Source, split: str) -> list[Source]:
         """The files of `split` in a copy of a Hub dataset, which are named after their split."""
-        top = str(path.parent if path.is_file() else path).rstrip("/")
-        files = {str(f).removeprefix(top).replace(os.sep, "/"): f for f in find_sources(path)}
+        top = (path.parent if path.is_file() else path).as_posix().rstrip("/")
+        files = {file.as_posix().removeprefix(top): file for file in find_sources(path)}
         names = [name for name in files if _DATA_FILE.fullmatch(plain_name(name))]
         config = self._options.get("config")
         names = [name for name in names if f"/{config}/" in name] or names

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import attrs
 
-from registry_core.errors import ConfigError, human_size, quote
+from registry_core.errors import ConfigError, human_size, naming, quote
 from registry_core.io.paths import expand_path
-from registry_core.kinds.corpus import Corpus, naming
+from registry_core.kinds.corpus import Corpus
 from registry_core.kinds.corpus_table import CorpusTable, counts_for
 from registry_core.kinds.problem import Problem
 from registry_core.registry.values import convert
@@ -29,7 +29,7 @@ def corpora(path: str | os.PathLike[str]) -> dict[str, Callable[..., Problem]]:
     for name, keys in _read(file).items():
         if not isinstance(keys, dict):
             raise ConfigError(f"{file}: the key {quote(name)} must be under a corpus's [NAME].")
-        with naming(file, name):
+        with naming(_place(file, name)):
             if (like := keys.pop("like", None)) not in (None, *above):
                 raise ConfigError(f"`like` must name a corpus above it, not {quote(like)}.")
             above[name] = above.get(like, {}) | keys
@@ -64,7 +64,8 @@ def _class_of(file: Path, name: str, table: CorpusTable) -> type[Corpus]:
     body = {fact: getattr(table, fact) for fact in ("task", "license", "citation", "checked")}
     body |= {
         "table": table,
-        "declared_in": (file, name),
+        "_folder": file.parent,
+        "_place": _place(file, name),
         "size": _size(table),
         "languages": table.languages or paired,
         "__doc__": "\n\n".join(filter(None, paragraphs)),
@@ -76,6 +77,10 @@ def _class_of(file: Path, name: str, table: CorpusTable) -> type[Corpus]:
     cls = type("Corpus", (Corpus,), body)
     _classes[key] = attrs.frozen(cls, slots=False, kw_only=True) if table.options else cls
     return _classes[key]
+
+
+def _place(file: Path, name: str) -> str:
+    return f"{file}: the corpus {quote(name)}"
 
 
 def _blank(file: Path, name: str, table: CorpusTable) -> Corpus:

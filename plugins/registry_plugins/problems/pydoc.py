@@ -33,9 +33,6 @@ class Pydoc(rc.Problem):
 
         return [Path(topics.__file__)]
 
-    def default_encoder(self) -> rc.Encoder:
-        return rc.encoder("subword")
-
     def read(self, split: str) -> Iterator[rc.Block]:
         paragraphs = _paragraphs()
         shares = (rc.stable_hash(np.arange(len(paragraphs))) % _SHARES).tolist()

@@ -1,9 +1,6 @@
 """The problem `tagged`."""
 
-import itertools
-import operator
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -65,20 +62,22 @@ class Tagged(OwnText):
         if "@lines" in block:
             block["@words"], block["@tags"] = self._from_conll(block)
         classes = self.given_classes.get("tags") or tuple(self.classes.get("tags", ()))
-        names = {
-            cell: self.classes["tags"][n] for cell, n in numbers_by_cell(classes).items() if n >= 0
-        }
+        by_cell = numbers_by_cell(classes)
+        names = {cell: self.classes["tags"][n] for cell, n in by_cell.items() if n >= 0}
         block["text"], block["tags"] = [], []
         for row, (words, tags) in enumerate(zip(block["@words"], block["@tags"], strict=True)):
             if cause := _mismatch(words, tags):
                 raise fault(block, row, cause)
-            tagged = [] if set(tags).isdisjoint(_NO_TAG) else [t not in _NO_TAG for t in tags]
-            if names and (unknown := set(tags) - names.keys() - _NO_TAG):
-                raise fault(block, row, not_a_class("tags", min(unknown, key=tags.index), classes))
-            spans = list(zip(*_bounds(words), map(names.get, tags, tags), strict=False))
-            rc.tally("words with no tag", tagged.count(False))
+            spans, start = [], 0
+            for word, tag in zip(words, tags, strict=True):
+                if tag not in _NO_TAG:
+                    if names and tag not in names:
+                        raise not_a_class(block, row, "tags", tag, classes)
+                    spans.append((start, start + len(word), names.get(tag, tag)))
+                start += len(word) + 1
+            rc.tally("words with no tag", len(words) - len(spans))
             block["text"].append(" ".join(words))
-            block["tags"].append(list(itertools.compress(spans, tagged)) if tagged else spans)
+            block["tags"].append(spans)
         if "@lines" not in block:
             rc.tally("blank lines skipped", block["text"].count(""))
         return rc.take_rows(block, list(map(bool, block["text"])))
@@ -93,8 +92,8 @@ class Tagged(OwnText):
         is_no_word = (_NOT_A_WORD if is_conllu else _REMARK).match
         words, tags, least, width = [], [], max(2, word + 1, tag + 1, -word, -tag), 0
         for row, sentence in enumerate(block["@lines"]):
-            lines = list(itertools.filterfalse(is_no_word, every := sentence.split("\n")))
-            rows = list(map(str.split if _is_plainly_spaced(sentence) else _cells, lines))
+            lines = [line for line in sentence.split("\n") if not is_no_word(line)]
+            rows = list(map(_cells, lines))
             width = width or (max(least, len(rows[0])) if rows else 0)
             if set(map(len, rows)) - {width}:
                 line, cells = next(p for p in zip(lines, rows, strict=True) if len(p[1]) != width)
@@ -102,7 +101,7 @@ class Tagged(OwnText):
                     f"{rc.quote(line)} has {len(cells)} columns, not {width}. Each line must hold "
                     "a word and its tags, which the option `columns` picks."
                 )
-                raise fault(block, row, cause, every.index(line))
+                raise fault(block, row, cause, sentence.split("\n").index(line))
             words.append([cells[word] for cells in rows])
             tags.append([cells[tag] for cells in rows])
         return words, tags
@@ -121,20 +120,6 @@ def _cells(line: str) -> list[str]:
     """Between tabs a word may hold spaces, and anywhere it may hold U+00A0."""
     cells = line.rstrip(" \t").split("\t") if "\t" in line else filter(None, line.split(" "))
     return [cell.strip(" ") for cell in cells]
-
-
-def _is_plainly_spaced(sentence: str) -> bool:
-    """Whether `str.split`, which is several times as quick, finds the same cells."""
-    if "\t" in sentence and (" " in sentence or "\t\t" in sentence):
-        return False
-    return sentence.replace("\n", "").replace("\t", "").isprintable()
-
-
-def _bounds(words: list[str]) -> tuple[list[int], Iterator[int]]:
-    """Where each word starts and ends, once they are joined by spaces."""
-    lengths = list(map(len, words))
-    starts = list(itertools.accumulate([length + 1 for length in lengths], initial=0))
-    return starts, map(operator.add, starts, lengths)
 
 
 def _mismatch(words: list[Any], tags: list[Any]) -> str:

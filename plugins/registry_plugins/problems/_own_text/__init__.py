@@ -15,7 +15,7 @@ import numpy as np
 
 import registry_core as rc
 from registry_plugins.problems._own_text import holdout
-from registry_plugins.problems._own_text.classes import ClassNames, class_numbers
+from registry_plugins.problems._own_text.classes import ClassNames, not_a_class, numbers_by_cell
 from registry_plugins.problems._own_text.hub import HubDataset, Snapshot
 from registry_plugins.problems._own_text.memory import RowRange, RowsAsFile, RowsInMemory
 from registry_plugins.problems._own_text.splits import SPLITS, Sources, SplitFiles, find_splits
@@ -153,9 +153,6 @@ class OwnText(rc.Problem):
             classes |= {label: known[name] for label, name in others.items() if name in known}
         return classes
 
-    def default_encoder(self) -> rc.Encoder:
-        return rc.encoder("subword")
-
     def files(self, split: str) -> list[Any]:
         origin = self._origin(split)
         if rows := self._in_memory(origin):
@@ -221,7 +218,11 @@ class OwnText(rc.Problem):
         """A card's classes are given by number, as in datasets, and the option's by name."""
         names, given = self.classes[label], self.given_classes.get(label)
         is_csv = bool(not given and self._snapshot and self._snapshot.format == "csv")
-        numbers = class_numbers(block, label, given or tuple(names), numbers_first=is_csv)
+        by_cell = numbers_by_cell(given or tuple(names), numbers_first=is_csv)
+        numbers: list[Any] = list(map(by_cell.get, block[label]))
+        if None in numbers:
+            row = numbers.index(None)
+            raise not_a_class(block, row, label, block[label][row], given or tuple(names))
         return [names[n] if n >= 0 else n for n in numbers] if given else numbers
 
     def _sides(self, split: str) -> list[Any]:

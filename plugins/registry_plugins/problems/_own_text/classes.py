@@ -24,22 +24,11 @@ def numbers_by_cell(classes: ClassNames, numbers_first: bool = False) -> dict[ob
     return by_name | by_number if numbers_first else by_number | by_name
 
 
-def class_numbers(
-    block: rc.Block, label: str, classes: ClassNames, numbers_first: bool
-) -> list[int]:
-    numbers = numbers_by_cell(classes, numbers_first)
-    found = [numbers.get(cell, -2) for cell in block[label]]
-    if -2 in found:
-        row = found.index(-2)
-        raise fault(block, row, not_a_class(label, block[label][row], classes))
-    return found
-
-
-def not_a_class(label: str, cell: object, classes: ClassNames) -> str:
-    return (
-        f"{rc.quote(label)} is {rc.quote(cell)}, which is not one of its {len(classes):,} classes. "
-        + rc.suggest(str(cell), classes)
-    )
+def not_a_class(
+    block: rc.Block, row: int, label: str, cell: object, classes: ClassNames
+) -> rc.DataError:
+    cause = f"is {rc.quote(cell)}, which is not one of its {len(classes):,} classes"
+    return fault(block, row, f"{rc.quote(label)} {cause}. {rc.suggest(str(cell), classes)}")
 
 
 def fault(block: rc.Block, row: int, cause: str, lines_on: int = 0) -> rc.DataError:

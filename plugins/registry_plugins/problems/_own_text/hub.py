@@ -106,6 +106,8 @@ class HubDataset:
 
 
 def _take_snapshot(repository: str, config: str | None, revision: str | None) -> Snapshot:
+    from unittest import mock
+
     if rc.offline():
         raise rc.DownloadError(
             f"Cannot look up {repository} on the Hub: REGISTRY_CORE_OFFLINE forbids it. A dataset "
@@ -117,7 +119,8 @@ def _take_snapshot(repository: str, config: str | None, revision: str | None) ->
         _explaining(hub, repository, revision),
         # An empty cache, since on a failure the library would fall back on any older copy.
         tempfile.TemporaryDirectory() as cache,
-        _uncounted(datasets.config),
+        # The library would send the name, even a private one, to a counter outside HF_ENDPOINT.
+        mock.patch.object(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False),
     ):
         commit = hub.HfApi().dataset_info(repository, revision=revision, timeout=_TIMEOUT).sha
         # With the scheme, a local folder of the same name is not taken for it.
@@ -175,16 +178,6 @@ def _reading_options(repository: str, builder: Any) -> dict[str, Any]:
         "unit": _UNITS.get(card.get("sample_by", "")),
     }
     return {name: value for name, value in options.items() if value is not None}
-
-
-@contextlib.contextmanager
-def _uncounted(config: Any) -> Iterator[None]:
-    """The library would send the name, even a private one, to a counter outside HF_ENDPOINT."""
-    before, config.HF_UPDATE_DOWNLOAD_COUNTS = config.HF_UPDATE_DOWNLOAD_COUNTS, False
-    try:
-        yield
-    finally:
-        config.HF_UPDATE_DOWNLOAD_COUNTS = before
 
 
 @contextlib.contextmanager

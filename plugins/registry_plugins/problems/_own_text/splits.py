@@ -52,8 +52,8 @@ def _sorted_out(path: Sources, given: set[str], taken: set[str]) -> dict[str, Sp
     for place in path:
         files = rc.io.find_sources(place)
         free, root = set(_without(files, taken)), _root([place], files)
-        below = [_spelt(file).removeprefix(f"{root}/") for file in files]
-        homes = splits_by_name(below, is_folder=root == _spelt(place).rstrip("/"))
+        below = [file.as_posix().removeprefix(f"{root}/") for file in files]
+        homes = splits_by_name(below, is_folder=root == place.as_posix().rstrip("/"))
         for file, (name, split) in zip(files, homes, strict=True):
             if file in free:
                 names[None if split in given else split][name] = None
@@ -76,12 +76,8 @@ def _sorted_out(path: Sources, given: set[str], taken: set[str]) -> dict[str, Sp
 
 def _root(places: Iterable[rc.io.Source], files: Iterable[rc.io.Source]) -> str:
     """The deepest folder that holds both what the user named and the files."""
-    names = [*(_spelt(place).rstrip("/") + "/" for place in places), *map(_spelt, files)]
+    names = [p.as_posix().rstrip("/") + "/" for p in places] + [f.as_posix() for f in files]
     return os.path.commonprefix(names).rpartition("/")[0]  # noqa: RUF071
-
-
-def _spelt(file: rc.io.Source) -> str:
-    return str(file).replace(os.sep, "/")
 
 
 def _without(files: list[rc.io.Source], taken: set[str]) -> list[rc.io.Source]:

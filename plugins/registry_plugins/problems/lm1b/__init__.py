@@ -105,8 +105,8 @@ class Lm1bChar(_Cleaned):
     The text and the options are those of lm1b/subword.
     """
 
-    def default_encoder(self) -> rc.Encoder:
-        return rc.encoder("byte")
+    def default_encoder(self) -> str:
+        return "byte"
 
 
 @attrs.frozen

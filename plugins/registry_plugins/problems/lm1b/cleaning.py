@@ -15,10 +15,8 @@ class Cleaner:
         self._table = rc.SpanTable({word: number for number, word in enumerate(self._lexicon)})
 
     def clean(self, lines: rc.Texts) -> rc.NumberedWords:
+        lines = rc.io.collapse_spaces(lines)
         words = rc.find_words(lines)
-        if not _single_spaced(lines, words):
-            lines = rc.Texts.of([" ".join(line.split()) for line in lines])
-            words = rc.find_words(lines)
         numbers = self._table.find(lines, words, missing=0)
         unknown = np.flatnonzero(numbers == 0)
         starts, ends = words.starts[unknown], words.ends[unknown]
@@ -32,10 +30,3 @@ class Cleaner:
         spans = rc.Spans(words.starts + moved[:-1], words.ends + moved[1:], words.offsets)
         offsets = lines.offsets + moved[words.offsets]
         return rc.NumberedWords(buffer, offsets, spans, numbers, self._lexicon)
-
-
-def _single_spaced(lines: rc.Texts, words: rc.Spans) -> bool:
-    """Whether all that is not a word is one plain space between two words of a line."""
-    gaps = len(words.starts) - np.count_nonzero(np.diff(words.offsets))
-    other_bytes = len(lines.buffer) - int(words.ends.sum() - words.starts.sum())
-    return bool(other_bytes == gaps == np.count_nonzero(lines.array == 0x20))
