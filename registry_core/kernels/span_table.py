@@ -2,7 +2,7 @@
 
 The keys are the bytes themselves, so a match is exact. Three tiers serve ever rarer strings: one
 probe for early ones of up to 8 bytes, open addressing for up to 16, and a dict for the rest.
-Without the first tier, looking up English words takes 20 to 30% longer.
+Without the first tier, preparing English text with a given vocabulary takes 8% longer.
 """
 
 from collections.abc import Callable, Iterable, Mapping

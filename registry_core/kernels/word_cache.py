@@ -96,15 +96,9 @@ class WordCache:
             slices.append(Ragged.gather(self._ids, found >> 16 & 0xFFFFFFFF, found & 0xFFFF))
         by_word = Ragged.concatenate(slices)
         rows = Ragged(by_word.values, by_word.offsets[words.offsets])
-        needed = rows.lengths if self._longest_row else np.ones(len(rows), np.int64)
-        # Few words are in doubt even in the longest row, so only those are looked at.
-        bound = min(int(needed.max()), _LONGEST_ROW)
-        doubtful = needed > _LONGEST_ROW
-        for number, found in enumerate(entries):
-            places = np.flatnonzero(found < bound << 48)
-            at = words.offsets.searchsorted(places + number * _WORDS_AT_ONCE, "right") - 1
-            doubtful[at[found[places] >> 48 < needed[at]]] = True
-        return rows, np.flatnonzero(doubtful)
+        filled = np.flatnonzero(np.diff(words.offsets))
+        longest = np.minimum.reduceat(np.concatenate(entries), words.offsets[filled]) >> 48
+        return rows, filled[longest < (rows.lengths[filled] if self._longest_row else 1)]
 
     def _remember(self, words: Texts) -> Ints:
         """Store the ids of new words, and return their entries."""

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -55,7 +56,7 @@ class BlockEncoder:
     @titles.default
     def _find_titles(self) -> dict[str, str]:
         """That of each field's encoder, and under "" that of the problem."""
-        reader = self.problem.problem if isinstance(self.problem, Transformed) else self.problem
+        reader = Transformed.of(self.problem).problem
         return {"": title_of(reader)} | {f: title_of(e) for f, e in self.encoders.items()}
 
     def __call__(self, split: str, place: str, block: Block) -> EncodedBlock:
@@ -118,19 +119,15 @@ class BlockEncoder:
                 if not all(0 <= span[0] <= span[1] <= size for span in row):
                     raise ValueError(f"{quote(row)} do not all lie within {size} characters")
             if numbers := self._labels.get(name):
-                found = iter(
-                    numbers([str(span[2]) for row in spans for span in row], place).tolist()
-                )
+                names = [str(span[2]) for row in spans for span in row]
+                found = iter(numbers(names, place).tolist())
                 spans = [[(start, end, next(found)) for start, end, _ in row] for row in spans]
             made = track.from_spans(spans, starts, ends).ending_in(FILLS[track.word])
         if numbers:
             lost = sum(map(len, spans)) - int(np.count_nonzero(made.values != FILLS["label"]))
             tally(f"spans of {name} that have no token of their own", lost)
-        else:  # EOS goes with the last character.
-            made.values[made.offsets[1:] - 1] = [
-                next(([*span, 1][2] for span in row if span[0] < span[1] == size), 0)
-                for row, size in zip(spans, sizes, strict=True)
-            ]
+        else:
+            made.values[made.offsets[1:] - 1] = list(map(_last_value, spans, sizes))
         return made
 
     def _whole_rows(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
@@ -177,6 +174,14 @@ def _without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
     if eos.encode() not in texts.buffer:
         return texts
     return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
+
+
+def _last_value(spans: Sequence[Sequence[int]], size: int) -> int:
+    """What a track has for the last of `size` characters, and so for EOS."""
+    for start, end, *number in spans:
+        if start < end == size:
+            return number[0] if number else 1
+    return 0
 
 
 def _checked(encoded: object, problem: Problem) -> Encoded:

@@ -5,10 +5,9 @@ The file is a protocol buffer, defined in the library's sentencepiece_model.prot
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 _UNIGRAM, _BPE = 1, 2
 _USER_DEFINED = b"\x18\x04"  # The field `type`, with which a piece of that type ends.
@@ -16,38 +15,31 @@ _USUAL_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
 _CROSSING = re.compile(" |▁(?<=[^▁\0]▁)")
 
 
-class ModelFacts(NamedTuple):
-    pieces: list[str]
-    scores: list[float]
-    is_normal: npt.NDArray[np.bool_]
-    user_defined: set[int]
-    is_unigram: bool
-    # Each word gets a ▁ in front, as a whole text does, and no piece reaches into the next word.
-    has_separate_words: bool
-
-
-def parse(proto: bytes, processor: Any) -> ModelFacts:
-    fields = list(_fields(proto))
-    trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
-    messages = enumerate(value for number, value in fields if number == 1)
-    user_defined = {n for n, m in messages if m.endswith(_USER_DEFINED) and 3 in dict(_fields(m))}
-    ids = list(range(len(processor)))
-    kinds = (processor.is_control, processor.is_unknown, processor.is_unused, processor.is_byte)
-    is_normal = ~np.any([is_kind(ids) for is_kind in kinds], axis=0)
-    is_normal[list(user_defined)] = False
-    pieces, algorithm = processor.id_to_piece(ids), trainer.get(3, _UNIGRAM)
-    adds_space, escapes_spaces = normalizer.get(3, True), normalizer.get(5, True)
-    has_separate_words = bool(
-        algorithm in (_UNIGRAM, _BPE)
-        and normalizer.get(1) in _USUAL_RULES
-        and adds_space
-        and escapes_spaces
-        and not trainer.get(24)  # The space comes last.
-        and is_normal[processor.piece_to_id("▁")]
-        and not _CROSSING.search("\0".join(pieces))
-    )
-    scores, is_unigram = processor.get_score(ids), algorithm == _UNIGRAM
-    return ModelFacts(pieces, scores, is_normal, user_defined, is_unigram, has_separate_words)
+class ModelFacts:
+    def __init__(self, proto: bytes, processor: Any) -> None:
+        fields, ids = list(_fields(proto)), list(range(len(processor)))
+        trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
+        self.pieces: list[str] = processor.id_to_piece(ids)
+        self.scores: list[float] = processor.get_score(ids)
+        pieces = enumerate(value for number, value in fields if number == 1)
+        self.user_defined = {
+            n for n, piece in pieces if piece.endswith(_USER_DEFINED) and 3 in dict(_fields(piece))
+        }
+        kinds = (processor.is_control, processor.is_unknown, processor.is_unused, processor.is_byte)
+        self.is_normal = ~np.any([is_kind(ids) for is_kind in kinds], axis=0)
+        self.is_normal[list(self.user_defined)] = False
+        algorithm = trainer.get(3, _UNIGRAM)
+        self.is_unigram = algorithm == _UNIGRAM
+        # Each word gets a ▁ in front, as a whole text does, and no piece reaches into the next.
+        self.has_separate_words = bool(
+            algorithm in (_UNIGRAM, _BPE)
+            and normalizer.get(1) in _USUAL_RULES
+            and normalizer.get(3, True)  # It adds a space,
+            and normalizer.get(5, True)  # spelt ▁,
+            and not trainer.get(24)  # and not at the end.
+            and self.is_normal[processor.piece_to_id("▁")]
+            and not _CROSSING.search("\0".join(self.pieces))
+        )
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:

@@ -6,19 +6,21 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
 import numpy.typing as npt
 
 import registry_core as rc
-from registry_plugins.encoders import _model_file
+from registry_plugins.encoders._model_file import ModelFacts
 from registry_plugins.encoders._reserved import ReservingEncoder, checked
 from registry_plugins.encoders._ties import Ties
 from registry_plugins.encoders._vocabulary_files import read_if_there, write_files
 
 _MODEL_FILE, _OPTIONS_FILE = "spiece.model", "options.json"
+# A stored folder may be a stranger's, so it must not set an option that names a file.
+_STORED_OPTIONS = ("bos_id", "reserved", "eos")
 _WORD_START = "▁"
 # Reading the pieces and building their tables takes as long as encoding this much text.
 _FIRST_BYTES = 2**19
@@ -30,6 +32,14 @@ class PieceModel(ReservingEncoder):
     reserved: tuple[str, ...] | None = attrs.field(default=None, kw_only=True, converter=checked)
     _proto: bytes | None = attrs.field(default=None, kw_only=True, repr=False)
 
+    _extra_tokens: ClassVar[dict[str, int]] = {}  # Special tokens that the model's file lacks.
+
+    def __attrs_post_init__(self) -> None:
+        if not self.needs_fit:
+            if self.bos_id is not None:
+                rc.check_integer("The option bos_id", self.bos_id, 0, self.vocab_size - 1)
+            self.reserved_ids()
+
     @abc.abstractmethod
     def serialized(self) -> bytes:
         """The contents of the model's file."""
@@ -37,14 +47,14 @@ class PieceModel(ReservingEncoder):
     def encode_batch(self, texts: Sequence[str]) -> rc.Ragged:
         texts = rc.Texts.of(texts).refuse_surrogates()
         for character, name in (("\n", "line breaks"), ("\t", "tabs")):
-            count = character.encode() in texts.buffer and texts.buffer.count(character.encode())
-            if count and self.encode(f"a{character}a") == self.encode("a a"):
-                rc.tally(f"{name} encoded as spaces", count)
+            byte = character.encode()
+            if byte in texts.buffer and self.encode(f"a{character}a") == self.encode("a a"):
+                rc.tally(f"{name} encoded as spaces", texts.buffer.count(byte))
         return super().encode_batch(texts)
 
     def tokens(self) -> list[str]:
         """A piece that starts a word is spelt as text; one that does not has ## in front."""
-        return [self._token(number) for number in range(len(self._processor))]
+        return [*map(self._token, range(len(self._processor))), *self._extra_tokens]
 
     def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
         previous, following = np.zeros((2, self.vocab_size), np.bool_)
@@ -61,7 +71,7 @@ class PieceModel(ReservingEncoder):
 
     def as_pretrained(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """For transformers' own use of sentencepiece: a tokenizer.json would give other ids."""
-        spelt = {number: token for token, number in self._extra_tokens().items()}
+        spelt = {number: token for token, number in self._extra_tokens.items()}
         roles = (*self.specials._asdict().items(), ("mask", self.mask_id))
         named = {
             f"{role}_token": spelt.get(n) or self._processor.id_to_piece(n)
@@ -81,23 +91,19 @@ class PieceModel(ReservingEncoder):
         return number < len(self._processor) and not self._processor.is_control(number)
 
     def save(self, folder: Path) -> None:
-        write_files(folder, {_MODEL_FILE: self.serialized(), _OPTIONS_FILE: self._saved_options()})
+        options = {name: getattr(self, name) for name in _STORED_OPTIONS if hasattr(self, name)}
+        write_files(folder, {_MODEL_FILE: self.serialized(), _OPTIONS_FILE: options})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         options = read_if_there(folder, _OPTIONS_FILE)
-        # The folder may be a stranger's, so it must not set an option that names a file.
-        kept = {name: options[name] for name in ("bos_id", "eos", "reserved") if name in options}
+        kept = {name: options[name] for name in _STORED_OPTIONS if name in options}
         return cls(proto=read_model(Path(folder, _MODEL_FILE)), **kept)
-
-    def _extra_tokens(self) -> dict[str, int]:
-        """Special tokens that have an id and are not in the model's file."""
-        return {}
 
     def _find(self, string: str) -> int | None:
         number: int = self._processor.piece_to_id(string)
         is_piece = self._processor.id_to_piece(number) == string
-        return number if is_piece else self._extra_tokens().get(string)
+        return number if is_piece else self._extra_tokens.get(string)
 
     def _encode(self, text: str) -> list[int]:
         try:
@@ -117,19 +123,11 @@ class PieceModel(ReservingEncoder):
     def _encode_whole(self, texts: rc.Texts) -> rc.Ragged:
         return rc.Ragged.from_rows(self._processor.encode(list(texts.as_bytes()), num_threads=1))
 
-    def _saved_options(self) -> dict[str, object]:
-        return {"bos_id": self.bos_id, "reserved": self.reserved}
-
-    def _check_bos_id(self) -> None:
-        if self.bos_id is not None:
-            rc.check_integer("The option bos_id", self.bos_id, 0, self.vocab_size - 1)
-
     def _token(self, number: int) -> str:
         model = self._processor
         piece: str = model.id_to_piece(number)
-        if model.is_control(number) or model.is_unknown(number) or model.is_byte(number):
-            return piece
-        if piece in self._reserved_ids:
+        is_special = model.is_control(number) or model.is_unknown(number) or model.is_byte(number)
+        if is_special or piece in self._reserved_ids:
             return piece
         if piece.startswith(_WORD_START):
             return piece[1:] or piece
@@ -139,7 +137,7 @@ class PieceModel(ReservingEncoder):
     def _markers(self) -> dict[str, int]:
         is_control = self._processor.is_control(list(range(len(self._processor))))
         numbers = itertools.compress(itertools.count(), is_control)
-        return {self._processor.id_to_piece(n): n for n in numbers} | self._extra_tokens()
+        return {self._processor.id_to_piece(n): n for n in numbers} | self._extra_tokens
 
     @functools.cached_property
     def _cut_out(self) -> rc.TokenFinder:
@@ -162,8 +160,8 @@ class PieceModel(ReservingEncoder):
         return cache.encode_batch
 
     @functools.cached_property
-    def _model(self) -> _model_file.ModelFacts:
-        return _model_file.parse(self.serialized(), self._processor)
+    def _model(self) -> ModelFacts:
+        return ModelFacts(self.serialized(), self._processor)
 
     @functools.cached_property
     def _processor(self) -> Any:

@@ -81,10 +81,9 @@ class SentencePiece(PieceModel):
             raise rc.ConfigError(
                 f"character_coverage must be from 0.98 to 1, not {self.character_coverage}."
             )
+        super().__attrs_post_init__()
         if not self.needs_fit:
-            self._check_bos_id()
             self._eos_id()
-            self.reserved_ids()
 
     @property
     def needs_fit(self) -> bool:
@@ -122,9 +121,6 @@ class SentencePiece(PieceModel):
         if fitted.vocab_size < size:
             log.warning("The text yields only %d of the %d pieces", fitted.vocab_size, size)
         return fitted
-
-    def _saved_options(self) -> dict[str, object]:
-        return super()._saved_options() | {"eos": self.eos}
 
     def _eos_id(self) -> int:
         if self.eos is None:

@@ -1,6 +1,7 @@
 """The encoder `t5`."""
 
 import itertools
+from typing import ClassVar
 
 import attrs
 
@@ -15,7 +16,8 @@ MODEL = rc.Download(
     sha256="d60acb128cf7b7f2536e8f38a5b18a05535c9e14c7a355904270e15b0945ea86",
     size=791_656,
 )
-_PIECES, _SENTINELS = 32_000, 100
+_PIECES = 32_000
+_SENTINELS = [f"<extra_id_{number}>" for number in reversed(range(100))]
 
 
 @attrs.frozen
@@ -27,12 +29,9 @@ class T5(PieceModel):
     knows English, German, French and Romanian; most other scripts become unknown.
     """
 
-    vocab_size = _PIECES + _SENTINELS
+    vocab_size = _PIECES + len(_SENTINELS)
     frame = rc.Frame((None, 1), (None, 1, None, 1))
-
-    def __attrs_post_init__(self) -> None:
-        self._check_bos_id()
-        self.reserved_ids()
+    _extra_tokens: ClassVar = {token: _PIECES + number for number, token in enumerate(_SENTINELS)}
 
     @property
     def specials(self) -> rc.Specials:
@@ -45,9 +44,6 @@ class T5(PieceModel):
     def serialized(self) -> bytes:
         return self._proto or MODEL.fetch().read_bytes()
 
-    def tokens(self) -> list[str]:
-        return [*super().tokens(), *self._extra_tokens()]
-
     def _decode(self, ids: list[int]) -> str:
         if max(ids, default=0) < _PIECES:
             return super()._decode(ids)
@@ -56,15 +52,8 @@ class T5(PieceModel):
             if is_piece:
                 parts.append(self._processor.decode(list(run)))
             else:
-                parts += map(_sentinel, run)
+                parts += [_SENTINELS[number - _PIECES] for number in run]
         return " ".join(filter(None, parts))
-
-    def _extra_tokens(self) -> dict[str, int]:
-        return {_sentinel(number): number for number in range(_PIECES, self.vocab_size)}
-
-
-def _sentinel(number: int) -> str:
-    return f"<extra_id_{_PIECES + _SENTINELS - 1 - number}>"
 
 
 @rc.hookimpl

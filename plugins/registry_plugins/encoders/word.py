@@ -91,8 +91,9 @@ class Word(ReservingEncoder):
         unknown = [self.unk] if self.unk else [w for w in (*reserved, *ranked) if w.upper() == _UNK]
         first = [_PAD, self.eos or _EOS, [*unknown, _UNK][0]]
         first += [string for string in reserved if string not in first]
-        least, taken = self.min_count or 1, {*first, *unknown}
-        words = (*first, *(w for w in ranked if counts[w] >= least and w not in taken))[: self.size]
+        taken = {*first, *unknown}
+        rest = [w for w in ranked if counts[w] >= (self.min_count or 1) and w not in taken]
+        words = (*first, *rest)[: self.size]
         return attrs.evolve(self, word_list=_WordList(words, rc.Specials(pad=0, eos=1, unk=2)))
 
     def save(self, folder: Path) -> None:
@@ -170,11 +171,8 @@ def _count_words(columns: Iterable[rc.Texts]) -> dict[str, int]:
 def _first_of(marks: list[str], *names: str) -> str | None:
     """The first of `names` that is among `marks`: spelt just so, or else in any letter case."""
     for name in names:
-        if name in marks:
-            return name
-        for mark in marks:
-            if mark.lower() == name.lower():
-                return mark
+        if found := [mark for mark in marks if mark.lower() == name.lower()]:
+            return name if name in found else found[0]
     return None
 
 

@@ -198,6 +198,19 @@ def test_a_special_token_in_a_message_is_spelt_out_and_counted(tmp_path):
     assert counted(data, "spell a special token") == 5
 
 
+def test_completions_that_mostly_spell_a_special_token_are_refused_but_not_messages(tmp_path):
+    assert len(prepared(tmp_path, [{"messages": [user("a"), reply("b<EOS>")]}])["train"]) == 1
+    with pytest.raises(rc.DataError, match="reserved"):
+        prepared(tmp_path, [{"prompt": "a", "completion": "b<EOS>"}])
+
+
+def test_a_template_that_acts_on_a_special_token_in_a_message_is_an_error(tmp_path):
+    template = CHATML.replace("m.content", "m.content.replace('<EOS>', '')")
+
+    with pytest.raises(rc.DataError, match="acts on it"):
+        prepared(tmp_path, [{"messages": [user("a<EOS>b"), BIRD[1]]}], template=template)
+
+
 REWRITING = (
     "{% for m in messages %}[{{ m.role }}]"
     "{% if m.reasoning_content and loop.last %}({{ m.reasoning_content }}){% endif %}"

@@ -14,7 +14,7 @@ import attrs
 
 import registry_core as rc
 from registry_plugins.encoders.huggingface import definition, files, model
-from registry_plugins.encoders.huggingface.definition import Definition, steps
+from registry_plugins.encoders.huggingface.definition import Definition, steps, vocab_of
 from registry_plugins.encoders.huggingface.files import Files
 
 _TRANSLATORS = ("mbart", "m2m_100", "nllb-moe", "plbart")  # Their oldest have no tokenizer config.
@@ -51,18 +51,20 @@ def _is_enough(found: Files) -> bool:
     may_differ = found.kind and "model_input_names" not in found.config and not is_bert
     if may_differ and model.frame_of_file(found).pair_types:
         return False
-    return _agrees(found.tokenizer, found)
+    return _has_tokens(found) and _has_settings(found)
 
 
-def _agrees(tokenizer: Definition, found: Files) -> bool:
-    """Whether the tokenizer.json has the tokens and settings that its config asks for."""
-    added = {token["content"] for token in tokenizer.get("added_tokens") or ()}
+def _has_tokens(found: Files) -> bool:
+    """Whether the tokenizer.json has the tokens that its config names."""
+    added = {token["content"] for token in found.tokenizer.get("added_tokens") or ()}
     wanted = {token["content"] for token in found.config.get("added_tokens_decoder", {}).values()}
-    named = {token for name, token in found.named_tokens.items() if name != "unk_token"}
-    lacking = named - added
-    if wanted - added or (lacking and not lacking <= dict(definition.vocab_of(tokenizer)).keys()):
-        return False
-    parts = steps(tokenizer.get("normalizer")) + steps(tokenizer.get("pre_tokenizer"))
+    others = {token for name, token in found.named_tokens.items() if name != "unk_token"} - added
+    return wanted <= added and (not others or others <= {*dict(vocab_of(found.tokenizer))})
+
+
+def _has_settings(found: Files) -> bool:
+    """Whether the tokenizer.json does what its config asks for."""
+    parts = steps(found.tokenizer.get("normalizer")) + steps(found.tokenizer.get("pre_tokenizer"))
     settings: dict[str, bool | None] = {
         "add_prefix_space": any(
             part["type"] == "Prepend"

@@ -151,8 +151,8 @@ class TokenizerEncoder(ReservingEncoder):
         return ids, starts, ends
 
     def _decode(self, ids: list[int]) -> str:
-        if self._model.python_files and isinstance(self._encoder, auto.PythonTokenizer):
-            return self._encoder.decode(ids)
+        if self._python:
+            return self._python.decode(ids)
         return str(self._tokenizer.compiled.decode(ids, False))
 
     def _find(self, string: str) -> int | None:
@@ -179,12 +179,9 @@ class TokenizerEncoder(ReservingEncoder):
 
     @property
     def _listed(self) -> Sequence[str]:
-        return self._all_special if self.reserved is True else super()._listed
-
-    @property
-    def _all_special(self) -> list[str]:
-        """The markers, and the unknown token if it is special."""
-        return [*self._tokenizer.special_tokens, *self._markers]
+        if self.reserved is True:  # With the unknown token, if it is special.
+            return [*self._tokenizer.special_tokens, *self._markers]
+        return super()._listed
 
     @functools.cached_property
     def _cut_out(self) -> rc.TokenFinder:
@@ -192,15 +189,19 @@ class TokenizerEncoder(ReservingEncoder):
         return rc.TokenFinder(self._reserved_ids if self._model.python_files else {})
 
     @functools.cached_property
+    def _python(self) -> auto.PythonTokenizer | None:
+        return auto.PythonTokenizer(self._model.python_files) if self._model.python_files else None
+
+    @functools.cached_property
     def _encoder(self) -> TextEncoder | auto.PythonTokenizer:
-        if self._model.python_files:
-            return auto.PythonTokenizer(self._model.python_files)
+        if self._python:
+            return self._python
         reserved, hidden = self._reserved_ids, {t: self._markers[t] for t in self.markup()}
         return TextEncoder(self._tokenizer, reserved, hidden, self.vocab_size, self.allow_loss)
 
     @functools.cached_property
     def _matching_all(self) -> "TokenizerEncoder":
-        reserved = [*self._all_special, *self._listed]
+        reserved = [*self._tokenizer.special_tokens, *self._markers, *self._listed]
         return TokenizerEncoder(stored=self._model, reserved=reserved, allow_loss=self.allow_loss)
 
     @functools.cached_property
