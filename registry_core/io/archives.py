@@ -1,41 +1,25 @@
 """Unpack tar and zip archives so that nothing can land outside the target folder."""
 
-import contextlib
 import importlib
 import posixpath
 import re
 import stat
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from registry_core.errors import DataError, quote
-from registry_core.io.compression import HAS_ZSTD, STREAM_ERRORS, NamedFile, compressed
+from registry_core.io.compression import HAS_ZSTD, compressed
 
 # Text shrinks three to ten times; an archive far beyond that is built to fill a disk.
 _MAX_GROWTH = 100
 _ALWAYS_ALLOWED_BYTES = 2**28
 _BYTES_PER_ENTRY = 4096
 _TAR_BLOCK_BYTES = 512
-_CHUNK_BYTES = 2**20
-_LONGEST_LFS_POINTER = 1024
 ARCHIVE_SUFFIX = re.compile(
     r"\.(zip|tgz|tbz2?|txz|tzst|tar(\.(gz|bz2|xz|zstd?))?)(?=[/\\]|$)", re.IGNORECASE
 )
-
-
-class Packed(NamedFile, Protocol):
-    """What unpacking needs of an `rc.io.Source`, which itself opens archives."""
-
-    @property
-    def size(self) -> int | None: ...
-
-    @property
-    def seekable(self) -> bool: ...
-
-    def open(self) -> Any: ...
 
 
 def archive_stem(name: str) -> str:
@@ -44,36 +28,21 @@ def archive_stem(name: str) -> str:
     return next((name[: each.start()] for each in ends), "")
 
 
-def refuse_lfs_pointer(source: Packed, file: Any) -> None:
-    is_small = (source.size or 0) <= _LONGEST_LFS_POINTER
-    if is_small and file.peek().startswith(b"version https://git-lfs.github.com/spec/"):
-        raise DataError(
-            f"{source} is a Git LFS pointer, not the data. Fetch that with `git lfs pull`."
-        )
+def growth_limit(packed_bytes: int | None) -> int:
+    """How many bytes a file of this size, which a server may not tell, may unpack to."""
+    return max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * (packed_bytes or _ALWAYS_ALLOWED_BYTES))
 
 
-@contextlib.contextmanager
-def seekable_copy(source: Packed, stream: IO[bytes]) -> Iterator[IO[bytes]]:
-    """A temporary file with the rest of `stream`, which reads `source`."""
-    with tempfile.TemporaryFile() as copy:
-        while chunk := stream.read(_CHUNK_BYTES):
-            copy.write(chunk)
-            _check_growth(source, copy.tell())
-        copy.seek(0)
-        yield copy
-
-
-def _check_growth(source: Packed, unpacked_bytes: int, limit: int | None = None) -> None:
-    if limit is None:
-        limit = max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * (source.size or _ALWAYS_ALLOWED_BYTES))
+def check_growth(name: object, unpacked_bytes: int, limit: int) -> None:
     if unpacked_bytes > limit:
         raise DataError(
-            f"{source} unpacks to more than the limit of {limit:,} bytes. "
+            f"{name} unpacks to more than the limit of {limit:,} bytes. "
             "If you trust it, unpack it yourself and give that instead."
         )
 
 
-def unpack(archive: Packed, folder: Path, max_bytes: int | None) -> None:
+def unpack(file: IO[bytes], archive: str, folder: Path, limit: int) -> None:
+    """Write the members of the seekable `file` into `folder`. Messages call it `archive`."""
     # The backport is Python 3.14's tarfile, whose filter early releases of 3.11 lack.
     tarfile = importlib.import_module("tarfile" if HAS_ZSTD else "backports.zstd.tarfile")
     total = 0
@@ -86,32 +55,24 @@ def unpack(archive: Packed, folder: Path, max_bytes: int | None) -> None:
         if posixpath.normpath(path).partition("/")[0] in ("", ".."):
             raise DataError(f"{archive} holds a path that leads outside it, {quote(name)}.")
         total += size + _BYTES_PER_ENTRY
-        _check_growth(archive, total, max_bytes)
+        check_growth(archive, total, limit)
         return path
 
+    start = file.read(4)
+    file.seek(0)
     try:
-        with contextlib.ExitStack() as stack:
-            file: Any = stack.enter_context(archive.open())
-            refuse_lfs_pointer(archive, file)
-            if not (archive.seekable and file.seekable()):
-                file = stack.enter_context(seekable_copy(archive, file))
-            start = file.read(4)
-            file.seek(0)
-            if start.startswith(b"PK") and start[2] < 0x20:
-                _unzip(file, folder, admitted)
-            elif start == b"\x28\xb5\x2f\xfd":  # Ours takes a longer window than tarfile's.
-                plain = stack.enter_context(compressed(file, Path("tar.zst"), "rb"))
-                _untar(tarfile.open(fileobj=plain, mode="r|"), folder, admitted)
-            else:
-                _untar(tarfile.open(fileobj=file), folder, admitted)
+        if start.startswith(b"PK") and start[2] < 0x20:
+            _unzip(file, folder, admitted)
+        elif start == b"\x28\xb5\x2f\xfd":  # Ours takes a longer window than tarfile's.
+            plain = compressed(file, Path("tar.zst"), "rb")
+            _untar(tarfile.open(fileobj=plain, mode="r|"), folder, admitted)
+        else:
+            _untar(tarfile.open(fileobj=file), folder, admitted)
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise DataError(f"{archive} holds one name both as a file and as a folder.") from error
     except RuntimeError as error:  # It is encrypted, or packed by an unknown method.
         raise DataError(f"Cannot unpack {archive}: {error}. Unpack it yourself.") from error
-    except (tarfile.TarError, zipfile.BadZipFile, *STREAM_ERRORS) as error:
-        # The decompressors report bad data as an OSError with no number.
-        if getattr(error, "errno", None) is not None:
-            raise
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
         reason = str(error).partition("\n")[0].rstrip(":")
         raise DataError(
             f"{archive} is cut short, damaged or not a tar or zip archive ({reason}). "
@@ -134,5 +95,5 @@ def _untar(packed: Any, folder: Path, admitted: Callable[[str, int, bool], str])
             packed.extract(info, folder, set_attrs=False, filter="data")
         # tarfile takes a missing or garbled header for the end, and stops before gzip's checksum.
         stream = packed.fileobj
-        if stream.tell() - packed.offset < _TAR_BLOCK_BYTES or any(stream.read(_CHUNK_BYTES)):
+        if stream.tell() - packed.offset < _TAR_BLOCK_BYTES or any(stream.read(2**20)):
             raise EOFError("its end marker is missing")

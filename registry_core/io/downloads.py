@@ -115,8 +115,10 @@ class Download:
         name = self.path.name
         bar = tqdm(desc=name, total=total, initial=held, unit="B", unit_scale=True, disable=None)
         with bar, partial.open("ab" if held else "wb") as file:
-            while file.tell() <= (self.size or file.tell()) and (chunk := body.read1(_CHUNK_BYTES)):
+            while chunk := body.read1(_CHUNK_BYTES):
                 bar.update(file.write(chunk))
+                if self.size and file.tell() > self.size:
+                    break
 
     def _fault(self, path: Path) -> str:
         """Why `path` is the wrong file; empty if it is the right one."""

@@ -15,7 +15,7 @@ from registry_core.errors import DataError, DownloadError
 from registry_core.io.archives import archive_stem
 from registry_core.io.compression import COMPRESSED_SUFFIXES, plain_name
 from registry_core.io.downloads import Download
-from registry_core.io.outputs import dataset_files
+from registry_core.io.outputs import DATASET_MARK, dataset_files
 from registry_core.io.paths import find_local_files, is_hidden
 from registry_core.io.remote import remote
 from registry_core.io.sources import File, Source
@@ -81,17 +81,20 @@ def _looked_up(place: Source) -> list[Source]:
     found = place.resolved()
     if found.info:
         return [found]
-    if not found.path:
-        return _listed(place)
-    try:
-        return [found.at(file) for file in find_local_files(found.path)]
-    except DataError as error:
-        if not found.archive:
-            raise
-        raise DataError(str(error).replace(*found.archive)) from error
+    files = list(map(found.at, find_local_files(found.path))) if found.path else _listed(place)
+    if files:
+        return files
+    if found.path and os.path.isdir(found.path):  # noqa: PTH112 (It never raises.)
+        but = " but a prepared dataset" if (found.path / DATASET_MARK).is_dir() else ""
+        raise DataError(f"{place} holds no files{but}.")
+    if re.search(r"[*?\[]", str(place)):
+        raise DataError(f"The pattern {place} matches no file.")
+    raise DataError(f"{place} does not exist.")
 
 
 def _listed(place: Source) -> list[Source]:
+    from concurrent.futures import ThreadPoolExecutor
+
     base, query = split_query(place.location)
     glob = _GLOB.fullmatch(base)
     folder = place.at(glob[1] + query) if glob else place
@@ -103,12 +106,6 @@ def _listed(place: Source) -> list[Source]:
         for name in names
         if not any(map(is_hidden, name.split("/")))
     ]
-    if not files:
-        raise DataError(
-            f"The pattern {place} matches no file." if glob else f"{place} does not exist."
-        )
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(Source.resolved, files))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from registry_core.errors import ConfigError, DataError
 from registry_core.io.cache import cache_folder
-from registry_core.io.outputs import DATASET_MARK, is_run, own_names
+from registry_core.io.outputs import is_run, own_names
 
 # What Windows and macOS add to a folder or an archive, and hide from their own users.
 _HIDDEN = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -54,7 +54,7 @@ def leads_outside(path: Path, folder: Path) -> bool:
 
 
 def find_local_files(path: Path) -> list[Path]:
-    """`find_files` for what is on disk.
+    """`find_files` for what is on disk, which may be nothing.
 
     The standard library's glob does what fsspec's does not: it follows links to folders, and
     leaves hidden files out.
@@ -72,29 +72,20 @@ def find_local_files(path: Path) -> list[Path]:
         found = {file for match in matches for file in _files_in(match, is_left_out)}
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    if not found:
-        but = " but a prepared dataset" if (path / DATASET_MARK).is_dir() else ""
-        raise DataError(f"{path} holds no files{but}.")
     # Paths themselves compare without case on Windows, which would change the order.
     return sorted(found, key=lambda file: file.parts)
 
 
 def _matches(path: Path, is_left_out: _Filter) -> Iterator[Path]:
     # Folders that exist are literal, whatever brackets their names hold.
-    root = next((parent for parent in path.parents if os.path.lexists(parent)), None)
-    pattern = str(path.relative_to(root)) if root else ""
-    if not root or glob.escape(pattern) == pattern:
-        raise DataError(f"{path} does not exist.")
-    matched = False
+    root = next((parent for parent in path.parents if os.path.lexists(parent)), Path(path.anchor))
+    pattern = str(path.relative_to(root))
     for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
         steps = list(itertools.accumulate(Path(name).parts, Path.joinpath, initial=root))
         if "**" in pattern:
             _refuse_loop(steps)
         if not any(map(is_left_out, steps[1:])):
-            matched = True
             yield root / name
-    if not matched:
-        raise DataError(f"The pattern {path} matches no file.")
 
 
 def _files_in(path: Path, is_left_out: _Filter, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self, cast
@@ -16,7 +17,7 @@ from urllib.parse import unquote
 import attrs
 
 from registry_core.errors import ConfigError, DataError, os_errors, quote
-from registry_core.io.archives import ARCHIVE_SUFFIX, refuse_lfs_pointer, unpack
+from registry_core.io.archives import ARCHIVE_SUFFIX, check_growth, growth_limit, unpack
 from registry_core.io.cache import cache_folder, cached
 from registry_core.io.checksums import digest_of, remembered_sha256, stamp
 from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # fsspec's spelling of a member: zip://inner.txt::outer.zip.
 _CHAINED_MEMBER = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
+_LONGEST_LFS_POINTER = 1024
 SOURCE_NOTE = "source.txt"
 
 
@@ -178,13 +180,17 @@ class Source:
         """Its bytes as stored; `open_file` unpacks them. `stop` is about where reading will end."""
         found = self._existing()
         if found.info:
-            with RemoteFile(remote(self.location, self.storage_options), found.info, stop) as raw:
-                yield raw.decoded(self.name)
+            file: Any = RemoteFile(remote(self.location, self.storage_options), found.info, stop)
         else:
             with os_errors(f"read {self}"):
                 file = Path(found.location).open("rb")  # noqa: SIM115
+        try:
             with file:
-                yield file
+                yield file.decoded(self.name) if found.info else file
+        except STREAM_ERRORS as error:
+            if getattr(error, "errno", None):  # A decompressor's OSError has no number.
+                raise
+            raise DataError(f"{self} is cut short or damaged ({error}).") from error
 
     def unpacked(self) -> "Source":
         """The folder in the cache that holds the members of this archive."""
@@ -221,15 +227,30 @@ def open_file(file: File, *, stop: int | None = None, as_is: bool = False) -> It
     `stop` is about where reading will end. A Git LFS pointer is refused, unless taken `as_is`.
     """
     source = Source.of(file).resolved()
-    with source.open(stop=stop) as raw:
-        try:
-            if not as_is or is_compressed(source):
-                refuse_lfs_pointer(source, raw)
-            with compressed(raw, source, "rb") as plain:
-                yield plain
-        except STREAM_ERRORS as error:
-            cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
-            raise DataError(f"Cannot read {source}: {cause}.") from error
+    with os_errors(f"read {source}"), source.open(stop=stop) as raw:
+        if not as_is or is_compressed(source):
+            refuse_lfs_pointer(source, raw)
+        with compressed(raw, source, "rb") as plain:
+            yield plain
+
+
+def refuse_lfs_pointer(source: Source, file: Any) -> None:
+    is_small = (source.size or 0) <= _LONGEST_LFS_POINTER
+    if is_small and file.peek().startswith(b"version https://git-lfs.github.com/spec/"):
+        raise DataError(
+            f"{source} is a Git LFS pointer, not the data. Fetch that with `git lfs pull`."
+        )
+
+
+@contextlib.contextmanager
+def seekable_copy(source: Source, stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """A temporary file with the rest of `stream`, which reads `source`."""
+    with tempfile.TemporaryFile() as copy:
+        while chunk := stream.read(2**20):
+            copy.write(chunk)
+            check_growth(source, copy.tell(), growth_limit(source.size))
+        copy.seek(0)
+        yield copy
 
 
 def extract(archive: File, *, max_bytes: int | None = None) -> Path:
@@ -246,7 +267,12 @@ def extract(archive: File, *, max_bytes: int | None = None) -> Path:
     def make(folder: Path) -> None:
         log.info("Unpacking %s", source)
         folder.mkdir()
-        unpack(source, folder, max_bytes)
+        limit = growth_limit(source.size) if max_bytes is None else max_bytes
+        with source.open() as file:
+            refuse_lfs_pointer(source, file)
+            can_seek = source.seekable and file.seekable()
+            with contextlib.nullcontext(file) if can_seek else seekable_copy(source, file) as whole:
+                unpack(whole, str(source), folder, limit)
         (entry / SOURCE_NOTE).write_bytes(os.fsencode(source.name))
 
     return cached(entry, "files", make)

@@ -1,10 +1,8 @@
 """List and remove what the cache holds."""
 
 import contextlib
-import itertools
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
@@ -95,13 +93,15 @@ def cache_entries() -> list[CacheEntry]:
         for folder in sorted((cache_folder() / section).glob("*/"))
         if _is_ours(kind, folder)
     ]
-    return entries + [CacheEntry("hashes", cache_folder() / MEMO_FOLDER)] * any(_hash_files())
+    if _hash_files():
+        entries.append(CacheEntry("hashes", cache_folder() / MEMO_FOLDER))
+    return entries
 
 
-def _hash_files() -> Iterator[Path]:
+def _hash_files() -> list[Path]:
     """The file of hashes, and those that release 0.1.0 left: one for each input."""
     folder = cache_folder() / MEMO_FOLDER
-    return itertools.chain(folder.glob(f"{MEMO_FILE}*"), folder.glob("[0-9a-f]" * 32))
+    return [*folder.glob(f"{MEMO_FILE}*"), *folder.glob("[0-9a-f]" * 32)]
 
 
 def _is_ours(kind: str, folder: Path) -> bool:

@@ -87,3 +87,12 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path):
         rc.extract(tmp_path / "bomb.zip")
     with pytest.raises(rc.DataError, match="limit of 20,000 bytes"):
         rc.extract(write_tar(tmp_path / "a.tgz", FILES), max_bytes=20_000)
+
+
+def test_an_encrypted_zip_is_refused(tmp_path):
+    data = bytearray(write_zip(tmp_path / "a.zip", {"a.txt": b"moss"}).read_bytes())
+    data[data.index(b"PK\1\2") + 8] |= 1  # The flag in the directory's entry.
+    (tmp_path / "a.zip").write_bytes(data)
+
+    with pytest.raises(rc.DataError, match="encrypted"):
+        rc.extract(tmp_path / "a.zip")

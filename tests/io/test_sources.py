@@ -474,3 +474,14 @@ def test_the_users_headers_go_to_their_own_origin_alone(serve, site, name):
 
     assert texts(path=f"{home.url}/{name}", storage_options=options) == TEXTS
     assert other.headers and "hunter2" not in "".join(other.headers)
+
+
+@pytest.mark.parametrize("cut", [slice(None, -20), slice(5, None)], ids=["end", "start"])
+@pytest.mark.parametrize("name", ["a.txt", "a.zip"])
+def test_a_damaged_content_encoding_is_an_error_that_names_the_file(serve, monkeypatch, name, cut):
+    url, compress = f"{serve(encodes=True, ranges=False).url}/{name}", gzip.compress
+    monkeypatch.setattr(gzip, "compress", lambda data: compress(data)[cut])
+
+    for read in (lambda: texts(path=url), rc.io.Source(url).fetch):
+        with pytest.raises(rc.DataError, match=f"{name}.*damaged"):
+            read()

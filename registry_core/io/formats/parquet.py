@@ -11,11 +11,10 @@ from registry_core.arrays import Ints, Texts, cut_rows, offsets_of
 from registry_core.errors import DataError
 from registry_core.extras import import_extra
 from registry_core.io import lines
-from registry_core.io.archives import refuse_lfs_pointer, seekable_copy
 from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
 from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 from registry_core.io.formats.objects import Picker, as_plain_values
-from registry_core.io.sources import Source
+from registry_core.io.sources import Source, refuse_lfs_pointer, seekable_copy
 
 _BLOCK_BYTES = 2**20
 # A dictionary-encoded column is far larger in memory than its metadata says.
