@@ -104,26 +104,24 @@ def _show_step(
     dataset, *others = run.datasets.values()
     if others and split != "train":
         raise ConfigError(f"Only train is mixed. For {split}, show the folder of one dataset.")
-    batches = run.batches(split, rank=0, world_size=ranks)
-    if state:
-        batches.load_state_dict(_saved_state(state))
-    else:
-        batches.seek(step)
-    saved, start = batches.state_dict(), batches.progress  # They are the same on every rank.
+    saved = _saved_state(state) if state else None
+    first = run.batches(split, rank=0, world_size=ranks, state=saved)
+    if not state:
+        first.seek(step)  # Once for all ranks, since it can take seconds.
     for rank in range(ranks):
-        batches = batches.replace(rank=rank, state=saved if state else None) if rank else batches
-        served = next(batches.server()(start, batches.epochs, step if state else 0), None)
+        batches = first.replace(rank=rank, state=saved) if rank else first
+        served = next(batches.server()(first.progress, first.epochs, step if state else 0), None)
         if served is None:
             raise ConfigError(f"The run ends before step {step:,}. Steps are counted from 0.")
         batch = served[0]
         echo(f"Step {step:,}" + (f", rank {rank} of {ranks}" if ranks > 1 else ""))
         for number, origins in enumerate(batches.trace(batch)[:count]):
             row = {name: each[number] for name, each in batch.items() if getattr(each, "ndim", 0)}
-            lines = [
-                origin_line(file, line, f"{f'{source}, ' if run.mixture else ''}example {index}, ")
-                for source, index, file, line in origins
-            ]
-            echo_row(number, [*batch_lines(dataset, row), *lines])
+            lines = batch_lines(dataset, row)
+            for source, index, file, line in origins:
+                prefix = f"{source}, " if run.mixture else ""
+                lines.append(origin_line(file, line, f"{prefix}example {index}, "))
+            echo_row(number, lines)
 
 
 def _saved_state(file: Path) -> Any:
