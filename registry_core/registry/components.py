@@ -6,7 +6,6 @@ A description is a name, or a table of `name` and options. Options may hold furt
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -106,23 +105,21 @@ def plain(
     return to_plain(value, path_as, lambda c: kind_of(type(c)) and describe(c), other_as)
 
 
-def entry_of(component: object) -> Entry | None:
+def entry_of(component: Any) -> Entry | None:
     """The name that made `component`; for one made directly, the first name that could have."""
     if id(component) in _made_by:
         return _made_by[id(component)]
-    cls = type(component)
+    cls: Any = type(component)
     kind = kind_of(cls)
     plugins = plugins_of(kind) if kind and attrs.has(cls) else []
     # The class is nearly always in the plugin's own module, which is then imported already.
-    for plugin in sorted(
-        plugins, key=lambda p: not f"{cls.__module__}.".startswith(f"{p.module}.")
-    ):
+    plugins.sort(key=lambda plugin: not f"{cls.__module__}.".startswith(f"{plugin.module}."))
+    for plugin in plugins:
         with contextlib.suppress(PluginError):
             for entry in entries_of(plugin):
                 if class_of(entry.factory) is cls and _could_make(entry.factory, component):
                     if is_open(entry.name):
-                        member = attrgetter("_member")(component)
-                        entry = find(plugin.kind, entry.name[:-1] + member)
+                        entry = find(plugin.kind, entry.name[:-1] + component._member)
                     return _without_alias(entry)
     return None
 

@@ -1,7 +1,7 @@
 """From a name to the plugin that provides it, importing no others."""
 
 import contextlib
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from registry_core.errors import NotFoundError, PluginError, quote, suggest
 from registry_core.registry.discovery import disabled, plugins_of
@@ -32,18 +32,12 @@ def kind_named(name: str | Kind) -> Kind:
     return cast(Kind, find(KIND, name).factory)
 
 
-def kinds_of(plugin: Plugin) -> list[Kind]:
-    return [
-        cast(Kind, each) for name, each in plugin.factories().items() if not disabled(plugin, name)
-    ]
-
-
 def all_kinds() -> list[Kind]:
-    """Every kind that can be loaded."""
-    kinds: dict[str, Kind] = {}
+    """Every kind that can be loaded, in the order of its hook."""
+    kinds: dict[str, Any] = {}
     for plugin in plugins_of(KIND):
         with contextlib.suppress(PluginError):
-            kinds |= {kind.name: kind for kind in kinds_of(plugin)}
+            kinds |= {n: kind for n, kind in plugin.factories().items() if not disabled(plugin, n)}
     return list(kinds.values())
 
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import registry_core
 from registry_core.errors import PluginError, suggest
@@ -10,7 +11,7 @@ from registry_core.io.paths import expand_path
 from registry_core.registry.discovery import import_file, registered
 from registry_core.registry.events import EVENTS, check_observer
 from registry_core.registry.kinds import EVENT, KIND
-from registry_core.registry.lookup import all_kinds, kinds_of
+from registry_core.registry.lookup import all_kinds
 from registry_core.registry.plugins import Plugin, hookimpl, hooks_of
 
 
@@ -27,8 +28,9 @@ def register(module: object) -> None:
     refusal = f"The plugin {getattr(module, '__file__', None) or name} cannot be loaded:"
     hooks = hooks_of(module)
     # A module may declare a kind and plugins of it at once.
-    own = kinds_of(Plugin(KIND, name, name, registered=module)) if KIND.hook in hooks else []
-    known = {kind.hook: kind for kind in (*all_kinds(), *own, KIND)} | dict.fromkeys(EVENTS, EVENT)
+    own: Any = Plugin(KIND, name, name, registered=module).factories() if KIND.hook in hooks else {}
+    known = {kind.hook: kind for kind in (*all_kinds(), *own.values(), KIND)}
+    known |= dict.fromkeys(EVENTS, EVENT)
     for hook, caller in hooks.items():
         if hook not in known and not all(each.optionalhook for each in caller.get_hookimpls()):
             raise PluginError(f"{refusal} there is no hook called {hook}. {suggest(hook, known)}")
