@@ -22,7 +22,7 @@ class EncoderTables:
 
     def __init__(self, tables: Tables, problems: Sequence[Problem], beside: Dataset | None) -> None:
         fields, shared = problems[0].fields, tables.get("encoder", {})
-        own = {
+        own: Tables = {
             field: table if isinstance(table, dict) else {"name": table}
             for field, table in tables.get("encoders", {}).items()
             if table not in NO_COMPONENT
