@@ -321,6 +321,15 @@ def test_a_malformed_config_is_refused_with_its_key(path, config):
         opened(path)
 
 
+def test_a_config_with_no_limit_on_the_length_is_stored(path, tmp_path):
+    write_word_tokenizer(path, WORDS)
+    path.with_name("tokenizer_config.json").write_text('{"model_max_length": Infinity}')
+
+    prepare_texts(tmp_path / "ids", ["a"], opened(path))
+
+    assert rc.load(tmp_path / "ids").encoder.frame == rc.Frame()
+
+
 def test_a_folder_comes_before_a_name_on_the_hub(path, monkeypatch):
     write_word_tokenizer(path, WORDS)
     monkeypatch.chdir(path.parents[1])

@@ -156,4 +156,5 @@ def _read(path: Path, parse: Callable[[str], Any]) -> Any:
         raise rc.DataError(f"{path} must hold a JSON object of its usual form: {error}.") from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         hint = " Give it to the encoder 'sentencepiece'." if path.suffix == ".model" else ""
-        raise rc.DataError(f"{path} is not JSON, or is cut short: {error}.{hint}") from error
+        kind = "text in UTF-8" if parse is str else "JSON, or is cut short"
+        raise rc.DataError(f"{path} is not {kind}: {error}.{hint}") from error

@@ -36,7 +36,7 @@ class Tokenizer:
         return _shared(msgspec.json.encode(definition), origin)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared, (self.file, self._origin)
+        return _shared, (self.file,)
 
     @functools.cached_property
     def definition(self) -> Definition:
@@ -105,7 +105,7 @@ class Tokenizer:
             yield
 
 
-def _shared(file: bytes, origin: str) -> Tokenizer:
+def _shared(file: bytes, origin: str = "The tokenizer") -> Tokenizer:
     """Compiling a large one takes a second, so encoders with the same file share it."""
     return _in_use.setdefault(file, Tokenizer(file, origin))
 
