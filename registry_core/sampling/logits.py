@@ -121,7 +121,7 @@ def _num_classes(weights: Array, biases: Array) -> int | None:
     """How many rows the tables have, as far as they tell."""
     sizes = set()
     for table in [weights] if biases is None else [weights, biases]:
-        if not (callable(table) or (getattr(table, "ndim", 0) and len(table))):
+        if not (callable(table) or (getattr(table, "ndim", None) and len(table))):
             raise ConfigError(
                 f"weights and biases must be arrays or functions, not {quote(table)}."
             )
