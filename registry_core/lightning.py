@@ -102,9 +102,10 @@ class LoaderCallback:
             return
         saved = batches.progress
         loader._end_pass()
-        if _resumes_epoch(trainer) and batches.total_steps and batches.progress == saved:
-            # It ran out before a longer loader. Lightning's mode decides whether it starts again.
-            loader._owes_stop = not trainer.is_last_batch
+        has_run_out = batches.total_steps and batches.progress == saved
+        if has_run_out and trainer.train_dataloader is not loader:
+            # Another loader was longer. Lightning's mode decides whether it starts again.
+            loader._owes_stop = _resumes_epoch(trainer) and not trainer.is_last_batch
 
 
 def _resumes_epoch(trainer: Any) -> bool:

@@ -47,6 +47,17 @@ class Problem(Flawed, rc.Problem):
 
 
 @attrs.frozen
+class CountingProblem(Problem):
+    tracks = property(lambda self: {})
+
+    def read(self, part):
+        yield {"text": ["owl"]}
+
+    def encode(self, block, encoders):
+        return rc.Encoded({"text": rc.Ragged.from_rows([[2 + next(ticks) % 2]])})
+
+
+@attrs.frozen
 class Transform(rc.Transform):
     fault: str = ""
     lock: object = None
@@ -278,6 +289,12 @@ def test_a_plugin_that_cannot_be_pickled_is_caught(kind):
 
     (failure,) = [found[check] for check in found if "pickling" in check]
     assert "make locks inside methods" in failure
+
+
+def test_a_problem_whose_encoding_keeps_state_is_caught():
+    found = results("problem", CountingProblem)
+
+    assert "Keep no state" in found["its tracks and own encoding fit its rows"]
 
 
 def test_a_class_without_attrs_is_caught():
