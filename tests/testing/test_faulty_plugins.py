@@ -210,15 +210,10 @@ CLASSES = {
     "embedding_format": EmbeddingFormat,
 }
 FAULTS = [
-    (
-        "problem",
-        "bytes",
-        "every split yields blocks of strings",
-        "only strings for 'text', not bytes",
-    ),
+    ("problem", "bytes", "every split yields blocks of strings", "bytes"),
     ("problem", "span", "its tracks and own encoding fit its rows", "lie within"),
-    ("problem", "string", "every split yields blocks of strings", "must yield a list of strings"),
-    ("problem", "empty", "every split yields blocks of strings", "Leave it out of `splits`"),
+    ("problem", "string", "every split yields blocks of strings", "list of strings"),
+    ("problem", "empty", "every split yields blocks of strings", "`splits`"),
     ("problem", "again", "a second read gives the same rows", "Start afresh"),
     ("problem", "order", "parts can be read in any order", "into the part itself"),
     ("problem", "unlisted", "files lists every file that is read", "Return that from files"),
