@@ -21,7 +21,8 @@ class EncoderTables:
     """The encoders that `problems` share. Beside a prepared dataset, they are that dataset's."""
 
     def __init__(self, tables: Tables, problems: Sequence[Problem], beside: Dataset | None) -> None:
-        fields, shared = problems[0].fields, tables.get("encoder", {})
+        fields = problems[0].fields
+        shared: Tables = tables.get("encoder", {})
         own: Tables = {
             field: table if isinstance(table, dict) else {"name": table}
             for field, table in tables.get("encoders", {}).items()

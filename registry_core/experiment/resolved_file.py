@@ -69,7 +69,7 @@ def write_resolved(out: Path, tables: Tables) -> None:
             notes.setdefault("starts", {})[key] = str(value.folder)
         return value
 
-    tables = with_plain_strings(map_leaves(tables, written))
+    tables = map_leaves(tables, written)
     tables["resolved"] |= notes
     with atomic_write(out / RESOLVED) as temporary:
         temporary.write_bytes(tomli_w.dumps(tables).translate(_ESCAPES).encode())

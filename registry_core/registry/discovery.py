@@ -78,7 +78,7 @@ def _installed(folders: tuple[tuple[str, int], ...], kind: Kind) -> list[Plugin]
     return sorted(plugins, key=lambda plugin: plugin.name)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256)  # Each run of a sweep adds its runner's folder to the path.
 def _packages_in(folder: tuple[str, int]) -> list[tuple[str, str, metadata.EntryPoints]]:
     """The name, version and entry points of each package that has plugins."""
     found = []
