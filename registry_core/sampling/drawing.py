@@ -8,17 +8,24 @@ from __future__ import annotations  # Or np.random would be imported with this m
 
 import sys
 import threading
+from typing import Any, Protocol
 
 import numpy as np
 
 from registry_core.errors import ConfigError, PluginError
 from registry_core.sampling.ids import Floats, Ids, highest_bits
-from registry_core.sampling.sample import Distribution
 
 _MOST_LISTED = 2**28
 _BLOCK = 2**20
 _MOST_IN_TABLE = 2**24
 _PLACES = np.arange(2**16, dtype=np.uint16)
+
+
+class Distribution(Protocol):
+    @property
+    def size(self) -> int: ...
+    def draw(self, n: int, rng: np.random.Generator) -> Any: ...
+    def probability(self, ids: Any) -> Any: ...
 
 
 class _Scratch(threading.local):
