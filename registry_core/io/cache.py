@@ -5,11 +5,12 @@ import contextvars
 import logging
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from registry_core.errors import os_errors
-from registry_core.io.atomic import atomic_write
+from registry_core.io.atomic import publish
 
 log = logging.getLogger(__name__)
 
@@ -79,11 +80,18 @@ def cached(
     is_ready: Callable[[Path], bool] = Path.exists,
 ) -> Path:
     """The file or folder `name` of an entry. `make` writes it once, and it appears whole."""
-    path = entry / name
-    if not is_ready(path):
-        with working_on(entry):
-            if not is_ready(path):  # Another process may have made it while this one waited.
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with atomic_write(path, scratch=entry) as new:
-                    make(new)
+    path, scratch = entry / name, entry / ".partial"
+    if is_ready(path):
+        return path
+    with working_on(entry):
+        if not is_ready(path):  # Another process may have made it while this one waited.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if scratch.exists():  # A killed process left it.
+                shutil.rmtree(scratch)
+            scratch.mkdir()
+            try:
+                make(scratch / path.name)
+                publish({scratch / path.name: path})
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
     return path

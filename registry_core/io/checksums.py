@@ -83,17 +83,16 @@ def _execute(statement: str, rows: Sequence[tuple[str, ...]]) -> list[list[tuple
     """The answer for each of `rows`. None come from a cache that fails, and files are read."""
     import sqlite3
 
+    if not rows:
+        return []
     file = cache_folder() / MEMO_FOLDER / MEMO_FILE
     with contextlib.suppress(OSError):
-        if rows:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with contextlib.closing(sqlite3.connect(file)) as database, database:
-                    database.execute(
-                        "CREATE TABLE IF NOT EXISTS hashes (file PRIMARY KEY, stamp, digest)"
-                    )
-                    return [database.execute(statement, row).fetchall() for row in rows]
-            except sqlite3.DatabaseError as error:
-                if not isinstance(error, sqlite3.OperationalError):  # It is damaged.
-                    file.unlink()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with contextlib.closing(sqlite3.connect(file)) as memo, memo:
+                memo.execute("CREATE TABLE IF NOT EXISTS hashes (file PRIMARY KEY, stamp, digest)")
+                return [memo.execute(statement, row).fetchall() for row in rows]
+        except sqlite3.DatabaseError as error:
+            if not isinstance(error, sqlite3.OperationalError):  # It is damaged.
+                file.unlink()
     return []

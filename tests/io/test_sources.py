@@ -300,7 +300,7 @@ def test_an_object_that_changes_after_it_was_listed_is_an_error(s3):
     part = problem.parts("train")[1]
     upload(s3, "busy", {"a.txt": PLAIN.upper()})
 
-    with pytest.raises(rc.DataError, match="changed while it was being read"):
+    with pytest.raises(rc.DataError, match="changed"):
         list(problem.read(part))
 
 

@@ -7,8 +7,7 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.exporters._names import any_of, any_split
-from registry_plugins.exporters._values import warn_of_values
+from registry_plugins.exporters._shared import any_of, any_split, warn_of_values
 
 # The magic, the version, the code of the id type, and the numbers of sequences and of boundaries.
 _HEADER = struct.Struct("<9sQBQQ")

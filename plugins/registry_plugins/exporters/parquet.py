@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 import registry_core as rc
-from registry_plugins.exporters._names import any_split
+from registry_plugins.exporters._shared import any_split
 
 _VALUE_TYPES = {"int": "int64", "label": "int64", "float": "float64", "str": "string"}
 

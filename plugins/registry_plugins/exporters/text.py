@@ -2,14 +2,13 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
 import registry_core as rc
-from registry_plugins.exporters._names import any_of, any_split
-from registry_plugins.exporters._values import warn_of_values
+from registry_plugins.exporters._shared import any_of, any_split, warn_of_values
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +16,6 @@ log = logging.getLogger(__name__)
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _INVISIBLE = re.compile(r"[\s\0-\x1f\x7f-\x9f\ufeff]")
 _BLOCK_TOKENS = 2**16
-
-_Spelling = Callable[[rc.Ragged], list[str]]
 
 
 @attrs.frozen
@@ -42,20 +39,18 @@ class TextExporter(rc.Exporter):
             raise rc.ConfigError("line_break is for decoded text. Pieces spell a break as <0x0A>.")
 
     def export(self, dataset: rc.Dataset, out: str | Path) -> None:
-        stems = [*dataset, *["vocab"] * self.pieces]
+        stems = [*dataset, "vocab"] if self.pieces else list(dataset)
         names = [f"{stem}.{field}" for stem in stems for field in dataset.fields]
         related = rf"({any_split(dataset)}|vocab)\.{any_of(dataset.fields)}"
         changed = 0
         with self.staging(dataset, out, names, related=related, overwrite=self.overwrite) as folder:
             for field, encoder in dataset.encoders.items():
-                # Not `decode_batch`, which drops reserved tags such as <2de>.
-                spell: _Spelling = encoder.decode_rows
-                if self.pieces:
-                    pieces = _pieces(encoder.tokens())
+                pieces = _pieces(encoder.tokens()) if self.pieces else []
+                if pieces:
                     (folder / f"vocab.{field}").write_bytes(_as_lines(pieces))
-                    spell = _joining(pieces)
                 for name, split in dataset.items():
-                    changed += self._write(split, field, spell, folder / f"{name}.{field}")
+                    path = folder / f"{name}.{field}"
+                    changed += self._write(split, field, encoder, pieces, path)
         if changed:
             log.warning(
                 "Texts with line breaks: %s. To keep the rows aligned, each break became %s, "
@@ -65,15 +60,23 @@ class TextExporter(rc.Exporter):
             )
         warn_of_values(dataset, "text")
 
-    def _write(self, split: rc.Split, field: str, spell: _Spelling, path: Path) -> int:
+    def _write(
+        self, split: rc.Split, field: str, encoder: rc.Encoder, pieces: list[str], path: Path
+    ) -> int:
         """Write one field of one split, and give the number of its texts with line breaks."""
         changed = 0
         with path.open("wb") as file:
             for block in split.blocks(_BLOCK_TOKENS):
-                lines = spell(_without_eos(block[field], split.specials_of(field).eos))
+                rows = _without_eos(block[field], split.specials_of(field).eos)
+                if pieces:
+                    lines = [" ".join([pieces[number] for number in ids]) for ids in rows.tolist()]
+                else:  # Not `decode_batch`, which drops reserved tags such as <2de>.
+                    lines = encoder.decode_rows(rows)
                 for row, line in enumerate(lines):
-                    if not line.isprintable() and len(parts := _LINE_BREAK.split(line)) > 1:
-                        lines[row], changed = self.line_break.join(parts), changed + 1
+                    # Without the first test, an export takes 1.4 times as long.
+                    if not line.isprintable() and _LINE_BREAK.search(line):
+                        lines[row] = self.line_break.join(_LINE_BREAK.split(line))
+                        changed += 1
                 file.write(_as_lines(lines))
         return changed
 
@@ -96,10 +99,6 @@ def _pieces(tokens: Sequence[str]) -> list[str]:
 def _without_eos(rows: rc.Ragged, eos: int | None) -> rc.Ragged:
     lengths = rows.lengths - (rows.values[rows.offsets[1:] - 1] == eos)
     return rc.Ragged.gather(rows.values, rows.offsets[:-1], lengths)
-
-
-def _joining(pieces: list[str]) -> _Spelling:
-    return lambda rows: [" ".join([pieces[number] for number in ids]) for ids in rows.tolist()]
 
 
 def _as_lines(lines: list[str]) -> bytes:

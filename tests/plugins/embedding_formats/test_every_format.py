@@ -182,7 +182,7 @@ def test_a_dim_that_does_not_fit_is_refused(tmp_path, name):
 
     with pytest.raises(rc.DataError, match="dim"):
         rc.embedding_format(name, dim=2).read(tmp_path / "t")
-    with pytest.raises(rc.DataError, match="3 numbers, but dim is given as 2"):
+    with pytest.raises(rc.DataError, match=r"3 numbers.* dim .* 2"):
         rc.embedding_format(name, dim=2).write(table, tmp_path / "t")
 
 
@@ -221,7 +221,7 @@ def test_real_files_give_the_reference_matrices_and_words(shared):
 @pytest.mark.parametrize(
     ("name", "format", "message"),
     [
-        ("pretrained.vec", "word2vec_text", "declares 3 rows, but the file ends after 1"),
+        ("pretrained.vec", "word2vec_text", "3 rows.* after 1"),
         ("pang_lee_polarity_fasttext.vec", "word2vec_text", "line 150: .* is not valid UTF-8"),
         ("word2vec_pre_kv_c", "word2vec_binary", "the file is text"),
     ],

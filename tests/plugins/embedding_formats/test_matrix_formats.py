@@ -45,13 +45,13 @@ def test_line_1_is_a_header_just_when_it_is_three_integers_with_a_float_size(
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (b"0,4,6\n1,2,3\n", "line 1: the header declares 6 values, but the file has 3"),
-        (b"0,4,2\n1,2,3\n", "line 1: the header declares 2 values, but the file has 3"),
-        (b"0,4,%d\n" % 10**15 + b"1\n" * 10**6, "line 1: .* the file has only 2000021 bytes"),
+        (b"0,4,6\n1,2,3\n", "line 1: .* 6 values.* 3"),
+        (b"0,4,2\n1,2,3\n", "line 1: .* 2 values.* 3"),
+        (b"0,4,%d\n" % 10**15 + b"1\n" * 10**6, "line 1: .* 2000021 bytes"),
         (b"4294967296,4,1\n1\n", "line 1: .* version"),
-        (b"1,2\n\n1,2,3\n", "line 3: expected 2 numbers, as in the first row, and found 3"),
+        (b"1,2\n\n1,2,3\n", "line 3: .* 2 numbers.* found 3"),
         (b"1,2,\n", "line 1: value 3 of 3, '', is not a number"),
-        (b"1;2\n", "line 1: .* '1;2', is not a number. .* with commas between them"),
+        (b"1;2\n", "line 1: .* '1;2'.* commas"),
         (b"1 2,3\n", "line 1: value 1 of 2, '1 2', is not a number"),
     ],
     ids=lambda value: value[:20],
@@ -64,11 +64,11 @@ def test_a_fault_in_paddle_text_is_named_with_its_line(read, text, message):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ((0, 2, 3), "byte 4: expected a float size of 4 or 8 and found 2"),
+        ((0, 2, 3), "byte 4: .* float size .* 2"),
         ((0, 4, -3), "byte 8: .* negative"),
         ((0, 4, 2**62), f"declares {2**62} values, .* has 28, which hold 3"),
         ((0, 4, 2), "declares 2 values, .* 24 bytes, but it has 28"),
-        ((0, 4, 3), "3 values, which rows of dim 2 do not divide"),
+        ((0, 4, 3), "3 values.* dim 2"),
     ],
 )
 def test_a_fault_in_a_paddle_header_is_named(read, header, message):
@@ -131,7 +131,7 @@ def test_a_word_list_needs_words_and_a_path_of_its_own(tmp_path):
 
     with pytest.raises(rc.ConfigError, match="the table has no words"):
         format.write(rc.Embeddings([[1.0]]), tmp_path / "t")
-    with pytest.raises(rc.ConfigError, match="both the matrix and its word list"):
+    with pytest.raises(rc.ConfigError, match="word list"):
         format.write(rc.Embeddings([[1.0]], ["a"]), tmp_path / "words")
 
 

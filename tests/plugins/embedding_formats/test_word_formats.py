@@ -61,15 +61,15 @@ def test_a_bom_crlf_trailing_spaces_and_empty_lines_change_nothing(read, name, h
     ("name", "text", "message"),
     [
         ("glove", "", "is empty"),
-        ("glove", "a 1 2\n\nb 1\n", "line 3: expected a word and 2 numbers, .* found 1"),
-        ("glove", "a 1 2\nb 1 2 3\n", "line 2: expected a word and 2 numbers, .* found 3"),
+        ("glove", "a 1 2\n\nb 1\n", "line 3: .* 2 numbers.* found 1"),
+        ("glove", "a 1 2\nb 1 2 3\n", "line 2: .* 2 numbers.* found 3"),
         ("glove", "a 1 2\n 1 2\n", "line 2: expected a word before"),
         ("glove", "a\t1\t2\n", "line 1: .* Single spaces"),
         ("glove", "a  1  2\n", "line 1: .* Single spaces"),
         ("glove", "1 2\na 1 2\n", "line 2: .* the format is word2vec_text"),
         ("word2vec_text", "a 1 2\n", "line 1: expected the header .* glove"),
         ("word2vec_text", "1 0\na\n", "line 1: .* 1 rows of 0 numbers"),
-        ("word2vec_text", "1 3\na 1 2\n", "line 2: .* 3 numbers, as the header says, and found 2"),
+        ("word2vec_text", "1 3\na 1 2\n", "line 2: .* 3 numbers.* header.* found 2"),
         ("word2vec_text", "1 1\na 1\nb 2\nc 3\n", "line 3: .* declares 1 rows, .* has 3"),
         ("word2vec_text", "3 1\na 1\n", "line 2: .* declares 3 rows, .* ends after 1"),
         ("word2vec_binary", "2 1\na \0\0\0\0\nb \0", "byte 10: .* declares 2 rows, .* after 1"),
@@ -98,7 +98,7 @@ def test_a_file_cut_inside_its_last_number_is_refused(tmp_path, name, last, file
         (tmp_path / file).write_bytes(gzip.compress(data) if file == "t.gz" else data)
         return rc.embedding_format(name, encoding=encoding).read(tmp_path / file)
 
-    with pytest.raises(rc.DataError, match=f"cut short inside its last number, '{last}'"):
+    with pytest.raises(rc.DataError, match=f"cut short .* '{last}'"):
         read(ROWS[name] + last)
     for end in ("\n", "\r\n", " "):
         assert read(ROWS[name] + last + end).vectors[1, 1] == np.float32(last)

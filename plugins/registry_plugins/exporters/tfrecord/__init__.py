@@ -11,7 +11,7 @@ from pathlib import Path
 import attrs
 
 import registry_core as rc
-from registry_plugins.exporters._names import any_split
+from registry_plugins.exporters._shared import any_split
 from registry_plugins.exporters.tfrecord import naming
 from registry_plugins.exporters.tfrecord.records import records
 
