@@ -78,8 +78,9 @@ class Collator:
         # Runs of one width take one call, so an example goes as two that overlap, whose width is a
         # power of two.
         for power in range(width.bit_length()):
-            some, run = np.flatnonzero(examples.lengths >> power == 1), 2**power
-            for skip in (0, examples.lengths[some] - run) if len(some) else ():
+            run = 2**power
+            some = np.flatnonzero(examples.lengths >> power == 1)
+            for skip in (0, examples.lengths[some] - run):
                 sources, targets = examples.starts[some] + skip, places[some] + skip
                 for key, flat in examples.arrays.items():
                     runs(arrays[key], run)[targets] = runs(flat, run)[sources]

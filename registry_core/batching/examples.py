@@ -191,7 +191,8 @@ class Examples:
         for spans in zip(*(column.spans() for column in self.table.columns.values()), strict=True):
             start, done = done, done + len(spans[0][0])
             whole = self._whole(slice(start, done), spans)
-            sizes, too_long = self._sizes_of(whole), int(np.count_nonzero(_too_long(whole)))
+            sizes = self._sizes_of(whole)
+            too_long = int(np.count_nonzero(_too_long(whole)))
             self.num_too_long += too_long
             self.longest = max(self.longest, int(sizes.widths.max()) + first.hidden)
             all_tokens += int(sizes.scored.sum())

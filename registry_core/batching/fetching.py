@@ -54,17 +54,19 @@ def _fetch_part(
     table: Table, framing: Framing, rows: Rows, wanted: Collection[str], number: int, width: int
 ) -> tuple[Fetched, Ints]:
     """One part's texts with their frames, in windows of `width`, and the offsets of each one's."""
-    field, part, text = framing.field, framing.parts[number], rows.texts[number]
-    opening, after, is_last = len(part.before), part.after, part is framing.parts[-1]
+    part, text = framing.parts[number], rows.texts[number]
+    is_last = part is framing.parts[-1]
+    opening, after = len(part.before), part.after
     sizes = text.lengths + (opening + len(after))
     if is_last:
         after = after or (table.specials[part.field].eos or 0,)  # For a row that would be empty.
         sizes += 1
-        sizes[-1:] += rows.lengths.max(initial=0)
+        sizes[-1:] += rows.lengths.max(initial=0)  # So that the longest row fits at any start.
     # A source ends where its last window does, so that its target can follow it with no gap.
     margins = opening if is_last else opening + -sizes % width
     windows, bounds = cover(text.starts - margins, sizes, width)
-    ids, closing = table.columns[part.field].windows(windows, width).ravel(), len(after)
+    ids = table.columns[part.field].windows(windows, width).ravel()
+    field, closing = framing.field, len(after)
     arrays = {field: ids}
     texts = Fetched(arrays, bounds[:-1] * width + margins, text.lengths)
     texts.surround(field, part.before, after)
@@ -78,7 +80,8 @@ def _fetch_part(
             texts.surround(key, [0] * opening, [0] * closing)
     for key, track in table.manifest.tracks.items():
         if track.field == field:
-            arrays[key], fill = table.tracks[key].windows(windows, width).ravel(), FILLS[track.type]
+            arrays[key] = table.tracks[key].windows(windows, width).ravel()
+            fill = FILLS[track.type]
             on_eos = None if part.after and not fill else fill  # Unlike a tag, a mask covers EOS.
             texts.surround(key, [fill] * opening, [on_eos, *[fill] * (closing - 1)])
     return texts, bounds

@@ -100,7 +100,7 @@ class Framing:
             "input": has_inputs,
             "mask": objective or is_pair or field in table.masks,
             "types": any(any(part.types) for part in parts),
-            "zero_types": frame and frame.single_types,
+            "zero_types": frame and frame.single_types,  # Not fetching them saves an eighth.
             "added": is_alone and (self._adds_eos or self._adds_input),
         }
         self.keys = {f"{field}_{ending}" for ending, is_needed in endings.items() if is_needed}

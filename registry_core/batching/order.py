@@ -127,7 +127,8 @@ class Order(abc.ABC):
         return self._restore(state)
 
     def rest_of_epoch(self, position: Position) -> Iterator[PlannedBatch]:
-        epoch, count = position.epoch, min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
+        epoch = position.epoch
+        count = min(256, _IDS_AT_ONCE // self.reader.ids_per_batch + 1)
         while position.epoch == epoch:
             schedule = self._schedule_at(position)
             for first in range(position.cursor, len(schedule.plan), count):

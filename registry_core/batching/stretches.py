@@ -41,7 +41,7 @@ class Stretches:
         endings = {
             "input": settings.shift and not objective,
             "mask": overlaps or objective or self._mask,
-            "segments": settings.segments or layout.segments,
+            "segments": settings.segments,
         }
         self.keys = {f"{field}_{ending}" for ending, is_needed in endings.items() if is_needed}
         predicted = table.scored_tokens - (table.num_rows if self._is_framed else 0)
@@ -68,7 +68,8 @@ class Stretches:
         starts, lengths, unscored = self._spans(units)
         # Each window is read with room before it for the first input, and round it for the frame.
         margin, width = 1 + len(frame.before), 1 + self.width
-        firsts, columns = starts - margin, table.columns | table.tracks
+        firsts = starts - margin
+        columns = table.columns | table.tracks
         grids: Arrays = {key: column.windows(firsts, width) for key, column in columns.items()}
         grids[field][firsts == -1, 0] = table.start
         if self._is_framed:

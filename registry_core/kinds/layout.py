@@ -56,8 +56,6 @@ class StreamLayout(Layout):
 
     continues: ClassVar[bool] = False
     """Whether each row goes on in the next batch. The ranks then divide the rows of a batch."""
-    segments: ClassVar[bool] = False
-    """Whether the examples in a row are always marked, as with `segments=True`."""
 
     @property
     @abc.abstractmethod

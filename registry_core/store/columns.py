@@ -166,8 +166,8 @@ class ValueColumn:
 
 
 def window_width(lengths: Ints) -> int:
-    """A width with which one or two windows cover most of these spans."""
-    return int(lengths.sum()) // max(1, len(lengths)) + 24
+    """A width with which one window covers most short spans, and long ones waste little."""
+    return min(int(lengths.sum()) // max(1, len(lengths)) + 24, 256)
 
 
 def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:

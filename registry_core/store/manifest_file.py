@@ -1,6 +1,5 @@
 """Read and write `manifest.json`. It may be a stranger's, so every type and path is checked."""
 
-import contextlib
 import functools
 import json
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from registry_core.errors import DataError
+from registry_core.errors import DataError, os_errors
 from registry_core.io.outputs import DATASET_MARK
 from registry_core.store.manifest import FORMAT, FORMAT_VERSION, Manifest
 from registry_core.version import __version__
@@ -22,23 +21,20 @@ class NewerFormatError(DataError):
 
 
 def to_json(record: Any) -> bytes:
-    text = json.dumps(record, default=functools.partial(attrs.asdict, recurse=False)).encode()
-    with contextlib.suppress(msgspec.DecodeError):  # A file's name may not be UTF-8.
-        text = msgspec.json.format(text, indent=1)  # json's own indenting is far slower.
-    return text + b"\n"
+    as_dict = functools.partial(attrs.asdict, recurse=False)
+    return json.dumps(record, indent=1, default=as_dict).encode() + b"\n"
 
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
-    try:
-        data = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        raise DataError(
-            f"{folder} holds no finished dataset: it has no {MANIFEST}. "
-            "Run `registry-core prepare`, which also resumes a run that was cut short."
-        ) from None
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    with os_errors(f"read {path}"):
+        try:
+            data = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            raise DataError(
+                f"{folder} holds no finished dataset: it has no {MANIFEST}. "
+                "Run `registry-core prepare`, which also resumes a run that was cut short."
+            ) from None
     return parse_manifest(data, path)
 
 

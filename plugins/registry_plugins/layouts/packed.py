@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.layouts._options import a_count, a_length
@@ -46,7 +45,7 @@ class Packed(rc.Layout):
         rows = _split_some(rows, -len(rows) % self.batch_size)
         return rc.Plan.in_order(np.arange(len(rows)), self.batch_size, rows)
 
-    def _rows(self, units: rc.Units) -> tuple[rc.Ragged, npt.NDArray[np.integer]]:
+    def _rows(self, units: rc.Units) -> tuple[rc.Ragged, np.ndarray]:
         """The examples in each row, and the order in which to serve the rows."""
         if not units.shuffle:
             ends, bounds = rc.offsets_of(units.lengths), [0]
@@ -61,7 +60,7 @@ class Packed(rc.Layout):
         return rc.Ragged(units.with_lengths(lengths.values), lengths.offsets), order
 
 
-def _patterns(lengths: npt.NDArray[np.integer], room: int) -> Iterator[tuple[list[int], int]]:
+def _patterns(lengths: np.ndarray, room: int) -> Iterator[tuple[list[int], int]]:
     """Lists of lengths that fill a row, each with the number of such rows.
 
     This is first-fit decreasing on the counts of the lengths, so its cost does not grow with the

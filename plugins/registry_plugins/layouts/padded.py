@@ -2,12 +2,10 @@
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.layouts._options import a_count
 
-_Ints = npt.NDArray[np.integer]
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,7 +52,7 @@ class Padded(rc.Layout):
         steps = np.arange(len(plan), dtype=np.uint64) * _GOLDEN
         return plan.take(np.argsort(steps + rc.stable_hash(0, *units.seeds, 1)))
 
-    def _in_order(self, rows: _Ints, lengths: _Ints) -> rc.Plan:
+    def _in_order(self, rows: np.ndarray, lengths: np.ndarray) -> rc.Plan:
         if (budget := self.max_tokens) is None:
             return rc.Plan.in_order(rows, self.batch_size or 1)
         bounds, counts = [0], np.arange(1, min(budget, len(rows)) + 1)
@@ -79,7 +77,7 @@ class Padded(rc.Layout):
         return rc.Plan(units.longest_first(), bounds[:-1], bounds[1:])
 
 
-def _permutation(size: int, *seeds: int) -> _Ints:
+def _permutation(size: int, *seeds: int) -> np.ndarray:
     return np.argsort(rc.stable_hash(np.arange(size), *seeds))
 
 

@@ -5,12 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.layouts._options import a_count, a_length
-
-_Ints = npt.NDArray[np.integer]
 
 _SENTENCE = 1000  # word2vec's longest. So a block needs no more than this on either side.
 
@@ -18,7 +15,7 @@ _SENTENCE = 1000  # word2vec's longest. So a block needs no more than this on ei
 class _Subsampled(NamedTuple):
     split: rc.Split
     tokens: int
-    chances: npt.NDArray[np.float64]  # Of each id, that subsampling keeps it.
+    chances: np.ndarray  # Of each id, that subsampling keeps it.
 
 
 @attrs.frozen
@@ -52,7 +49,7 @@ class SkipGrams(rc.StreamLayout):
     def count(self, tokens: int) -> int:
         return -(-tokens // self.batch_size)
 
-    def spans(self, units: _Ints, tokens: int) -> tuple[_Ints, _Ints, _Ints]:
+    def spans(self, units: np.ndarray, tokens: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         firsts = units * self.batch_size
         starts = np.maximum(firsts - _SENTENCE, 0)
         lengths = np.minimum(firsts + self.batch_size + _SENTENCE, tokens) - starts
@@ -65,7 +62,7 @@ class SkipGrams(rc.StreamLayout):
         return attrs.evolve(self, sources=list(map(self._source, splits)))
 
     def finish(self, batch: dict[str, Any], noise: rc.Noise) -> dict[str, Any]:
-        pairs: Sequence[_Ints] = np.empty(0, np.int64), np.empty(0, np.int64)
+        pairs: Sequence[np.ndarray] = np.empty(0, np.int64), np.empty(0, np.int64)
         if len(noise):
             source = self._sources[int(batch["origin"][0]) if "origin" in batch else 0]
             pairs = self._pairs(batch[source.split.fields[0]][0], source, noise)
@@ -83,7 +80,9 @@ class SkipGrams(rc.StreamLayout):
             chances *= np.sqrt(ratios) + ratios
         return _Subsampled(split, tokens, chances)
 
-    def _pairs(self, ids: _Ints, source: _Subsampled, noise: rc.Noise) -> tuple[_Ints, _Ints]:
+    def _pairs(
+        self, ids: np.ndarray, source: _Subsampled, noise: rc.Noise
+    ) -> tuple[np.ndarray, np.ndarray]:
         (start,), (length,), _ = self.spans(noise.units, source.tokens)
         # Noise goes by a word's place in the stream, so that neighbouring blocks agree on it.
         by_place, row = attrs.evolve(noise, units=0 * noise.units), np.zeros(1, np.int64)

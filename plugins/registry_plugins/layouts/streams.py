@@ -2,12 +2,9 @@
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.layouts._options import a_length
-
-_Ints = npt.NDArray[np.integer]
 
 
 @attrs.frozen
@@ -33,7 +30,7 @@ class Streams(rc.StreamLayout):
     def count(self, tokens: int) -> int:
         return self.global_batch_size * -(-tokens // (self.global_batch_size * self.length))
 
-    def spans(self, units: _Ints, tokens: int) -> tuple[_Ints, _Ints, None]:
+    def spans(self, units: np.ndarray, tokens: int) -> tuple[np.ndarray, np.ndarray, None]:
         window, part = np.divmod(units, self.global_batch_size)
         size, longer = divmod(tokens, self.global_batch_size)  # The first parts have one more.
         taken = window * self.length

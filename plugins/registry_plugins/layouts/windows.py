@@ -2,12 +2,9 @@
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
 import registry_core as rc
 from registry_plugins.layouts._options import a_count, a_length
-
-_Ints = npt.NDArray[np.integer]
 
 
 @attrs.frozen
@@ -35,7 +32,9 @@ class Windows(rc.StreamLayout):
     def count(self, tokens: int) -> int:
         return 1 + -(-max(0, tokens - self.length) // (self.stride or self.length))
 
-    def spans(self, units: _Ints, tokens: int) -> tuple[_Ints, _Ints, _Ints | None]:
+    def spans(
+        self, units: np.ndarray, tokens: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         starts = units * (self.stride or self.length)
         overlaps = (units > 0) * (self.length - self.stride) if self.stride else None
         return starts, np.minimum(self.length, tokens - starts), overlaps
