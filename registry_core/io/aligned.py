@@ -31,14 +31,14 @@ def cut_in_step(source: FileRange, target: FileRange, size: int) -> Cuts:
         open_file(target.source, as_is=True) as right,
     ):
         while lines := left.readlines(min(1 + size // 16, _SCAN_BYTES)):
-            if lacking := len(lines) - len(list(itertools.islice(right, len(lines)))):
+            if len(list(itertools.islice(right, len(lines)))) < len(lines):
                 break
             place = left.tell(), right.tell()
             # No cut comes after a last line, so any surplus lines are in the last pair.
             is_inside = place[0] != source.source.size and place[1] != target.source.size
             if sum(place) - sum(starts[-1]) >= size and is_inside:
                 starts.append(place)
-        uneven = bool(lacking or right.read(1))
+        uneven = bool(lines or right.read(1))
     pairs = [
         (source._replace(start=a, stop=a_stop), target._replace(start=b, stop=b_stop))
         for (a, b), (a_stop, b_stop) in zip(starts, [*starts[1:], (None, None)], strict=True)
@@ -64,13 +64,11 @@ def in_step(
         yield left[:rows], right[:rows]
         paired += rows
         left, right = left[rows:] or next(sources, None), right[rows:] or next(targets, None)
-    if not (surplus := left or right):
-        return
     extra, harmless = 0, blank_tail
-    for rest in itertools.chain([surplus], sources, targets):
+    for rest in itertools.chain(filter(None, [left, right]), sources, targets):
         extra += len(rest)
         harmless = harmless and not rest.buffer.decode().strip()
-    if not harmless:
+    if extra and not harmless:
         shorter = source.line_number(paired) - 1
         counts = (shorter + extra, shorter) if left else (shorter, shorter + extra)
         raise DataError(

@@ -77,8 +77,9 @@ class FileRange(NamedTuple):
                 held += chunk
                 continue
             data, held = b"".join([held, chunk[:end]]), bytearray(chunk[end:])
-            data, is_top = self._valid(self._top(data) if is_top else data, done, tally), False
-            if data:
+            if is_top:
+                data, is_top = self._top(data), False
+            if data := self._valid(data, done, tally):
                 data = data if data.endswith(mark) else data + b"\n"
                 yield _with_lf_ends(data) if b"\r" in data else data
                 done += data.count(b"\n")

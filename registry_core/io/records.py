@@ -200,7 +200,7 @@ class Reader:
         blocks = file.blocks(tally, is_json=is_json)
         head, blocks = with_head(blocks if file.stop is None else _passing(blocks))
         if is_json:
-            return json_files.read(file, head, blocks, wanted, tally)
+            return json_files.read(file, head, blocks, wanted)
         if piece.format != "lines":
             if shape := piece.shape or self._shape(piece, head):
                 return tables.read(file, blocks, shape, self.keep_blank, tally)

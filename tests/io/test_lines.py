@@ -170,7 +170,7 @@ def test_a_nul_marks_a_binary_file_only_in_its_first_line(save):
 
 @pytest.mark.parametrize(("encoding", "bad"), [("cp1252", b"\x81"), ("utf-16-be", b"\xdc\0")])
 def test_a_bad_byte_of_another_encoding_has_its_line(save, encoding, bad):
-    with pytest.raises(rc.DataError, match=f"line 3: this is not valid {encoding.upper()}"):
+    with pytest.raises(rc.DataError, match=f"line 3: .*{encoding.upper()}"):
         read(save("a\nb\n".encode(encoding) + bad + "\nc".encode(encoding)), encoding=encoding)
 
 

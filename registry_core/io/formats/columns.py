@@ -80,9 +80,7 @@ class RawBlock(NamedTuple):
     cells: list[Cells]  # For each column that was asked for. None stands for a missing cell.
     lines: Ints  # Of each row, from 1 at the start of the range that was read.
     place: Callable[[int], str]  # The file and a line, in words.
-
-    def place_of(self, row: int) -> str:
-        return self.place(int(self.lines[row]))
+    blanks: int = 0  # How many blank rows the reader has already left out.
 
 
 def first_missing(columns: Sequence[Column], is_there: Callable[[Column], bool]) -> Column | None:
@@ -104,28 +102,25 @@ def checked(
     raw: RawBlock, columns: Mapping[str, Column], file: str, keep_blank: bool, tally: Tally
 ) -> Iterator[Any]:
     """The block, if it has rows. Texts come first, since a blank row's values do not matter."""
-    block: Any = with_origins(dict(zip(columns, raw.cells, strict=True)), file, *raw[1:])
+    count = len(raw.lines) + raw.blanks
+    found = dict(zip(columns, raw.cells, strict=True))
+    block: Any = with_origins(found, file, raw.lines, raw.place)
     texts = [key for key, column in columns.items() if column.kind == "text"]
     for key in texts:
         block[key] = Texts.of(_typed(block[key], columns[key], raw))
-    if texts and not keep_blank:
-        blanks = np.array([_is_blank(block[key]) for key in texts])
+    blanks = np.array([] if keep_blank else [_is_blank(block[key]) for key in texts])
+    if blanks.any():
         is_kept = ~blanks.all(axis=0)
-        tally(blank_rows(columns.values()), int(np.count_nonzero(~is_kept)))
         block, raw = take_rows(block, is_kept), raw._replace(lines=raw.lines[is_kept])
-        for key, is_blank in zip(texts, blanks[:, is_kept], strict=True):
-            if is_blank.any():  # The blank side of a pair becomes the empty string.
+        for key, is_blank in zip(texts, blanks, strict=True):
+            if is_blank[is_kept].any():  # The blank side of a pair becomes the empty string.
                 block[key] = Texts.of("" if text.isspace() else text for text in block[key])
+    tally(f"blank {'pairs' if texts[1:] else 'lines'} skipped", count - len(raw.lines))
     for key, column in columns.items():
         if column.kind not in ("text", "json"):
             block[key] = _typed(block[key], column, raw)
     if len(raw.lines):
         yield block
-
-
-def blank_rows(columns: Iterable[Column]) -> str:
-    """What the summary calls the blank rows that were skipped."""
-    return f"blank {'pairs' if sum(c.kind == 'text' for c in columns) > 1 else 'lines'} skipped"
 
 
 def _is_blank(texts: Texts) -> npt.NDArray[np.bool_]:
@@ -147,7 +142,9 @@ def _typed(cells: Cells, column: Column, raw: RawBlock) -> Cells:
         advice = f", or name another in the option `{column.option}`." if column.option else "."
         if column.kind == "text" and isinstance(cells[row], list):
             advice += _problem_hint([str(column.name)]) or f" Its first item is {column.name}.0."
-        raise DataError(f"{raw.place_of(row)}: {quote(column.name)} {cause}. Fix it{advice}")
+        raise DataError(
+            f"{raw.place(raw.lines[row])}: {quote(column.name)} {cause}. Fix it{advice}"
+        )
     return cells
 
 

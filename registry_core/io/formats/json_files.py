@@ -15,26 +15,29 @@ import numpy as np
 from registry_core.arrays import Ints
 from registry_core.errors import DataError
 from registry_core.io import lines
-from registry_core.io.formats.columns import Column, RawBlock, blank_rows
+from registry_core.io.formats.columns import Column, RawBlock
 from registry_core.io.formats.objects import Picker, without_surrogates
-from registry_core.io.lines import FileRange, Tally, with_head
+from registry_core.io.lines import FileRange
 
 # An array, or an object that does not end on its first line.
 NOT_BY_LINE = re.compile(rb"\s*(\[|\{[ \t]*\n|\{[^\n]*[\[{,:][ \t]*\n)")
 _SPACES = " \t\r\n\ufeff"
 _BETWEEN_OBJECTS = re.compile(rf"[{_SPACES},\[\]]*")
+# What must end a file, by what would have had to come before one more object.
+_ENDINGS = {"[": "[]", ",": "]", "": ""}
 _SHAPES = "The file must have one object a line, or be one array of objects."
 _FAILURES = ValueError, msgspec.MsgspecError, RecursionError
 _parse = json.JSONDecoder().raw_decode
 
 
 def read(
-    file: FileRange, head: bytes, blocks: Iterator[bytes], columns: Sequence[Column], tally: Tally
+    file: FileRange, head: bytes, blocks: Iterator[bytes], columns: Sequence[Column]
 ) -> Iterator[RawBlock]:
     done = 0
     if not file.start and NOT_BY_LINE.match(head):
-        picker = Picker(columns, functools.partial(_place_of_item, file), at_top=True)
-        for records, _ in _batches(file, blocks, in_runs=True):
+        opening = "[" if head.lstrip().startswith(b"[") else ""
+        picker = Picker(columns, functools.partial(_place_of_item, file, opening), at_top=True)
+        for records, _ in _batches(file, blocks, opening, in_runs=bool(opening)):
             yield without_surrogates(picker.block(records, np.arange(len(records)) + done + 1))
             done += len(records)
         return
@@ -46,8 +49,7 @@ def read(
             if len(records := decoder.decode_lines(data)) == count:
                 raw = picker.block(records, np.arange(done + 1, done + count + 1))
         raw = raw or without_surrogates(picker.block(*_one_by_one(file, data, done)))
-        tally(blank_rows(columns), count - len(raw.lines))
-        yield raw
+        yield raw._replace(blanks=count - len(raw.lines))
         done += count
 
 
@@ -74,12 +76,10 @@ def _one_by_one(file: FileRange, data: bytes, done: int) -> tuple[list[Any], Int
 
 
 def _batches(
-    file: FileRange, blocks: Iterator[bytes], in_runs: bool
+    file: FileRange, blocks: Iterator[bytes], opening: str, in_runs: bool
 ) -> Iterator[tuple[list[Any], list[int]]]:
     """The objects that end in each block, and the line of each, or `in_runs` of each run."""
-    head, blocks = with_head(blocks)
-    before, between, after = "[,]" if head.lstrip().startswith(b"[") else ("", "", "")
-    text, line, tried = "", 1, 0
+    text, line, tried, expected = "", 1, 0, opening
     for data in itertools.chain(blocks, [b""]):
         text += data.decode()
         if data and len(text) < 2 * tried:  # So that a long object is not parsed again and again.
@@ -88,10 +88,10 @@ def _batches(
         starts, done = [], 0
         while (start := _BETWEEN_OBJECTS.match(text, done).end()) < len(text):  # type: ignore[union-attr]
             first_line = line + text.count("\n", done, start)
-            if text[start] != "{" or text[done:start].strip(_SPACES) != before:
+            if text[start] != "{" or text[done:start].strip(_SPACES) != expected:
                 raise file.fault(first_line - 1, f"this is not valid JSON for rows. {_SHAPES}")
             try:
-                found, end = _objects(text, start, in_runs and not records and bool(between))
+                found, end = _objects(text, start, in_runs and not records)
             except _FAILURES as error:
                 if data and len(text) - start <= lines.MAX_LINE_BYTES:
                     break  # It may only be cut off by the end of the block.
@@ -101,10 +101,11 @@ def _batches(
                 raise file.fault(first_line + lines_on - 1, cause) from error
             records += found
             starts.append(first_line)
-            line, done, before = first_line + text.count("\n", start, end), end, between
+            line, done = first_line + text.count("\n", start, end), end
+            expected = "," if opening else ""
         yield records, starts
         text, tried = text[done:], len(text) - done
-    if "".join(text.split()) != ("[]" if before == "[" else after):
+    if "".join(text.split()) != _ENDINGS[expected]:
         raise file.fault(line - 1, f"this is not valid JSON: it is cut short or runs on. {_SHAPES}")
 
 
@@ -118,9 +119,9 @@ def _objects(text: str, start: int, try_run: bool) -> tuple[list[Any], int]:
     return [record], end
 
 
-def _place_of_item(file: FileRange, item: int) -> str:
+def _place_of_item(file: FileRange, opening: str, item: int) -> str:
     """An item's origin is its number, but a person needs its line, so the file is read again."""
-    batches = _batches(file, file.blocks(is_json=True), in_runs=False)
+    batches = _batches(file, file.blocks(is_json=True), opening, in_runs=False)
     starts = (line for _, found in batches for line in found)
     line = next(itertools.islice(starts, item - 1, None))
     return file.place(line) + (f", item {item}" if line < item else "")

@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from registry_core.errors import DataError
@@ -71,6 +72,7 @@ def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool = False) -
     top = head[:_NUL_FREE_BYTES].decode(errors="ignore").strip()
     if "\r" in top and "\n" not in top and len(head) < _NUL_FREE_BYTES:
         raise file.fault(0, f"{CR_LINE_ENDS} {_AS_IT_IS}")
+    what = _kind_of_table(file, head, top) if as_sentences and top else ""
     if _JSON_START.match(top):
         what = 'JSON, not sentences. Set the option `format` to "jsonl".'
     elif _MARKUP.match(top):
@@ -78,25 +80,29 @@ def refuse_disguised(file: FileRange, head: bytes, as_sentences: bool = False) -
             "XML, SGML or HTML, not sentences. For <seg> elements, set the option `format` to "
             '"xml" or "tmx"; otherwise take the text out of it first.'
         )
-    elif not (as_sentences and top and (what := _kind_of_table(file, head, top))):
-        return
-    raise DataError(f"{file.source} is {what} {_AS_IT_IS}")
+    if what:
+        raise DataError(f"{file.source} is {what} {_AS_IT_IS}")
 
 
 def _kind_of_table(file: FileRange, head: bytes, top: str) -> str:
-    trimmed = (line.decode().strip() for line in io.BytesIO(head))
-    lines = list(itertools.islice(filter(None, trimmed), _LINES_LOOKED_AT))
-    if _CONLLU_START.match(top) or all(map(_ENDS_IN_TAG.fullmatch, lines)):
+    first = next(_lines(head))
+    if _CONLLU_START.match(top) or all(map(_ENDS_IN_TAG.fullmatch, _lines(head))):
         return "CoNLL, with a word and its tags on each line. Read it with the problem tagged."
-    if (tabs := lines[0].count("\t")) and all(line.count("\t") == tabs for line in lines):
+    if (tabs := first.count("\t")) and all(line.count("\t") == tabs for line in _lines(head)):
         return (
             f"a table of {tabs + 1} tab-separated columns. Give the number of the text's column, "
             'from 0, in the option `columns`. If it has a header, set `format` to "tsv" and name '
             "the column in `field` instead. Pairs are read by the problem parallel."
         )
-    header = _CSV_HEADER.fullmatch(lines[0])
+    header = _CSV_HEADER.fullmatch(first)
     rows = [row for _, row in first_rows(file, head, header["delimiter"], True)] if header else []
-    is_one_column = lines[0].strip('"') == "text" and "." not in plain_name(file.source.name)
-    if lines[1:] and (is_one_column or (rows and is_even(rows[:-1] if rows[2:] else rows))):
+    is_one_column = first.strip('"') == "text" and "." not in plain_name(file.source.name)
+    if is_one_column or (rows[1:] and is_even(rows[:-1] if rows[2:] else rows)):
         return 'CSV with a header. Set the option `format` to "csv", and name a column in `field`.'
     return ""
+
+
+def _lines(head: bytes) -> Iterator[str]:
+    """The first lines that are not blank, trimmed."""
+    trimmed = (line.decode().strip() for line in io.BytesIO(head))
+    return itertools.islice(filter(None, trimmed), _LINES_LOOKED_AT)

@@ -82,7 +82,7 @@ def without_surrogates(raw: RawBlock) -> RawBlock:
     except UnicodeEncodeError:
         spell = json.JSONEncoder(ensure_ascii=False, default=str).encode
         rows = Texts.of(map(spell, zip(*raw.cells, strict=True)))
-        rows.refuse_surrogates(lambda row: f"{raw.place_of(row)}: the row")
+        rows.refuse_surrogates(lambda row: f"{raw.place(raw.lines[row])}: the row")
     return raw
 
 

@@ -98,19 +98,17 @@ def _holder(column: Column, names: Sequence[str]) -> str | None:
 def _cells(table: Any, column: Column, rows: Ints, place: Callable[[int], str]) -> Cells:
     if not (holder := _holder(column, table.column_names)):
         return [None] * len(rows)
-    if column.name not in (flat := _flat(table)).column_names:
+    if column.name not in (flat := _flat(table)).column_names:  # A whole object, or a list's item.
         records = table.select([holder]).to_pylist()
         [found] = Picker([column], place, at_top=rows[0] == 1).block(records, rows).cells
         return as_plain_values(found, column)
     array = flat.column(column.name)
-    is_text = column.kind == "text" and str(array.type).endswith(("string", "binary"))
-    if not is_text or array.null_count:
+    if column.kind != "text" or not str(array.type).endswith(("string", "binary")):
         return as_plain_values(array.to_pylist(), column)
-    strings = array.combine_chunks().cast(_arrow().large_string())
+    strings = array.combine_chunks().cast("large_string").fill_null("")
     strings.validate(full=True)  # Nothing else checks that the strings are UTF-8.
     _, bounds, data = strings.buffers()
     offsets = np.frombuffer(bounds, np.int64)[strings.offset :][: len(strings) + 1]
     if len(long := rows[np.diff(offsets) > lines.MAX_LINE_BYTES]):
-        limit = lines.MAX_LINE_BYTES >> 20
-        raise DataError(f"{place(int(long[0]))}: the text is over the limit of {limit} MiB.")
+        raise DataError(f"{place(long[0])}: the text is over {lines.MAX_LINE_BYTES >> 20} MiB.")
     return Texts(bytes(memoryview(data)[offsets[0] : offsets[-1]]), offsets - offsets[0])

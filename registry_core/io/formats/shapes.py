@@ -68,17 +68,16 @@ class TableStart:
         ]
         above: dict[str, list[list[str]]] = {each: [] for each in delimiters}
         for (line, row), delimiter in heapq.merge(*splits, key=lambda pair: pair[0][0]):
-            has_columns = not self._missing(row, is_exact)
-            if has_columns and all(_may_be_title(each, row) for each in above[delimiter]):
+            is_below_titles = all(_may_be_title(each, row) for each in above[delimiter])
+            if is_below_titles and not self._missing(row, is_exact):
                 return self._with_header(delimiter, line, row)
             above[delimiter].append(row)
         return None
 
     def _missing(self, row: Sequence[str], is_exact: bool = False) -> Column | None:
-        heads = _heads(row)
-        if is_exact:
-            return first_missing(self.columns, lambda column: column.name in heads)
-        return first_missing(self.columns, lambda column: _place(column, heads) is not None)
+        fold = str if is_exact else str.casefold
+        heads = set(map(fold, _heads(row)))
+        return first_missing(self.columns, lambda column: fold(str(column.name)) in heads)
 
     def _with_header(self, delimiter: str, line: int, header: list[str]) -> TableShape | None:
         if self.quoted is None and any(cell.startswith('"') for cell in header):
@@ -117,9 +116,17 @@ class TableStart:
                 f"the table has {len(first)} columns here, and more are asked for. Columns are "
                 "numbered from 0. Remove any title above the rows, or set the option `delimiter`.",
             )
-        if not (self.file.as_is or self.column_names):
-            texts = [place or 0 for column, place in places if column.kind == "text"]
-            self._refuse_odd_first_row(line, rows, texts)
+        texts = [place or 0 for column, place in places if column.kind == "text"]
+        is_title = rows[1:] and not any(first[1:]) and all(any(row[1:]) for row in rows[1:])
+        is_said_to_be_row = self.file.as_is or self.column_names
+        if not is_said_to_be_row and (is_title or _may_be_header(rows, texts)):
+            raise self.file.fault(
+                line - 1,
+                f"this looks like a header or a title: {quote(first, 200)}. Remove a title. With a "
+                "header, give no numbers, and name the columns in `field`, or in `source_field` "
+                "and `target_field`. If it is a row, name every column in `column_names`, or for "
+                'tabs set `format` to "lines".',
+            )
         # R and pandas leave numbers bare.
         words = [cell for row in rows for cell in row if cell and not NUMBER.fullmatch(cell)]
         if self.quoted is None and {cell[0] + cell[-1] for cell in words} == {'""'}:
@@ -147,18 +154,6 @@ class TableStart:
             advice = f" The file is plain lines. {PATH_ADVICE} If it is a table, set `delimiter`."
             raise column.missing(self.file.source, "column", [], advice)
         return range(len(names))  # Held-out texts that have no labels.
-
-    def _refuse_odd_first_row(self, line: int, rows: list[list[str]], texts: list[int]) -> None:
-        first, *rest = rows
-        is_title = rest and not any(first[1:]) and all(any(row[1:]) for row in rest)
-        if is_title or _may_be_header(rows, texts):
-            raise self.file.fault(
-                line - 1,
-                f"this looks like a header or a title: {quote(first, 200)}. Remove a title. With a "
-                "header, give no numbers, and name the columns in `field`, or in `source_field` "
-                "and `target_field`. If it is a row, name every column in `column_names`, or for "
-                'tabs set `format` to "lines".',
-            )
 
     def _no_header(self, rows: _Rows) -> DataError:
         """The error for the first column that the likeliest header lacks."""
@@ -200,7 +195,7 @@ def _may_be_header(rows: Sequence[list[str]], texts: Sequence[int]) -> bool:
 
 def _may_be_title(row: list[str], header: list[str]) -> bool:
     """Where the header too ends in an empty cell, a title must end in more of them."""
-    return len(row) < len(header) or _empty_end(row) > _empty_end(header)
+    return len(row) < len(header) or (not row[-1].strip() and _empty_end(row) > _empty_end(header))
 
 
 def _empty_end(row: list[str]) -> int:

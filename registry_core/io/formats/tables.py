@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.io.formats.columns import Cells, Column, RawBlock, blank_rows
+from registry_core.io.formats.columns import Cells, Column, RawBlock
 from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, with_head
 
 _BLOCK_BYTES, _MOST_BLOCK_LINES = 2**18, 4096
@@ -93,19 +93,19 @@ def read(
     tally("rows above the header skipped", titles := max(0, header_line - 1))
     rows = _rows(file, blocks, shape, titles, strict=True)
     header = next(rows)[1] if header_line else list(shape.header)
-    columns = [column for column, _ in shape.places]
-    keeps_blank = keep_blank and all(column.kind == "text" for column in columns)
+    keeps_blank = keep_blank and all(column.kind == "text" for column, _ in shape.places)
     block_lines = min(head.count(b"\n") * _BLOCK_BYTES // (len(head) + 1), _MOST_BLOCK_LINES)
     # Its last cell clears nearly every row of being blank or a header.
     suspects = {"", *(form.format(name).lower() for name in header for form in _FIRST_CELLS)}
     width, short = shape.width, max(map(len, suspects))
     for first in rows:
-        cells, lines, last_line = [], [], first[0] + block_lines  # The cells are row after row.
+        cells, lines, blanks = [], [], 0  # The cells are row after row.
+        last_line = first[0] + block_lines
         for line, row in itertools.chain([first], rows):
             if len(row) != width or (len(row[-1]) <= short and row[-1].lower() in suspects):
                 is_blank = not "".join(row).strip()
                 if is_blank and not keeps_blank:
-                    tally(blank_rows(columns), 1)
+                    blanks += 1
                     continue
                 if not is_blank and len(row) != width:
                     raise file.fault(line - 1, _MISCOUNTED.format(len(row), width))
@@ -121,7 +121,7 @@ def read(
             [None] * len(lines) if place is None else _parsed(cells[place::width], column)
             for column, place in shape.places
         ]
-        yield RawBlock(found, np.array(lines, np.int64), file.place)
+        yield RawBlock(found, np.array(lines, np.int64), file.place, blanks)
 
 
 def _repeats(header: list[str], row: list[str], file: FileRange, line: int) -> bool:

@@ -61,7 +61,7 @@ def read_memory(file: FileRange, columns: Sequence[Column], tally: Tally) -> Ite
         return [min(each, key=len, default=None) for each in matching]
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for line, unit in _units(file.source):
+        for line, unit in _units(file):
             if None in (found := chosen(tuple(unit))):
                 tally("units that lack a side skipped", 1)
             else:
@@ -76,10 +76,10 @@ def read_memory(file: FileRange, columns: Sequence[Column], tally: Tally) -> Ite
             raise column.missing(file.source, "language", languages)
 
 
-def _units(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+def _units(file: FileRange) -> Iterator[tuple[int, dict[str, Any]]]:
     """The line of each `tu`, and its first `seg` of each language."""
-    with open_file(source) as file, _parsing(source) as etree:
-        for _, unit in etree.iterparse(file, tag="{*}tu", **_SAFE_PARSING):
+    with open_file(file.source) as stream, _parsing(file) as etree:
+        for _, unit in etree.iterparse(stream, tag="{*}tu", **_SAFE_PARSING):
             segments: dict[str, Any] = {}
             for segment in unit.iter("{*}seg"):  # Quicker than a search of each tuv.
                 variant = segment.getparent()
@@ -122,7 +122,7 @@ def _segments(file: FileRange, tally: Tally) -> list[Segment]:
 
 def _from_xml(file: FileRange, data: bytearray) -> Iterator[Segment]:
     escaped = re.sub(_BARE_AMPERSAND, lambda match: match[0] if match[1] else b"&amp;", data)
-    with _parsing(file.source) as etree:
+    with _parsing(file) as etree:
         root = etree.fromstring(escaped, etree.XMLParser(encoding="utf-8", **_SAFE_PARSING))
     # A DOCTYPE left in the tree would supply default attributes.
     root.getroottree().docinfo.clear()
@@ -176,7 +176,7 @@ def read_test_set(
         # WMT's files also hold test suites, which have no reference.
         if (lone := ours.keys() ^ theirs.keys()) and not kinds:
             raise DataError(
-                f"{_named(min(lone))} is not in both {files[0].source} and {files[1].source}. "
+                f"The {_named(min(lone))} is not in both {files[0].source} and {files[1].source}. "
                 "Take both files from one copy of the corpus."
             )
         tally("segments that lack a side skipped", len(lone))
@@ -215,7 +215,7 @@ def _by_key(file: FileRange, segments: list[Segment]) -> dict[tuple[str, str], S
 
 
 def _named(key: tuple[str, str]) -> str:
-    return f"The segment {quote(key[1])} of document {quote(key[0])}"
+    return f"segment {quote(key[1])} of document {quote(key[0])}"
 
 
 def _is_language(code: str, column: Column) -> bool:
@@ -225,14 +225,12 @@ def _is_language(code: str, column: Column) -> bool:
 
 
 @contextlib.contextmanager
-def _parsing(source: Source) -> Iterator[Any]:
+def _parsing(file: FileRange) -> Iterator[Any]:
     """Gives lxml's `etree`, and explains its failures."""
     from lxml import etree
 
     try:
         yield etree
     except etree.XMLSyntaxError as error:
-        raise DataError(
-            f"{source}, line {error.lineno or 1}: the XML is incomplete or ill-formed "
-            f"({' '.join(error.msg.split())}). Fetch or save the file again."
-        ) from error
+        cause = f"the XML is incomplete or ill-formed ({' '.join(error.msg.split())})."
+        raise file.fault((error.lineno or 1) - 1, f"{cause} Fetch or save it again.") from error

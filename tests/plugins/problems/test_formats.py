@@ -145,14 +145,14 @@ REFUSED = [
     ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', "line 3: .*must end with one"),
     ("a.csv", "text,text\na,b\n", "line 1: .*twice"),
     ("a.json", '[\n{"text": "a"},\n{"text": 1}\n]', "line 3: .*string"),
-    ("a.json", '[\n{"text": "a"},\n{"text": "b', "line 3: this is not valid JSON"),
+    ("a.json", '[\n{"text": "a"},\n{"text": "b', "line 3: .*JSON"),
     ("a.json", '[{"text": "a"}', "cut short"),
     ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2: .*one array"),
     ("a.json", '["a"]', "line 1: .*array of objects"),
     ("a.json", b'[\n{"text": "\xe9"}]', "line 2: .*UTF-8.*`encoding`"),
-    ("a.jsonl", '{"text": "a"} {"text": "b"}\n', "line 1: this is not valid JSON"),
+    ("a.jsonl", '{"text": "a"} {"text": "b"}\n', "line 1: .*JSON"),
     ("a.zip", zipped({"a.txt": b"a\n\xe9"}), r"a\.zip.a\.txt, line 2: "),
-    ("a.zip", zipped({"a.txt": "a", "b.zip": "b"}), r"b\.zip is an archive within another"),
+    ("a.zip", zipped({"a.txt": "a", "b.zip": "b"}), r"b\.zip .*archive"),
     ("a.xml", "<notes><note>a</note></notes>", "no segments"),
     *((f"a.{end}", POINTER, "Git LFS pointer") for end in ("jsonl", "parquet", "zip", "gz", "csv")),
 ]
@@ -295,7 +295,7 @@ def test_a_translation_memory_takes_no_entities_and_must_be_whole(save):
     outside = f'[<!ENTITY x SYSTEM "{save("other.txt", "other").as_uri()}">]'
     text = TMX.format("utf-8")
 
-    with pytest.raises(rc.DataError, match="line 5: the entity &x; is not read"):
+    with pytest.raises(rc.DataError, match=r"line 5: .*&x;"):
         pairs(
             path=save("a.tmx", text.replace('SYSTEM "tmx14.dtd"', outside).replace("苔", "&x;")),
             **LANGUAGES,

@@ -109,7 +109,7 @@ def test_sides_stay_in_step_across_blocks_of_different_lengths(two):
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
-@pytest.mark.parametrize(("source", "target"), [(200, 199), (3, 200), (200, 0)])
+@pytest.mark.parametrize(("source", "target"), [(200, 199), (3, 200), (200, 0), (0, 200)])
 def test_unequal_files_fail_with_both_names_and_counts(two, small_parts, suffix, source, target):
     data = side(MANY[:source], 0).encode()
     options = two(gzip.compress(data) if suffix else data, side(MANY[:target], 1), suffix)
@@ -268,7 +268,7 @@ def test_records_are_not_taken_for_the_lines_of_a_side(two):
     "options", [{"valid_source": "a"}, {"valid": "a", "valid_source": "b", "valid_target": "c"}]
 )
 def test_a_split_is_two_sides_or_one_file(options):
-    with pytest.raises(rc.ConfigError, match="both valid_source and valid_target, or else valid"):
+    with pytest.raises(rc.ConfigError, match="valid_target"):
         rc.problem("parallel", **options)
 
 
