@@ -154,13 +154,12 @@ def _by_bytes(texts: Texts, ids: Ragged, byte_lengths: Ints) -> tuple[Ints, Ints
     Without it, preparing conversations for SmolLM2 takes 1.7 times as long.
     """
     sizes = byte_lengths.take(ids.values)
-    starts, is_done = _laid_out(sizes, ids, texts.offsets)
-    ends = starts + sizes
-    # A place in characters is that in bytes, less the continuation bytes before it.
-    inner = np.flatnonzero(texts.array & 0xC0 == 0x80)
-    row_starts = np.repeat(texts.offsets[:-1] - inner.searchsorted(texts.offsets[:-1]), ids.lengths)
-    starts -= inner.searchsorted(starts, "right") + row_starts
-    ends -= inner.searchsorted(ends) + row_starts
+    firsts, is_done = _laid_out(sizes, ids, texts.offsets)
+    begun = offsets_of(texts.array & 0xC0 != 0x80)  # How many characters start before each byte.
+    row_starts = np.repeat(begun[texts.offsets[:-1]], ids.lengths)
+    starts, ends = begun.take(firsts + 1, mode="clip"), begun.take(firsts + sizes, mode="clip")
+    starts -= row_starts + 1
+    ends -= row_starts
     return starts, ends, is_done
 
 
