@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -22,8 +21,6 @@ else:
     data = torch.utils.data
 
 __all__ = ["Loader", "loader"]
-
-log = logging.getLogger(__name__)
 
 _MAX_WORKERS = 1024
 _OPTIONS = ("pin_memory", "prefetch_factor", "timeout", "worker_init_fn", "multiprocessing_context")
@@ -82,9 +79,6 @@ class Loader(data.DataLoader[Any]):
         self._owes_stop = False  # The next loop only reports that the last pass has ended.
         self._steps = _Steps()
         self._accelerate: Any = None
-        self._device_placement: bool | None = None
-        if accelerate := sys.modules.get("accelerate"):
-            _pass_on_device_placement(accelerate.Accelerator)
         # Lightning passes all of these back when it copies a loader.
         options |= {
             "dataset": self._steps,
@@ -185,8 +179,6 @@ class Loader(data.DataLoader[Any]):
         """
         state = sys.modules.get("accelerate.state")
         if state and state.is_initialized():
-            if self._device_placement is None:
-                log.warning("device_placement is ignored. Import accelerate before making loaders.")
             self._accelerate = shared = state.AcceleratorState()
             mesh = getattr(shared, "ds_device_mesh", getattr(shared, "device_mesh", None))
             sizes = dict(zip(mesh.mesh_dim_names, mesh.shape, strict=True)) if mesh else {}
@@ -211,27 +203,10 @@ class Loader(data.DataLoader[Any]):
         state = sys.modules["accelerate.state"].GradientState()
         state._add_dataloader(self)  # It has no public way.
         try:
-            yield None if self._device_placement is False else self._accelerate.device
+            yield self._accelerate.device
         finally:
             if state.initialized:  # A loop that was left may be closed only after a reset.
                 state._remove_dataloader(self)
-
-
-@functools.cache
-def _pass_on_device_placement(cls: Any) -> None:
-    """Wrap the method that prepares loaders, since Accelerate has no hook that gives the option."""
-    prepare = cls.prepare_data_loader
-
-    @functools.wraps(prepare)
-    def wrapper(
-        self: Any, data_loader: Any, device_placement: Any = None, *more: Any, **options: Any
-    ) -> Any:
-        if isinstance(data_loader, Loader):
-            wanted = self.device_placement if device_placement is None else device_placement
-            data_loader._device_placement = bool(wanted)
-        return prepare(self, data_loader, device_placement, *more, **options)
-
-    cls.prepare_data_loader = wrapper
 
 
 def as_tensors(batch: Mapping[str, Any], device: Any = None) -> Batch:

@@ -295,22 +295,6 @@ def test_accelerate_places_the_batches_of_a_prepared_loader_on_its_device(data, 
     assert {value.device.type for value in next(iter(left)).values()} == {"cpu"}
 
 
-@pytest.mark.parametrize(
-    ("default", "given", "device"),
-    [(False, None, "cpu"), (True, False, "cpu"), (False, True, "meta")],
-)
-def test_accelerate_places_batches_as_device_placement_says(
-    data, monkeypatch, default, given, device
-):
-    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
-    accelerator = accelerate.Accelerator(device_placement=default)
-
-    served = loader(data["valid"].batches(batch_size=8))
-    served = accelerator.prepare(served, device_placement=[given])
-
-    assert next(iter(served))["text"].device.type == device
-
-
 def test_skipping_batches_on_top_of_a_loaded_state_is_refused(data):
     accelerator = accelerate.Accelerator(cpu=True)
     served = accelerator.prepare(loader(data["valid"].batches(batch_size=8)))
