@@ -1,12 +1,13 @@
 import io
 import random
+import sys
 import tarfile
 import zipfile
 
 import pytest
 
 import registry_core as rc
-from support import snapshot
+from support import run, snapshot
 
 FILES = {"top/a.txt": random.Random(0).randbytes(30_000), "top/inner/b.txt": b"moss\n"}
 
@@ -96,3 +97,19 @@ def test_an_encrypted_zip_is_refused(tmp_path):
 
     with pytest.raises(rc.DataError, match="encrypted"):
         rc.extract(tmp_path / "a.zip")
+
+
+KILLED = """
+import os, sys, registry_core as rc
+os.replace = lambda *_: os._exit(9)
+rc.extract(sys.argv[1])
+"""
+
+
+def test_what_a_killed_run_unpacked_is_neither_used_nor_kept(tmp_path, cache):
+    archive = write_zip(tmp_path / "a.zip", FILES)
+    assert run(sys.executable, "-c", KILLED, archive).returncode == 9
+    next(cache.rglob("b.txt")).write_text("half")
+
+    assert snapshot(rc.extract(archive)) == FILES
+    assert len(list(cache.rglob("b.txt"))) == 1

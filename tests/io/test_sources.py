@@ -416,7 +416,8 @@ def test_a_key_may_hold_a_question_mark(s3):
 @pytest.mark.parametrize(
     "data", [PLAIN, random.Random(0).randbytes(2**20 + 9).hex("\n", 40)], ids=len
 )
-def test_an_object_with_a_content_encoding_is_decoded(s3, data):
+def test_an_object_with_a_content_encoding_is_decoded(s3, monkeypatch, data):
+    monkeypatch.setattr("registry_core.io.remote.LARGEST_REQUEST", 2**19)  # It takes several.
     data = data.encode() if isinstance(data, str) else data
     key, body = f"coded-{len(data)}/a.txt", gzip.compress(data)
     s3[0].put_object(Bucket="corpora", Key=key, Body=body, ContentEncoding="gzip")

@@ -213,5 +213,7 @@ def _warning_of_repeats(blocks: Iterable[rc.Embeddings], path: Path) -> Iterator
             log.warning(
                 "%s has duplicate words, such as %s (repeats: %d). "
                 "All rows are kept; a look-up finds the first.",
-                *(path, rc.quote(example), len(repeated)),
+                path,
+                rc.quote(example),
+                len(repeated),
             )

@@ -63,7 +63,7 @@ class Lines(NamedTuple):
 def parse_as_json(rows: Sequence[bytes], dim: int, gap: bytes, dtype: npt.DTypeLike) -> Any:
     """The matrix of `rows`, or None unless each is `dim` finite numbers as JSON spells them.
 
-    Nearly all files are so, and take a tenth of the time of `Lines.numbers_in`.
+    Nearly all files are so, and take a seventh of the time of `Lines.numbers_in`.
     """
     text = b"[[%b]]" % (b"]%b[" % gap).join(rows)
     if b"\t" in text or b"\r" in text or (gap == b" " and b"," in text):
@@ -101,26 +101,28 @@ def read_table_lines(path: Path, encoding: str) -> tuple[Lines, Iterator[Lines]]
     if (top := next(blocks, None)) is None:
         raise rc.DataError(f"{path} is empty.")
 
-    def rest(last: Lines) -> Iterator[Lines]:
-        if last.rows[1:]:
-            yield last._replace(rows=last.rows[1:], numbers=last.numbers[1:])
+    def rest() -> Iterator[Lines]:
+        last = top
+        if len(top.rows) > 1:
+            yield top._replace(rows=top.rows[1:], numbers=top.numbers[1:])
         for last in blocks:
             yield last
         _refuse_cut_number(top, last)
 
-    return top._replace(rows=top.rows[:1]), rest(top)
+    return top._replace(rows=top.rows[:1]), rest()
 
 
 def _refuse_cut_number(top: Lines, last: Lines) -> None:
-    """A last number with no line end must not be shorter than all at both ends of the file."""
-    is_header = len(top.rows) > 1 and re.fullmatch(rb"[-\d ,]+", top.rows[0])
-    rows = top.rows[bool(is_header) :] + (last.rows if last is not top else [])
-    *others, final = re.split(rb"[ ,]+", rows.pop())
-    fields = itertools.chain(others, (f for row in rows for f in re.split(rb"[ ,]+", row)))
-    lengths = (len(field.partition(b".")[2]) for field in fields if NUMBER.fullmatch(field))
-    usual, match = next(lengths, 0), re.fullmatch(rb"[+-]?\d*(\.\d*)?", final)
-    is_short = len(final.partition(b".")[2]) < usual and all(n == usual for n in lengths)
-    if match and (match[1] == b"." or is_short) and _may_end_in_number(last.path):
+    """Refuse a last number that has no line end, and fewer decimals than all the others seen."""
+    rows = top.rows if last is top else top.rows + last.rows
+    if len(top.rows) > 1 and re.fullmatch(rb"[-\d ,]+", rows[0]):  # It may be a header.
+        rows = rows[1:]
+    *others, final = b" ".join(rows).replace(b",", b" ").split(b" ")
+    decimals = (len(field.partition(b".")[2]) for field in others if NUMBER.fullmatch(field))
+    usual = next(decimals, 0)
+    is_short = len(final.partition(b".")[2]) < usual and all(n == usual for n in decimals)
+    is_unfinished = re.fullmatch(rb"[+-]?\d*(\.\d*)?", final) and (is_short or final.endswith(b"."))
+    if is_unfinished and _may_end_in_number(last.path):
         raise last.error(
             -1,
             f"the file seems cut short inside its last number, {rc.quote(final)}. If it is whole, "
