@@ -72,7 +72,7 @@ class Dealer:
                 for number, key in keys:
                     batch[key] = counts[number]
                 yield batch, after
-            count = min(most, 8 * count)
+            count = min(most, 16 * count)
 
     def _steps(
         self, position: Position, end_epoch: int | None

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -203,12 +202,12 @@ class Examples:
                 pieces = np.arange(len(examples)) - offsets_of(counts[-1])[examples]
                 starts, lengths = spans[0]
                 whole = self._whole(start + examples, [(starts[examples], lengths[examples])])
-            if too_long:
-                sizes = self._cut_sizes(whole, pieces)
-            skipped = sizes.take(np.flatnonzero(sizes.widths > (settings.limit or sys.maxsize)))
-            units += len(sizes.widths) - len(skipped.widths)
-            ids += int(sizes.widths.sum() - skipped.widths.sum())
-            tokens += sizes.scored.sum(axis=1) - skipped.scored.sum(axis=1)
+            served = sizes = self._cut_sizes(whole, pieces) if too_long else sizes
+            if settings.limit and sizes.widths.max() > settings.limit:
+                served = sizes.take(np.flatnonzero(sizes.widths <= settings.limit))
+            units += len(served.widths)
+            ids += int(served.widths.sum())
+            tokens += served.scored.sum(axis=1)
             if keep_sizes:
                 kept.append([narrowed(each) for each in sizes])
         if keep_sizes:

@@ -49,4 +49,5 @@ class ScoredTokens:
 
 def narrowed(lengths: Ints) -> Ints:
     """`lengths` in a small signed type, which saves memory and sorts faster."""
-    return lengths.astype(np.result_type(np.int16, np.min_scalar_type(-1 - lengths.max(initial=0))))
+    longest = lengths.max(initial=0)
+    return lengths.astype(np.int16 if longest < 2**15 else np.min_scalar_type(-1 - longest))
