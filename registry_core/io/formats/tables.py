@@ -25,7 +25,7 @@ _IN_QUOTES = re.compile(rb'"(?<![^\t\n]")((?:[^"]++|"")*+)(?:"(?![^\t\n])|\Z)')
 # Where files were joined, a row may start with a byte-order mark, which makes quotes text.
 _FIRST_CELLS = "{}", "\ufeff{}", '\ufeff"{}"'
 _MISCOUNTED = (
-    "the row has {} cells, but the table has {} columns. A cell that holds a delimiter or a line "
+    "the table has {} columns, and the row has {}. A cell that holds a delimiter or a line "
     "break must be in double quotes, and in TSV the option `quoted` must then be true."
 )
 SAY_IF_QUOTED = (
@@ -108,7 +108,7 @@ def read(
                     blanks += 1
                     continue
                 if not is_blank and len(row) != width:
-                    raise file.fault(line - 1, _MISCOUNTED.format(len(row), width))
+                    raise file.fault(line - 1, _MISCOUNTED.format(width, len(row)))
                 if _repeats(header, row, file, line):
                     tally("repeated headers skipped", 1)
                     continue

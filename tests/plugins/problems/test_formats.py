@@ -141,7 +141,7 @@ def test_a_cut_or_damaged_second_frame_is_no_end_of_file(save, suffix, pack):
 
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5000\n"
 REFUSED = [
-    ("a.csv", 'id,text\n1,"a\nb"\n2,c,d\n', "line 4: .*3 cells"),
+    ("a.csv", 'id,text\n1,"a\nb"\n2,c,d\n', "line 4: .*has 3"),
     ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', "line 3: .*must end with one"),
     ("a.csv", "text,text\na,b\n", "line 1: .*twice"),
     ("a.json", '[\n{"text": "a"},\n{"text": 1}\n]', "line 3: .*string"),

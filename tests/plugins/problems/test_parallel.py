@@ -244,9 +244,9 @@ def test_fields_are_chosen_by_name(save, tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "options", "message"),
     [
-        ("a.tsv", tabbed(MANY) + "\nno tab\n", {}, r"a\.tsv, line 202: .*1 cell"),
+        ("a.tsv", tabbed(MANY) + "\nno tab\n", {}, r"a\.tsv, line 202: .*has 1"),
         ("a.tsv", "a\tb\tc\n", {}, "line 1: .*`columns`"),
-        ("a.tsv", "id\tsource\ttarget\na\tb\n", {}, "line 2: .*2 cells"),
+        ("a.tsv", "id\tsource\ttarget\na\tb\n", {}, "line 2: .*has 2"),
         ("a.tsv", "a\tb\n", {"source_field": "de"}, "no column 'de'"),
         ("a.jsonl", '{"source": "a"}', {}, "line 1: .*no field 'target'.*`target_field`"),
         ("a.csv", "a,b\n", {}, "no column 'source'.*`columns`"),

@@ -254,7 +254,7 @@ class OwnText(rc.Problem):
         if self._snapshot:
             chosen = {split: getattr(self, f"{split}_set") for split in SPLITS}
             found = self._snapshot.splits(chosen) | found
-        remarks = " ".join(remark for each in found.values() for remark in each.remarks)
+        remarks = " ".join(dict.fromkeys(said for each in found.values() for said in each.remarks))
         self._check_valid_fraction([*found, *filter(self._in_memory, SPLITS)], remarks)
         return found
 
