@@ -24,6 +24,8 @@ _PROBLEMS = {
     **dict.fromkeys(["messages", "conversations", "instruction", "completion"], "chat"),
     "tokens": "tagged",
 }
+# What stands for no value in a file, beside null and NaN.
+_GAPS: dict[str, Cells] = {"label": [""], "int": [""], "float": ["", np.inf, -np.inf]}
 # U+3000 is the last character that Unicode counts as white space.
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _IS_BYTE_OF_SPACE = np.isin(np.arange(256), list(_SPACES.encode()))
@@ -134,7 +136,8 @@ def _is_blank(texts: Texts) -> npt.NDArray[np.bool_]:
 
 
 def _typed(cells: Cells, column: Column, raw: RawBlock) -> Cells:
-    if not first_fault(cells, column.kind) and not (column.kind == "label" and "" in cells):
+    gaps = _GAPS.get(column.kind, ())
+    if not first_fault(cells, column.kind) and not any(gap in cells for gap in gaps):
         return cells
     cells = [_as_meant(cell, column) for cell in cells]
     if fault := first_fault(cells, column.kind):
@@ -150,7 +153,7 @@ def _typed(cells: Cells, column: Column, raw: RawBlock) -> Cells:
 
 def _as_meant(cell: Any, column: Column) -> Any:
     """Files have several spellings of a gap, and pandas writes whole numbers as floats."""
-    if is_missing(cell) or (isinstance(cell, str) and not cell and column.kind != "str"):
+    if is_missing(cell) or (np.isscalar(cell) and cell in _GAPS.get(column.kind, ())):
         return {"text": "", "list": []}.get(column.kind, column.default)
     if isinstance(cell, bool) and column.kind == "label":
         return str(cell).lower()

@@ -11,7 +11,7 @@ from registry_core.arrays import Ints, Texts, cut_rows, offsets_of
 from registry_core.errors import DataError
 from registry_core.extras import import_extra
 from registry_core.io import lines
-from registry_core.io.compression import STREAM_ERRORS, compressed, is_compressed
+from registry_core.io.compression import compressed, is_compressed
 from registry_core.io.formats.columns import Cells, Column, RawBlock, first_missing
 from registry_core.io.formats.objects import Picker, as_plain_values
 from registry_core.io.sources import Source, refuse_lfs_pointer, seekable_copy
@@ -78,7 +78,7 @@ def _opened(source: Source) -> Iterator[Any]:
                 file = stack.enter_context(seekable_copy(source, file))
             # Without these settings a whole row group is held in memory, however large.
             yield parquet.ParquetFile(file, buffer_size=_REQUEST_BYTES, pre_buffer=False)
-    except (_arrow().ArrowException, *STREAM_ERRORS) as error:
+    except (_arrow().ArrowException, OSError) as error:
         raise DataError(f"Cannot read {source} as Parquet: {error}") from error
 
 

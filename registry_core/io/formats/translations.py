@@ -176,8 +176,8 @@ def read_test_set(
         # WMT's files also hold test suites, which have no reference.
         if (lone := ours.keys() ^ theirs.keys()) and not kinds:
             raise DataError(
-                f"The {_named(min(lone))} is not in both {files[0].source} and {files[1].source}. "
-                "Take both files from one copy of the corpus."
+                f"Only one of {files[0].source} and {files[1].source} has the document and id "
+                f"{quote(min(lone))}. Take both files from one copy of the corpus."
             )
         tally("segments that lack a side skipped", len(lone))
         sides = [[side[key] for key in ours if key in theirs] for side in (ours, theirs)]
@@ -210,12 +210,8 @@ def _by_key(file: FileRange, segments: list[Segment]) -> dict[tuple[str, str], S
     keyed: dict[tuple[str, str], Segment] = {}
     for each in segments:
         if keyed.setdefault(each.key, each) is not each:
-            raise file.fault(each.line - 1, f"{_named(each.key)} comes twice. Keep one of them.")
+            raise file.fault(each.line - 1, f"the document and id {quote(each.key)} come twice.")
     return keyed
-
-
-def _named(key: tuple[str, str]) -> str:
-    return f"segment {quote(key[1])} of document {quote(key[0])}"
 
 
 def _is_language(code: str, column: Column) -> bool:

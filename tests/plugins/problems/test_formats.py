@@ -317,7 +317,7 @@ def test_segments_are_paired_by_document_and_id(save):
 
     assert pairs(train_source=source, train_target=save("a.en.sgm", target)) == PAIRS
     for bad, message in [
-        (target.replace("=y", "=z"), "'y' is not in"),
+        (target.replace("=y", "=z"), r"a\.en\.sgm.*'y'"),
         (target[:-20], "incomplete"),
     ]:
         with pytest.raises(rc.DataError, match=message):

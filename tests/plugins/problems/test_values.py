@@ -57,7 +57,10 @@ def test_values_are_the_same_in_every_format(tmp_path, name):
 
 @pytest.mark.parametrize("name", PLACES)
 @pytest.mark.parametrize(
-    "bad", [{"kind": None}, {"year": None}, {"year": 1.5}, {"score": float("nan")}], ids=str
+    "bad",
+    [{"kind": None}, {"kind": ""}, {"year": None}, {"year": 1.5}]
+    + [{"score": float(odd)} for odd in ("nan", "inf")],
+    ids=str,
 )
 def test_a_null_or_mistyped_value_is_refused_with_its_place(tmp_path, name, bad):
     path = save(tmp_path / name, [*RECORDS[:2], RECORDS[2] | bad])
