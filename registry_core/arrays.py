@@ -50,6 +50,15 @@ def runs(values: npt.NDArray[Any], width: int) -> npt.NDArray[np.void]:
     return np.ndarray(max(0, len(values) - width + 1), f"V{width * size}", values, 0, (size,))
 
 
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed arrays, which saves up to a third of a loop over blocks or batches.
+
+    It returns freed memory to the system until it has seen a larger block freed, of up to 32 MiB.
+    This block is never touched, so it takes no memory itself.
+    """
+    np.empty(30 * 2**20, np.uint8)
+
+
 def _offsets_of_rows(rows: Sequence[Sized]) -> Offsets:
     return offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
 

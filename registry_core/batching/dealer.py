@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Ints, keep_freed_memory
 from registry_core.batching.collation import Batch
 from registry_core.batching.order import Order, PlannedBatch, Position
 from registry_core.batching.reader import in_groups
@@ -62,9 +62,7 @@ class Dealer:
         shards = sum(len(table.record.shards) for table in self._order.tables.values())
         ids = min(_MOST_READ_AHEAD_IDS, _FEWEST_READ_AHEAD_IDS + shards * _READ_AHEAD_IDS_PER_SHARD)
         most = min(_READ_AHEAD_STEPS, ids // reader.ids_per_batch + 1)
-        # glibc returns freed memory to the system until it has seen a larger block freed. After
-        # this one, each read reuses the pages of the last, and an epoch takes up to a third less.
-        np.empty(2**24, np.uint8)
+        keep_freed_memory()
         count = 1  # The first batch should not wait for a large read.
         while read := list(itertools.islice(steps, count)):
             rows, totals, progress = zip(*read, strict=True)

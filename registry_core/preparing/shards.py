@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import attrs
-import numpy as np
 
-from registry_core.arrays import Texts
+from registry_core.arrays import Texts, keep_freed_memory
 from registry_core.io.checksums import digest_of
 from registry_core.preparing.comparing import RowsDigest
 from registry_core.preparing.encoding import BlockEncoder, EncodedBlock, with_texts
@@ -25,7 +24,6 @@ from registry_core.store.shard_writer import ShardWriter
 
 # A word cache wastes time on few new words a call. On 2,000 small files: 0.8 s for 2.7.
 _USUAL_BYTES = 2**20
-_HEAP_BYTES = 30 * 2**20
 
 MapBlocks = Callable[[Callable[[Block], EncodedBlock], Iterator[Block]], Iterable[EncodedBlock]]
 
@@ -117,9 +115,7 @@ class ShardMaker(NamedTuple):
         self, task: Task, draft: Path, sink: Callable[[EncodedBlock], None], map_blocks: MapBlocks
     ) -> tuple[PartRecord, dict[str, int]]:
         """Give each encoded block of a part to `sink`, and write their origins into `draft`."""
-        # Freeing one large array tells glibc to keep that much memory between blocks. Otherwise
-        # it may return and refault each block's arrays, which costs a tenth to a third more.
-        np.empty(_HEAP_BYTES, np.uint8)
+        keep_freed_memory()
         digest, path, examples = RowsDigest(), draft / f"{task.name}.origins", 0
         encode = functools.partial(self.encode, task.split, task.part.place)
         names: dict[str, int] = {}
