@@ -49,8 +49,8 @@ class BatchSettings:
     bare: bool = False
 
     @classmethod
-    def of(cls, table: Options) -> Self:
-        """From the arguments of `batches`, or a config's table."""
+    def of(cls, table: Options, prefix: str = "") -> Self:
+        """From the arguments of `batches`, or from a config's table, whose keys have `prefix`."""
         if isinstance(table.get("epochs"), float) and table["epochs"] == math.inf:
             table = {**table, "epochs": None}  # TOML has no None.
         layout = _layout_in(table)
@@ -62,10 +62,12 @@ class BatchSettings:
                 options = shared if key in _SHARED else own
                 options[key] = value
             elif value is not None and key not in _SHARED:
-                raise ConfigError(f"{title} has no option {quote(key)}. {suggest(key, taken)}")
+                hint = suggest(key, taken)
+                raise ConfigError(f"{title} has no option {quote(prefix + key)}. {hint}")
             elif value is not None and value != _SHARED[key].default:
                 raise ConfigError(f"{key} does not apply. {title} has no use for it.")
-        settings: Self = build(cls, shared | {"layout": make("layout", layout, own)}, "Batches")
+        shared["layout"] = make("layout", layout, own, prefix)
+        settings: Self = build(cls, shared, "Batches", prefix)
         return settings
 
     def __attrs_post_init__(self) -> None:
@@ -112,17 +114,18 @@ class BatchSettings:
         if self.join and len(fields) != 2:
             raise ConfigError(f"join takes two fields, a source and a target, {found}.")
         if len(fields) > 1 and not self.join and (self.layout.row_length or self.objective):
-            what = "objective" if self.objective else f"The layout {self.name!r}"
+            key = "length" if hasattr(self.layout, "length") else "layout"
             raise ConfigError(
-                f"{what} takes one field, {found}. Padded rows with no objective take several. "
-                "A source and its target can share a padded or packed row, with join."
+                f"{'objective' if self.objective else key} needs data with one field, {found}. "
+                "Padded rows with no objective take several. A source and its target can share a "
+                "padded or packed row, with join."
             )
         if len(fields) > 1 and self.too_long == "split":
             raise ConfigError(f'too_long="split" takes one field, {found}. Use "truncate".')
         if self.tokens and not mixed:
             raise ConfigError("tokens applies only to a mixture. Use epochs.")
         if mixed and self.epochs not in (1, None):
-            raise ConfigError("epochs does not apply to a mixture. Use tokens.")
+            raise ConfigError("epochs does not apply to a mixture. Use tokens (or mix.tokens).")
         if mixed and self.continues:
             raise ConfigError(
                 f"The layout {self.name} needs one split, in which a row can continue. Use windows."

@@ -1,7 +1,9 @@
 """Check every table of a config before any work starts. A mistake names its key."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -9,7 +11,7 @@ from typing import Any, TypeVar, cast
 import attrs
 
 from registry_core.batching.settings import BatchSettings
-from registry_core.errors import ConfigError, DataError, naming, quote, suggest
+from registry_core.errors import ConfigError, DataError, quote, suggest
 from registry_core.experiment.components import ComponentTable, SamplerTable
 from registry_core.experiment.data import Data
 from registry_core.experiment.files import NO_COMPONENT
@@ -103,7 +105,7 @@ class Config:
         sources, released = self.mix and self.mix.sources, self.recorded.released_datasets()
         self.data = once(Data, own, sources, run.data, run.splits, run.workers, released)
         if self.batches:
-            with naming("[batches]"):
+            with _naming_batch_keys(tables["batches"]):
                 self.batches.require_possible(self.data.fields, bool(self.mix))
         has_train = all("train" in splits for splits in self.data.splits.values())
         if getattr(self.components.get("sampler"), "needs_counts", False) and not has_train:
@@ -143,8 +145,21 @@ class Config:
 
 def _batches(table: Tables) -> BatchSettings:
     is_removed = table.get("objective") in NO_COMPONENT
-    with naming("[batches]"):
-        return BatchSettings.of(table | {"objective": None} if is_removed else table)
+    with _naming_batch_keys(table):
+        return BatchSettings.of(table | {"objective": None} if is_removed else table, "batches.")
+
+
+@contextlib.contextmanager
+def _naming_batch_keys(table: Tables) -> Iterator[None]:
+    """An error about an argument of `batches` opens with its name, which here is a key."""
+    try:
+        yield
+    except ConfigError as error:
+        if re.split(r"\W", str(error))[0] in table:
+            error.args = (f"batches.{error}",)
+        elif "batches." not in str(error):
+            error.args = (f"[batches]: {error}",)
+        raise
 
 
 def _other_kinds(tables: Tables) -> list[str]:

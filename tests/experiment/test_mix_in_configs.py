@@ -155,7 +155,7 @@ def test_info_shows_what_a_run_will_draw_and_makes_no_run(config, cli):
         ("mix.tokens=0", r"mix\.tokens must be"),
         ("mix.stages=[3]", r"mix\.stages\.0 must hold"),
         ("problem.path=x", "not both"),
-        ("batches.epochs=3", "tokens"),
+        ("batches.epochs=3", r"batches\.epochs.*mix\.tokens"),
         ("run.splits=['valid']", "'small'"),
     ],
 )

@@ -166,7 +166,7 @@ def test_one_transform_is_changed_by_its_number_and_the_resolved_config_repeats_
         ("transform.name=dedup", r"Write \[\[transforms\]\]"),
         ("encoders.sorce=byte", "'source'"),
         ("encoders.source.size=big", r"'encoders\.source\.size' must be"),
-        ("batches={layout='packed', length=64, batch_size=2}", r"\[batches\].*join"),
+        ("batches={layout='packed', length=64, batch_size=2}", r"batches\.length.*join"),
     ],
 )
 def test_a_mistake_names_its_key(config, override, said):
