@@ -18,7 +18,14 @@ from registry_core.io.lines import CR_LINE_ENDS, FileRange
 
 _Rows = dict[int, list[str]]  # The first rows that are not blank, by their lines.
 _NO_DELIMITER = "\x1f"
+# ISO 639-1, other codes and names of languages, and the usual names of a pair's sides.
 _SIDE_WORDS = (
+    "aa ab af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de "
+    "dv dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz "
+    "ia id ie ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li "
+    "ln lo lt lu lv mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os "
+    "pa pi pl ps pt qu rm rn ro ru rw sa sc sd se sg si sk sl sm sn so sq sr ss st su sv sw ta te "
+    "tg th ti tk tl tn to tr ts tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu cn jp "
     "afr amh ara arb ben bul cat ces chi cmn cze dan deu dut ell eng epo est eus fas fin fra "
     "fre ger glg gre guj hau heb hin hrv hun hye ibo ind isl ita jpn kan kat kaz khm kor lat "
     "lav lit mal mar msa mya nep nld nob nor pan pes pol por ron rum rus sin slk slv som spa srp "
@@ -29,7 +36,7 @@ _SIDE_WORDS = (
     "src tgt trg source target input output original translation question answer prompt response"
 ).replace(" ", "|")
 # A language or a side, as in de-DE, zh_Hans, source_sentence, and any code before a script.
-_SIDE = rf"(?i:([a-z][a-z]|{_SIDE_WORDS})([-_][a-z0-9]+){{0,2}})|[a-z]{{3}}_[A-Z][a-z]{{3}}"
+_SIDE = rf"(?i:({_SIDE_WORDS})([-_][a-z0-9]+){{0,2}})|[a-z]{{3}}_[A-Z][a-z]{{3}}"
 _IDENTIFIER = re.compile(r"[a-z_][a-z0-9_]*")
 
 

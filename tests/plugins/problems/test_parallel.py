@@ -298,3 +298,7 @@ def test_train_loses_the_pairs_that_are_valids_with_their_sides_swapped(save):
     valid = rows("valid", **options)
 
     assert rows(**options) == [p for p in pairs if p not in valid and p[::-1] not in valid]
+
+
+def test_a_first_pair_of_two_letter_words_is_no_header(save):
+    assert rows(path=save("a.tsv", "Go\tVa\nRun\tCours\n")) == [("Go", "Va"), ("Run", "Cours")]
