@@ -17,8 +17,9 @@ from registry_core.experiment.data import Data
 from registry_core.experiment.files import NO_COMPONENT
 from registry_core.experiment.mix import MixTable
 from registry_core.experiment.records import recordable
-from registry_core.experiment.resolved_file import CORE, DATA_TABLES, SETTINGS, Tables, without_none
+from registry_core.experiment.resolved_file import CORE, Tables, without_none
 from registry_core.experiment.target import Target
+from registry_core.io.outputs import DATA_TABLES, SETTINGS
 from registry_core.registry.components import build, describe, plain
 from registry_core.registry.lookup import all_kinds
 from registry_core.registry.options import leaves

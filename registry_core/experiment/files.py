@@ -8,14 +8,8 @@ from typing import Any
 
 from registry_core.batching.settings import with_batch_changes
 from registry_core.errors import ConfigError, quote
-from registry_core.experiment.resolved_file import (
-    DATA_TABLES,
-    SETTINGS,
-    Tables,
-    deciding,
-    read_tables,
-    without_none,
-)
+from registry_core.experiment.resolved_file import Tables, deciding, read_tables, without_none
+from registry_core.io.outputs import DATA_TABLES, SETTINGS
 from registry_core.registry.components import plain
 from registry_core.registry.discovery import registered_modules
 from registry_core.registry.registration import register

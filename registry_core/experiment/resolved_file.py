@@ -16,8 +16,6 @@ from registry_core.registry.settings import ConfigText, map_leaves, parse_toml, 
 
 Tables = dict[str, Any]
 
-SETTINGS = ("batches", "run", "params", "sweep", "resolved")
-DATA_TABLES = ("problem", "dataset", "mix", "transforms", "encoder", "encoders")
 CORE = "registry-core"
 # Where things lie, and how fast they are made, does not make a run another run.
 _INCIDENTAL = {

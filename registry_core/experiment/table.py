@@ -13,8 +13,8 @@ import attrs
 
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
 from registry_core.experiment.records import FINISHED, STATUS, as_json, read_json, status_of
-from registry_core.experiment.resolved_file import DATA_TABLES, Tables, read_tables, settings_in
-from registry_core.io.outputs import PARAMS, RESOLVED, RESULTS
+from registry_core.experiment.resolved_file import Tables, read_tables, settings_in
+from registry_core.io.outputs import DATA_TABLES, PARAMS, RESOLVED, RESULTS
 from registry_core.registry.lookup import find
 from registry_core.registry.options import options_of
 from registry_core.registry.settings import dotted

@@ -12,12 +12,7 @@ from registry_core.io.parts import Part
 from registry_core.io.paths import expand_path
 from registry_core.io.records import Reader, read_records
 from registry_core.io.sources import Source, StorageOptions, open_file
-from registry_core.kernels.row_hashes import (
-    HashSet,
-    hash_bytes,
-    hash_rows,
-    sort_hashes,
-)
+from registry_core.kernels.row_hashes import HashSet, hash_bytes, hash_rows, sort_hashes
 from registry_core.kernels.spans import collapse_spaces, words_per_row
 from registry_core.urls import redact
 

@@ -19,17 +19,11 @@ RESOLVED, RESULTS, PARAMS, OUTPUT = "resolved.toml", "results.json", "params.jso
 # What a run writes beside its resolved config, over any file of that name.
 RUN_RECORDS = (RESULTS, PARAMS)
 
-_MAIN_TABLES = {"problem", "mix", "extends"}
-_OTHER_TABLES = {
-    "encoder",
-    "encoders",
-    "transforms",
-    "sampler",
-    "batches",
-    "run",
-    "params",
-    "sweep",
-}
+# The tables of a config. Any other describes one plugin, such as [sampler].
+SETTINGS = ("batches", "run", "params", "sweep", "resolved")
+DATA_TABLES = ("problem", "dataset", "mix", "transforms", "encoder", "encoders")
+# One of these marks a config, whatever else it holds.
+_MAIN_TABLES = {"problem", "dataset", "mix", "extends"}
 _LARGEST_CONFIG = 2**20
 
 
@@ -81,7 +75,8 @@ def _config(file: Path) -> dict[str, Any]:
         if file.is_file() and file.stat().st_size <= _LARGEST_CONFIG:
             tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
             are_corpora = all(isinstance(t, dict) and "problem" in t for t in tables.values())
-            if are_corpora or tables.keys() & _MAIN_TABLES or tables.keys() <= _OTHER_TABLES:
+            are_ours = tables.keys() <= {*SETTINGS, *DATA_TABLES, "sampler"}
+            if are_corpora or are_ours or tables.keys() & _MAIN_TABLES:
                 return tables
     return {}
 

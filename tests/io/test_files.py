@@ -136,6 +136,7 @@ def test_configs_and_what_the_product_wrote_are_left_out(make, find, tmp_path, m
     monkeypatch.setenv("REGISTRY_CORE_CACHE", str(tmp_path / "cache"))
     (tmp_path / "exp.toml").write_text(CONFIG)
     (tmp_path / "base.toml").write_text("[batches]\nmax_tokens = 64\n")
+    (tmp_path / "stored.toml").write_text("dataset = 'ids'\n[model]\nname = 'lstm'\n")
     (tmp_path / "other.toml").write_text("[project]\n[run]\n")
     (tmp_path / "runs/1/resolved.toml").write_text(CONFIG + "[resolved]\n")
     (tmp_path / "out/.registry-core-written").write_text("train.source\n")
