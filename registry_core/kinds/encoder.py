@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, Ragged, offsets_of
+from registry_core.arrays import Flags, Ints, Ragged
 from registry_core.errors import ConfigError, DataError, PluginError, check_integer, quote
 from registry_core.kernels.token_finder import Span, TokenFinder, Tokens
 from registry_core.kinds.alignment import Aligner
 from registry_core.kinds.frame import Frame
+from registry_core.kinds.padding import padded, unpadded
 from registry_core.kinds.showing import Shown
 from registry_core.registry.code import Component
 from registry_core.rows.blocks import Block
 
-_DEFAULT_WIDTH = 32
-_WIDEST, _MOST_PADDED_IDS = 2**24, 2**30
+_DEFAULT_WIDTH, _WIDEST = 32, 2**24
 _MASKS = ("[MASK]", "<mask>")
 
 
@@ -166,13 +166,9 @@ class Encoder(Component, Shown, abc.ABC):
         `plain` has for each text the spans of characters, such as messages, in which only the
         `reserved` ones are.
         """
-        return self.unreserved.encode_offsets(texts, plain, self.encode_offsets)
-
-    @functools.cached_property
-    def unreserved(self) -> TokenFinder:
-        """Finds the special tokens that are not reserved, which only a chat template may write."""
         reserved = set(self.reserved_ids())
-        return TokenFinder({t: n for t, n in self.special_tokens().items() if n not in reserved})
+        others = {token: n for token, n in self.special_tokens().items() if n not in reserved}
+        return TokenFinder(others).encode_offsets(texts, plain, self.encode_offsets)
 
     def fit(self, blocks: Iterable[Block]) -> Encoder:
         """A new encoder that has learned from `blocks`. Called only if `needs_fit`."""
@@ -198,18 +194,18 @@ class Encoder(Component, Shown, abc.ABC):
         """The text of each id, for matching ids with the words of an embedding table."""
         return [self.decode([number]) for number in range(self.vocab_size)]
 
-    def word_marks(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
+    def word_marks(self) -> tuple[Flags, Flags]:
         """For each id: whether it joins the token before it in one word, and the token after it."""
         tokens = np.array(self.tokens(), np.dtypes.StringDType())
         is_marked = np.strings.str_len(tokens) > 2
-        joins = np.strings.startswith(tokens, "##"), np.strings.endswith(tokens, "@@")
-        return joins[0] & is_marked, joins[1] & is_marked
+        joins_previous = is_marked & np.strings.startswith(tokens, "##")
+        return joins_previous, is_marked & np.strings.endswith(tokens, "@@")
 
     def special_tokens(self) -> Mapping[str, int]:
         """The id of each token that is not text, by its spelling. Reserved strings are too."""
         roles = self.specials._asdict().items()
         named = {f"<|{role}|>": n for role, n in roles if n is not None and role != "unk"}
-        return named | {self.decode([number]): number for number in self.reserved_ids()}
+        return named | reserved_tokens(self)
 
     def markup(self) -> Sequence[str]:
         """The spellings of special tokens that `encode` would treat as plain characters."""
@@ -228,12 +224,13 @@ class Encoder(Component, Shown, abc.ABC):
         listed: list[int] = ids.tolist() if hasattr(ids, "tolist") else list(ids)
         if listed and type(listed[0]) is not int and np.ndim(listed[0]):
             raise DataError("decode takes one row of ids. For several rows, use decode_batch.")
-        listed = listed if hasattr(ids, "tolist") else list(map(int, listed))
-        for extreme in (min(listed), max(listed)) if listed else ():
-            if not 0 <= extreme < self.vocab_size:
-                raise DataError(
-                    f"The id {extreme} is outside the vocabulary, 0 to {self.vocab_size - 1}."
-                )
+        if not hasattr(ids, "tolist"):
+            listed = list(map(int, listed))
+        if listed and not 0 <= min(listed) <= max(listed) < self.vocab_size:
+            stray = min(listed) if min(listed) < 0 else max(listed)
+            raise DataError(
+                f"The id {stray} is outside the vocabulary, 0 to {self.vocab_size - 1}."
+            )
         return listed
 
     def encode_padded(
@@ -262,8 +259,8 @@ class Encoder(Component, Shown, abc.ABC):
         if append_eos:
             eos = required_eos(self, "append_eos")
             rows = Ragged(rows.values.astype(np.int32), rows.offsets).ending_in(eos)
-        skip = int(prepend_bos)
-        lengths = rows.lengths + skip
+        bos = (self.specials.bos or 0) if prepend_bos else None
+        lengths = rows.lengths + 1 if prepend_bos else rows.lengths
         width = int(lengths.max(initial=0)) if max_num_tokens is None else max_num_tokens
         if not may_cut and (lengths > width).any():
             longest = int(lengths.argmax())
@@ -272,18 +269,13 @@ class Encoder(Component, Shown, abc.ABC):
                 f"default width is {width}. Give max_num_tokens: a width to cut longer rows at, "
                 "or None to fit the longest."
             )
-        check_integer("The number of texts times the width", len(rows) * width, 0, _MOST_PADDED_IDS)
         pad = self.specials.pad
         if pad is None:
             pad = required_eos(self, "Padding without a pad id") if (lengths < width).any() else 0
-        padded = np.full((len(rows), width), pad, np.int32)
-        kept = np.minimum(lengths, width) - skip
-        filled = np.arange(width - skip) < kept[:, None]
-        padded[:, skip:][filled] = Ragged.gather(rows.values, rows.offsets[:-1], kept).values
-        padded[:, :skip] = self.specials.bos or 0
+        matrix = padded(rows, width, pad, bos)
         if keep_eos:
-            padded[lengths > width, -1:] = eos
-        return padded
+            matrix[lengths > width, -1:] = eos
+        return matrix
 
     def decode_batch(self, rows: Iterable[Any]) -> list[str]:
         """Each row's text up to its EOS, without pad, BOS, frame and reserved ids, for scoring.
@@ -292,42 +284,31 @@ class Encoder(Component, Shown, abc.ABC):
         piece of text is dropped only at the start, and such a pad only at the end.
         """
         pad, eos, bos, unk = self.specials
-        listed = list(map(_as_list, rows.tolist() if hasattr(rows, "tolist") else rows))
-        start = self.start_id
-        if start == eos and any(ids and ids[0] != eos for ids in listed):
-            start = None
-        listed = [_trimmed(ids, (start, bos), eos, pad) for ids in listed]
-        frame, reserved = self.target_frame or Frame(), {*self.reserved_ids()} - {unk}
-        markers = [each for each in (pad, bos) if each is not None and not self.is_ordinary(each)]
-        values = np.fromiter(itertools.chain.from_iterable(listed), np.int64)
-        is_text = ~np.isin(values, [*markers, *reserved, *frame.before, *frame.after])
-        offsets = offsets_of(is_text)[offsets_of(list(map(len, listed)))]
-        texts = self.decode_rows(Ragged(values[is_text], offsets))
-        # The space that parted a tag from the text goes with the tag.
-        return [
-            text.removeprefix(" ") if ids and ids[0] in reserved else text
-            for ids, text in zip(listed, texts, strict=True)
-        ]
+        frame = frames_of(self)[1] or Frame()
+        reserved = {*self.reserved_ids()} - {unk}
+        markers = {each for each in (pad, bos) if each is not None and not self.is_ordinary(each)}
+        markers |= {*reserved, *frame.before, *frame.after}
+        texts = []
+        for ids in unpadded(rows, start=self.start_id, bos=bos, eos=eos, pad=pad):
+            text = self.decode([number for number in ids if number not in markers])
+            # The space that parted a tag from the text goes with the tag.
+            texts.append(text.removeprefix(" ") if ids and ids[0] in reserved else text)
+        return texts
 
 
-def _trimmed(
-    ids: list[int], openers: Sequence[int | None], eos: int | None, pad: int | None
-) -> list[int]:
-    """`ids`, which it changes, from after any start token up to EOS or else the padding."""
-    if ids and ids[0] in openers:
-        del ids[0]
-    if eos in ids:
-        return ids[: ids.index(eos)]
-    while ids and ids[-1] == pad:
-        ids.pop()
-    return ids
+def frames_of(encoder: Encoder) -> list[Frame | None]:
+    """That of a source and that of a target. An older plugin may have an option called `frame`."""
+    frames = (encoder.frame, encoder.target_frame)
+    return [frame if isinstance(frame, Frame) else None for frame in frames]
 
 
-def _as_list(row: Any) -> list[Any]:
-    ids = row.tolist() if hasattr(row, "tolist") else row
-    if isinstance(ids, str) or not isinstance(ids, Iterable):
-        raise DataError(f"Expected rows of ids and got {quote(ids)}. Put a lone row in a list.")
-    return list(ids)
+def reserved_tokens(encoder: Encoder) -> dict[str, int]:
+    """The id of each reserved string."""
+    # The strings that the user listed come first, since a `decode` may leave special ids out.
+    strings = encoder.reserved if isinstance(encoder.reserved, Iterable) else ()
+    listed = {ids[-1]: string for string in strings if (ids := encoder.encode(string))}
+    tokens = {listed.get(n) or encoder.decode([n]): n for n in encoder.reserved_ids()}
+    return {token: number for token, number in tokens.items() if token}
 
 
 def required_eos(encoder: Encoder, purpose: str) -> int:

@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 
 from registry_core.arrays import Ragged, Texts
-from registry_core.errors import DataError, blaming, quote
+from registry_core.errors import DataError, blaming, naming, quote
 from registry_core.kernels.spans import count_words
 from registry_core.kernels.token_finder import TokenFinder
-from registry_core.kinds.encoder import Encoder, required_eos
+from registry_core.kinds.encoder import Encoder, required_eos, reserved_tokens
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.labels import Classes, LabelNumbers
@@ -51,13 +51,16 @@ class BlockEncoder:
     encoders: dict[str, Encoder]
     classes: Classes
     # Titles are found here, since a worker may not know the names of registered plugins.
-    titles: dict[str, str] = attrs.field(init=False)
+    problem_title: str = attrs.field(init=False)
+    encoder_titles: dict[str, str] = attrs.field(init=False)
 
-    @titles.default
-    def _find_titles(self) -> dict[str, str]:
-        """That of each field's encoder, and under "" that of the problem."""
-        reader = Transformed.of(self.problem).problem
-        return {"": title_of(reader)} | {f: title_of(e) for f, e in self.encoders.items()}
+    @problem_title.default
+    def _find_problem_title(self) -> str:
+        return title_of(Transformed.of(self.problem).problem)
+
+    @encoder_titles.default
+    def _find_encoder_titles(self) -> dict[str, str]:
+        return {field: title_of(encoder) for field, encoder in self.encoders.items()}
 
     def __call__(self, split: str, place: str, block: Block) -> EncodedBlock:
         """`block` is checked, and its fields are `Texts`. `place` names its part in messages."""
@@ -78,33 +81,31 @@ class BlockEncoder:
     def _rows_with_eos(self, block: Block, place: str) -> tuple[Block, dict[str, Any]]:
         """The block as it is encoded, and the ids and tracks of its fields."""
         # Only the last field: a prompt that is joined to its reply keeps its own end.
-        last, columns = self.problem.fields[-1], dict[str, Any]()
+        last = self.problem.fields[-1]
         trimmed = with_columns(block, {last: _without_final_eos(self.encoders[last], block[last])})
         marked = [self._markup[field].rows(block[field]) for field in self.encoders]
         tally(MARKUP, len(functools.reduce(np.union1d, marked)))
+        columns: dict[str, Any] = {}
         for field in self.encoders:
             columns |= self._field(block, field, trimmed[field], place)
         return trimmed, columns
 
     def _field(self, block: Block, field: str, texts: Texts, place: str) -> dict[str, Ragged]:
-        encoder, culprit = self.encoders[field], self.titles[field]
+        encoder, culprit = self.encoders[field], self.encoder_titles[field]
         tracks = {name: each for name, each in self.problem.tracks.items() if each.field == field}
-        try:
-            with blaming(culprit, f"in {place}"):
-                if tracks:
-                    tokens = encoder.encode_offsets(texts)
-                    for name in filter(self._labels.get, tracks):
-                        spans = riders_of(block)[name]
-                        tokens = with_own_tokens(encoder, texts, tokens, tracks[name], spans)
-                    ids, starts, ends = tokens
-                    ids = _as_stored(ids, len(texts), encoder)
-                else:
-                    ids = Ragged.concatenate(
-                        _as_stored(encoder.encode_batch(some), len(some), encoder)
-                        for some in texts.blocks(_MOST_BYTES)
-                    )
-        except DataError as error:
-            raise DataError(f"{culprit} failed in {place}: {error}") from error
+        with naming(f"{culprit} failed in {place}", DataError), blaming(culprit, f"in {place}"):
+            if tracks:
+                tokens = encoder.encode_offsets(texts)
+                for name in filter(self._labels.get, tracks):
+                    spans = riders_of(block)[name]
+                    tokens = with_own_tokens(encoder, texts, tokens, tracks[name], spans)
+                ids, starts, ends = tokens
+                ids = _as_stored(ids, len(texts), encoder)
+            else:
+                ids = Ragged.concatenate(
+                    _as_stored(encoder.encode_batch(some), len(some), encoder)
+                    for some in texts.blocks(_MOST_BYTES)
+                )
         columns = {field: ids.ending_in(required_eos(encoder, "Preparing"))}
         for name, track in tracks.items():
             columns[name] = self._track(name, track, block, starts, ends, place)
@@ -114,7 +115,7 @@ class BlockEncoder:
         self, name: str, track: Track, block: Block, starts: Ragged, ends: Ragged, place: str
     ) -> Ragged:
         spans, sizes = riders_of(block)[name], list(map(len, block[track.field]))
-        with blaming(self.titles[""], f"to give spans of {name!r} in {place}"):
+        with blaming(self.problem_title, f"to give spans of {name!r} in {place}"):
             for row, size in zip(spans, sizes, strict=True):
                 if not all(0 <= span[0] <= span[1] <= size for span in row):
                     raise ValueError(f"{quote(row)} do not all lie within {size} characters")
@@ -134,7 +135,7 @@ class BlockEncoder:
         """The row of `block` behind each that the problem encodes, and their ids and tracks."""
         problem = self.problem
         given = with_columns(block, {name: riders_of(block)[name] for name in problem.riders})
-        with blaming(self.titles[""], f"to encode {place}"):
+        with blaming(self.problem_title, f"to encode {place}"):
             encoded = _checked(problem.encode(given, self.encoders), problem)
             block = block if encoded.rows is None else take_rows(block, encoded.rows)
             columns = {
@@ -170,8 +171,9 @@ def _without_final_eos(encoder: Encoder, texts: Texts) -> Texts:
     """The texts less a reserved EOS that ends one, since every stored example gets its own."""
     if encoder.specials.eos not in encoder.reserved_ids():
         return texts
-    eos = encoder.named_tokens["eos_token"]
-    if eos.encode() not in texts.buffer:
+    spellings = {number: token for token, number in reserved_tokens(encoder).items()}
+    eos = spellings.get(required_eos(encoder, "Preparing"))
+    if eos is None or eos.encode() not in texts.buffer:
         return texts
     return Texts.of(t.rstrip()[: -len(eos)] if t.rstrip().endswith(eos) else t for t in texts)
 

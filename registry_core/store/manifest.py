@@ -11,7 +11,7 @@ import numpy as np
 
 from registry_core.errors import DataError
 from registry_core.io.checksums import digest_of
-from registry_core.kinds.encoder import Encoder, Specials
+from registry_core.kinds.encoder import Encoder, Specials, frames_of
 from registry_core.kinds.frame import Frame
 from registry_core.rows.blocks import is_column_name
 from registry_core.rows.tracks import TrackType
@@ -78,9 +78,10 @@ class Vocabulary:
     @classmethod
     def of(cls, encoder: Encoder, files: Sequence[File], folder: str) -> Self:
         specials = {k: None if n is None else int(n) for k, n in encoder.specials._asdict().items()}
-        start, frames = int(encoder.start_id or 0), (encoder.frame, encoder.target_frame)
+        start = int(encoder.start_id or 0)
+        frame, target_frame = frames_of(encoder)
         size, dtype = int(encoder.vocab_size), dtype_for(encoder)
-        return cls(size, specials, dtype, tuple(files), folder, start, *frames)
+        return cls(size, specials, dtype, tuple(files), folder, start, frame, target_frame)
 
     @property
     def path(self) -> str:

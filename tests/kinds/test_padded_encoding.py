@@ -118,6 +118,8 @@ def test_a_width_without_room_is_refused(encoder):
 def test_an_id_outside_the_vocabulary_is_named(encoder):
     with pytest.raises(rc.DataError, match=f"id {encoder.vocab_size} is outside"):
         encoder.decode_batch([[5, encoder.vocab_size]])
+    with pytest.raises(rc.DataError, match="outside"):
+        encoder.decode_batch([[5, 2**70]])
     with pytest.raises(rc.DataError, match="id -100 is outside"):
         encoder.decode([5, -100])
     with pytest.raises(rc.DataError, match="use decode_batch"):

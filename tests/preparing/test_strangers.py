@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import registry_core as rc
+from small_datasets import prepare_texts
 from support import run, texts_of
 from toys import Letters, Rows
 
@@ -38,6 +39,47 @@ def test_a_file_is_tracked_wherever_its_path_lies_in_the_options(tmp_path, wrap)
         data = rc.prepare(Anywhere(wrap(tmp_path / "a.txt")), "byte")
 
         assert texts_of(data, "train") == [word] * 3000
+
+
+@attrs.frozen
+class Skipping(rc.Encoder):
+    """Its EOS is a reserved string, which `decode` leaves out."""
+
+    vocab_size = 257
+    specials = rc.Specials(eos=256)
+    reserved = ("</s>",)
+
+    def reserved_ids(self):
+        return [256]
+
+    def encode(self, text):
+        return rc.TokenFinder({"</s>": 256}).encode(text, lambda part: list(part.encode()))
+
+    def decode(self, ids):
+        return bytes(number for number in self.check_ids(ids) if number < 256).decode()
+
+    def decode_rows(self, rows):
+        return self.decode_batch(rows)
+
+
+@attrs.frozen
+class Namesake(Skipping):
+    special_tokens: tuple[str, ...] = ("</s>",)
+    frame: int = 3
+
+
+@pytest.mark.parametrize("encoder", [Skipping(), Namesake()])
+def test_an_encoder_that_knows_no_newer_hook_keeps_the_text_and_one_eos(encoder, tmp_path):
+    split = prepare_texts(tmp_path, ["ab", "cd</s>"], encoder)["train"]
+
+    (batch,) = split.batches(batch_size=2, shuffle=False)
+
+    assert batch["text"].tolist() == [[*b"ab", 256], [*b"cd", 256]]
+    assert encoder.decode_batch(batch["text"]) == ["ab", "cd"]
+
+
+def test_a_reserved_eos_that_decode_leaves_out_is_spelt_as_it_was_listed():
+    assert Skipping().named_tokens == {"eos_token": "</s>"}
 
 
 def test_the_order_of_a_table_counts(tmp_path):

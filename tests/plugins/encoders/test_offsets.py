@@ -88,6 +88,24 @@ def test_each_byte_has_the_span_of_its_character():
     assert found == [[(n, n + 1) for n, c in enumerate(t) for _ in c.encode()] for t in TEXTS]
 
 
+def test_a_reserved_string_beside_a_replacement_character_has_its_own_span():
+    encoder = rc.encoder("byte", reserved=["<EOS>"])
+
+    (spans,) = spans_of(encoder.encode_offsets(["\ufffd<EOS>\ufffd"]))
+
+    assert spans == [(0, 1), (0, 1), (0, 1), (1, 6), (6, 7), (6, 7), (6, 7)]
+
+
+def test_a_run_of_spaces_is_matched_as_it_is_token_by_token():
+    encoder = rc.encoder("sentencepiece").fit([{"text": ["the owl\nkeeps the moss"] * 5}])
+    texts = [" " * lead + f"the{' ' * gap}owl" for lead in range(3) for gap in range(1, 5)]
+    aligner = Aligner(encoder.encode_batch, encoder.decode)
+
+    found = spans_of(encoder.encode_offsets(texts))
+
+    assert found == [aligner._spans(text, encoder.encode(text)) for text in texts]
+
+
 def test_the_first_token_that_touches_a_word_is_the_first_that_spells_it(encoder):
     words = ["the", "unbelievable", "Привет", "owl", "x1", "naïve", "moss"]
     text = " ".join(words)

@@ -39,7 +39,8 @@ def test_auto_tokenizer_has_the_same_ids_frame_and_special_tokens(
     data = prepare_texts(tmp_path / "ids", LEARNED_FROM, MAKERS[name](tmp_path / "model"))
     encoder, tokenizer = data.encoder, exported(data, tmp_path)
     # transformers matches every special token, and we only the reserved ones.
-    texts = [text for text in odd_texts(900) if not encoder.unreserved.spans(text)]
+    unreserved = [t for t, n in encoder.special_tokens().items() if n not in encoder.reserved_ids()]
+    texts = [text for text in odd_texts(900) if not any(token in text for token in unreserved)]
     texts = [text for text in texts if "<unk>" not in text and "[UNK]" not in text]
 
     rows = encoder.encode_batch(texts).tolist()

@@ -138,8 +138,10 @@ class TokenizerEncoder(ReservingEncoder):
 
         Cutting the texts would not do, since some tokenizers add a space to each part.
         """
-        longer, prefixes, size = [], [], len(UNMATCHABLE)
-        for text, spans in zip(texts, map(self.unreserved.spans, texts, plain), strict=True):
+        finder = rc.TokenFinder(self._hidden)
+        size = len(UNMATCHABLE)
+        longer, prefixes = [], []
+        for text, spans in zip(texts, map(finder.spans, texts, plain), strict=True):
             cuts = [start for start, _ in spans]
             bounds = itertools.pairwise([0, *cuts, len(text)])
             longer.append(UNMATCHABLE.join(text[start:end] for start, end in bounds))
@@ -178,6 +180,11 @@ class TokenizerEncoder(ReservingEncoder):
         return {token: number for token, number in spelt.items() if len(token) > 1}
 
     @property
+    def _hidden(self) -> dict[str, int]:
+        """The special tokens that no text may become."""
+        return {token: self._markers[token] for token in self.markup()}
+
+    @property
     def _listed(self) -> Sequence[str]:
         if self.reserved is True:  # With the unknown token, if it is special.
             return [*self._tokenizer.special_tokens, *self._markers]
@@ -196,8 +203,9 @@ class TokenizerEncoder(ReservingEncoder):
     def _encoder(self) -> TextEncoder | auto.PythonTokenizer:
         if self._python:
             return self._python
-        reserved, hidden = self._reserved_ids, {t: self._markers[t] for t in self.markup()}
-        return TextEncoder(self._tokenizer, reserved, hidden, self.vocab_size, self.allow_loss)
+        return TextEncoder(
+            self._tokenizer, self._reserved_ids, self._hidden, self.vocab_size, self.allow_loss
+        )
 
     @functools.cached_property
     def _matching_all(self) -> "TokenizerEncoder":
@@ -206,7 +214,7 @@ class TokenizerEncoder(ReservingEncoder):
 
     @functools.cached_property
     def _matching_renamed(self) -> "TokenizerEncoder":
-        renamed = definition.hiding(self._tokenizer.definition, set(self.markup()))
+        renamed = definition.hiding(self._tokenizer.definition, set(self._hidden))
         stored = self._model._replace(tokenizer=Tokenizer.of(renamed))
-        reserved = [*(UNMATCHABLE + token for token in self.markup()), *self._listed]
+        reserved = [*(UNMATCHABLE + token for token in self._hidden), *self._listed]
         return TokenizerEncoder(stored=stored, reserved=reserved, allow_loss=self.allow_loss)

@@ -66,9 +66,11 @@ class Renderer:
         sources = templates_of(encoder, own).items()
         self._templates = {name: Template.of(source, variables, date) for name, source in sources}
         self._fits: dict[Hashable, tuple[Dialect, set[str], Endings]] = {}
-        self._spellings = {number: token for token, number in encoder.special_tokens().items()}
-        markup = encoder.unreserved.ids.items()
-        self._in_json = rc.TokenFinder({_as_json(token)[1:-1]: n for token, n in markup})
+        special, reserved = encoder.special_tokens(), set(encoder.reserved_ids())
+        self._spellings = {number: token for token, number in special.items()}
+        unreserved = {token: n for token, n in special.items() if n not in reserved}
+        self._in_text = rc.TokenFinder(unreserved)
+        self._in_json = rc.TokenFinder({_as_json(t)[1:-1]: n for t, n in unreserved.items()})
 
     def render(self, example: Example, score: str, notes: set[str]) -> list[Row]:
         """The rows of `example`. What the template leaves out of it is added to `notes`."""
@@ -108,11 +110,11 @@ class Renderer:
             before = (encoder.start_id or 0,)
         opening = "".join(self._spellings[number] for number in before)
         given, eos = prompt + completion, encoder.named_tokens["eos_token"]
-        spelt = encoder.unreserved.spans(given)
+        spelt = self._in_text.spans(given)
         # These are matched in the user's text only if they are reserved, and then one is enough.
         if given.startswith(opening) and not any(start == 0 for start, _ in spelt):
             opening = ""
-        if given.rstrip().endswith(eos) and eos not in encoder.unreserved.ids:
+        if given.rstrip().endswith(eos) and eos not in self._in_text.ids:
             given, eos = given.rstrip(), ""
         text, shift = opening + given + eos, len(opening)
         scored = (0 if is_prompt_scored else shift + len(prompt), len(text))
