@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -146,8 +147,8 @@ def _rows_digest(task: Task, rows: RowsDigest, tallies: dict[str, int]) -> str |
     return digest if task.part.is_surveyed else None
 
 
-def _size(block: Block) -> int:
+def _size(block: Block) -> float:
     columns = [block[field] for field in fields_of(block)]
     if any(type(texts) is not Texts for texts in columns):
-        return _USUAL_BYTES  # Joining would lose what the reader knows of its words.
+        return math.inf  # Joining would lose what the reader knows of its words.
     return max(len(texts.buffer) + len(texts) for texts in columns)

@@ -169,22 +169,22 @@ def _taken(column: Any, rows: Ints) -> Any:
     return [column[row] for row in rows.tolist()]
 
 
-def joined(blocks: Iterable[Block], weigh: Callable[[Block], int], most: int) -> Iterator[Block]:
-    """The same rows, with neighbours joined while their weights add up to no more than `most`."""
+def joined(blocks: Iterable[Block], weigh: Callable[[Block], float], most: int) -> Iterator[Block]:
+    """The same rows, with light neighbours joined until their weights add up to over `most`."""
     run: list[Block] = []
-    held = 0
+    held = 0.0
     for block in blocks:
         weight = weigh(block)
         # One file may give a label as numbers, and the next as names.
         is_unlike = run and list(map(type, block.values())) != list(map(type, run[0].values()))
-        if is_unlike or (run and held + weight > most):
+        if is_unlike or (run and weight > most):
             yield _concatenated(run)
-            run, held = [], 0
+            run, held = [], 0.0
         run.append(block)
         held += weight
-        if held >= most:
+        if held > most:
             yield _concatenated(run)
-            run, held = [], 0
+            run, held = [], 0.0
     if run:
         yield _concatenated(run)
 

@@ -1,8 +1,13 @@
-"""The one stream of checked blocks that `examples`, learning and `prepare` all read."""
+"""The one stream of checked blocks that `examples`, learning and `prepare` all read.
+
+Where blocks end decides the order of shuffled examples, and the rows from which several problems
+learn one vocabulary. To move those ends changes users' ids.
+"""
 
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +31,9 @@ from registry_core.rows.origins import Dropped
 from registry_core.rows.workplace import RecordFile
 
 # NumPy's cost for each call would swamp blocks of a line or two, so tiny ones are joined.
-_FEW_ROWS, _TINY_BYTES, _JOINED_BYTES, _BYTES_A_CELL = 32, 2**14, 2**18, 50
+_TINY_ROWS, _TINY_BYTES = 32, 2**14
+_JOINED_BYTES = 2**18
+_CELL_OVERHEAD_BYTES = 50
 
 
 class PartReader(NamedTuple):
@@ -50,8 +57,7 @@ class PartReader(NamedTuple):
 
     def blocks(self) -> Iterator[Block]:
         """The rows that are left after the steps, in blocks that are neither empty nor tiny."""
-        blocks = self.run(None)
-        return joined(filter(size_of, blocks), _weight, _JOINED_BYTES) if self.steps else blocks
+        return _gathered(self.run(None)) if self.steps else self.run(None)
 
     def run(self, dropped: list[Dropped] | None) -> Iterator[Block]:
         """What is left of each block, which may be nothing. `dropped` gets the other rows."""
@@ -74,31 +80,36 @@ class PartReader(NamedTuple):
 
     def _as_read(self) -> Iterator[Block]:
         """Rows whose reader gives no origins get their numbers in the part, and "" for a file."""
-        done, in_words = 0, functools.partial("{}, row {:,}".format, self.place)
+        in_words = functools.partial("{}, row {:,}".format, self.place)
+        done = 0
         with blaming(self.title, f"in {self.place}"):
-            for block in joined(self._checked(), _weight, _JOINED_BYTES):
-                first, done = done + 1, done + size_of(block)
+            for block in _gathered(self._checked()):
                 if origins_of(block) is None:
-                    block = with_origins(block, "", np.arange(first, done + 1), in_words)
+                    block = with_origins(block, "", done + 1 + np.arange(size_of(block)), in_words)
+                done += size_of(block)
                 yield block
 
     def _checked(self) -> Iterator[Block]:
         first_row = 0
         for given in self.read(self.part):
             block = self.columns.checked(given, f"{self.title}, in {self.place},", first_row)
-            if size := size_of(block):
-                first_row += size
-                yield copy_of(block)  # The problem may fill the same lists again.
+            first_row += size_of(block)
+            yield block
 
 
-def _weight(block: Block) -> int:
-    """A block that is not tiny counts as full."""
-    if size_of(block) >= _FEW_ROWS:
-        return _JOINED_BYTES
+def _gathered(blocks: Iterator[Block]) -> Iterator[Block]:
+    # Copies, since a problem or a transform may fill the same lists again.
+    return joined(map(copy_of, filter(size_of, blocks)), _weight, _JOINED_BYTES)
+
+
+def _weight(block: Block) -> float:
+    """A block that is not tiny is too heavy to join another."""
+    if size_of(block) >= _TINY_ROWS:
+        return math.inf
     texts = [block[field] for field in fields_of(block)]
     sizes = (len(c.buffer) if isinstance(c, Texts) else sum(map(len, c)) for c in texts)
-    size = sum(sizes) + _BYTES_A_CELL * len(block) * size_of(block)
-    return size if size < _TINY_BYTES else _JOINED_BYTES
+    size = sum(sizes) + _CELL_OVERHEAD_BYTES * len(block) * size_of(block)
+    return size if size < _TINY_BYTES else math.inf
 
 
 def named_splits(splits: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -303,3 +303,18 @@ def test_a_run_killed_in_a_survey_goes_on_from_the_parts_that_it_had_surveyed(sc
     assert sum(part.startswith("train") for part, _ in scene.corpus.reads()) <= 6 + 2
     whole = rc.prepare(scene.corpus.problem().then({"name": "near_dedup", "ngram": 1}), workers=1)
     assert snapshot(scene.out) == snapshot(whole.path) and len(whole["train"]) < 200
+
+
+def test_every_file_is_flushed_before_the_manifest_appears(corpus, tmp_path, monkeypatch):
+    out, flushed, fsync = tmp_path / "out", set(), os.fsync
+
+    def noting(descriptor):
+        if not (out / "manifest.json").exists():
+            flushed.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noting)
+    data = rc.prepare(rc.problem("text", train=corpus.folder), "word", out=out, workers=1)
+
+    paths = ["manifest.json", *(file.path for file in data.manifest.files())]
+    assert {(out / path).stat().st_ino for path in paths} <= flushed

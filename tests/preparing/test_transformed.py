@@ -273,3 +273,25 @@ def test_a_filter_with_rules_judges_each_row_once_however_many_passes_follow():
         "elm",
     ]
     assert data.manifest.splits["train"].tallies["rows dropped by Picky (two words)"] == 1
+
+
+class InBlocks(rc.Problem):
+    splits = ("train",)
+
+    def read(self, part):
+        return ({"text": [f"{block} {row}" for row in range(40)]} for block in range(3))
+
+
+def test_a_transform_may_fill_the_same_list_for_each_block():
+    kept = []
+
+    class FirstOfEach(rc.Transform):
+        drops_rows = True
+
+        def apply(self, block):
+            kept[:] = block["text"][:1]
+            return {"text": kept}
+
+    rows = InBlocks().then(FirstOfEach()).examples("train")
+
+    assert [row["text"] for row in rows] == ["0 0", "1 0", "2 0"]

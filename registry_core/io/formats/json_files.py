@@ -80,8 +80,10 @@ def _batches(
 ) -> Iterator[tuple[list[Any], list[int]]]:
     """The objects that end in each block, and the line of each, or `in_runs` of each run."""
     text, line, tried, expected = "", 1, 0, opening
-    for data in itertools.chain(blocks, [b""]):
+    for data, following in itertools.pairwise(itertools.chain(blocks, [b"", b""])):
         text += data.decode()
+        if opening and following.endswith(b"\n"):  # The last item is no block by itself.
+            continue
         if data and len(text) < 2 * tried:  # So that a long object is not parsed again and again.
             continue
         records: list[Any] = []

@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from registry_core.io.formats.columns import Cells, Column, RawBlock
-from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, with_head
+from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally
 
-_BLOCK_BYTES, _MOST_BLOCK_LINES = 2**18, 4096
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 # A tab-separated cell in quotes. It may go on after the block's end.
@@ -86,22 +85,29 @@ def _rows(
 def read(
     file: FileRange, blocks: Iterator[bytes], shape: TableShape, keep_blank: bool, tally: Tally
 ) -> Iterator[RawBlock]:
-    head, blocks = with_head(blocks)
+    """A block holds the rows that end in one of `blocks`."""
+    blocks_read = 0
+
+    def counted(data: bytes) -> bytes:
+        nonlocal blocks_read
+        blocks_read += 1
+        return data
+
     if shape.quoted is None:
         blocks = _refusing_quotes(file, blocks, shape.width)
     header_line = 0 if file.start else shape.header_line
     tally("rows above the header skipped", titles := max(0, header_line - 1))
-    rows = _rows(file, blocks, shape, titles, strict=True)
+    if shape.quoted and header_line:  # As in 0.2.0: block ends decide shared vocabularies.
+        blocks = itertools.chain([next(blocks) + next(blocks, b"")], blocks)
+    rows = _rows(file, map(counted, blocks), shape, titles, strict=True)
     header = next(rows)[1] if header_line else list(shape.header)
     keeps_blank = keep_blank and all(column.kind == "text" for column, _ in shape.places)
-    block_lines = min(head.count(b"\n") * _BLOCK_BYTES // (len(head) + 1), _MOST_BLOCK_LINES)
     # Its last cell clears nearly every row of being blank or a header.
     suspects = {"", *(form.format(name).lower() for name in header for form in _FIRST_CELLS)}
     width, short = shape.width, max(map(len, suspects))
-    for first in rows:
+    for _, block in itertools.groupby(rows, lambda _: blocks_read):
         cells, lines, blanks = [], [], 0  # The cells are row after row.
-        last_line = first[0] + block_lines
-        for line, row in itertools.chain([first], rows):
+        for line, row in block:
             if len(row) != width or (len(row[-1]) <= short and row[-1].lower() in suspects):
                 is_blank = not "".join(row).strip()
                 if is_blank and not keeps_blank:
@@ -115,8 +121,6 @@ def read(
                 row = row if len(row) == width else [""] * width
             cells += row
             lines.append(line)
-            if line >= last_line:
-                break
         found = [
             [None] * len(lines) if place is None else _parsed(cells[place::width], column)
             for column, place in shape.places
