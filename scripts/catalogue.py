@@ -47,7 +47,8 @@ def overview(corpora: list[Listing]) -> str:
     for each in corpora:
         link = f"[`{each.name}`](#{slugify(each.name, '-')})"
         row = (link, " ".join(each.languages), each.size, each.summary.replace("<", "\\<"))
-        rows += [] if each.alias_of else [row]
+        if not each.alias_of:
+            rows.append(row)
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -24,9 +24,11 @@ def chosen_problem(
     more_tables: Sequence[str] = (),
 ) -> tuple[Problem, dict[str, Any]]:
     """The problem with its transforms, and the tables that `settings` give."""
-    changes, known = parse_settings(settings), ["problem", *more_tables, "transforms"]
+    changes = parse_settings(settings)
+    known = ["problem", *more_tables, "transforms"]
     keys = [setting.partition("=")[0].strip() for setting in settings]
-    keys += ["problem.path"] if paths else []
+    if paths:
+        keys.append("problem.path")
     for key in keys:
         if keys.count(key) > 1:
             raise ConfigError(f'{key} is set twice. To give it several values, write ["a", "b"].')

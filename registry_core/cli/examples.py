@@ -55,7 +55,8 @@ def stored_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
 
 def batch_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
     """One row of a batch, without its padding."""
-    lines, fields = [], [name for name in row if f"{name}_mask" in row]
+    lines = []
+    fields = [name for name in row if f"{name}_mask" in row]
     for field in fields:
         encoder = dataset.encoders[field if field in dataset.fields else dataset.fields[-1]]
         ids, mask = row[field], row[f"{field}_mask"]
@@ -64,7 +65,8 @@ def batch_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
         # With classes and no inputs for a language model, it is the classes that are scored.
         is_predicted = field == fields[-1] and (f"{field}_input" in row or not dataset.classes)
         is_scored = is_predicted or f"{field}_mask" in dataset.tracks
-        lines.append((field, _marked(encoder, ids[:end], mask[:end] * is_scored)))
+        scored = mask if is_scored else np.zeros_like(mask)
+        lines.append((field, _marked(encoder, ids[:end], scored[:end])))
     if not fields:  # The layout has keys of its own.
         lines = [(name, str(row[name])) for name in row if name not in ("index", "origin")]
     return lines + _other_lines(dataset, row)
@@ -88,7 +90,8 @@ def _other_lines(dataset: Dataset, row: Mapping[str, Any]) -> Lines:
 
 def _marked(encoder: Encoder, ids: Any, mask: Any) -> str:
     """The text, with what is scored in green on a terminal, and elsewhere in brackets."""
-    has_colour, mask = sys.stdout.isatty() and not os.environ.get("NO_COLOR"), mask.astype(bool)
+    has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    mask = mask.astype(bool)
     starts = [0, *np.flatnonzero(np.diff(mask)) + 1] if len(ids) else []
     shown = ""
     for start, text in zip(starts, _decoded(encoder, ids, starts), strict=True):
@@ -100,7 +103,8 @@ def _marked(encoder: Encoder, ids: Any, mask: Any) -> str:
 
 def _tagged(encoder: Encoder, ids: Any, tags: Any, classes: Sequence[object]) -> str:
     """Each word that has a tag, as word/TAG."""
-    starts, special = np.flatnonzero(tags >= 0), list(encoder.special_tokens().values())
+    starts = np.flatnonzero(tags >= 0)
+    special = list(encoder.special_tokens().values())
     end = max(len(np.trim_zeros(~np.isin(ids, special), "b")), int(starts.max(initial=0)) + 1)
     words = ("".join(text.split()[:1]) for text in _decoded(encoder, ids[:end], starts))
     pairs = zip(words, tags[starts], strict=True)

@@ -16,6 +16,7 @@ from registry_core.version import __version__
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Only the real program comes this way, and not a test that invokes a command.
         return super().__call__(*args, obj=begin_imports(), **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -51,9 +52,10 @@ def main(plugins: tuple[Path, ...]) -> None:
       registry-core show pydoc-ids
     """
     context = click.get_current_context()
-    if context.obj and context.invoked_subcommand == "list":  # All it does is import plugins.
-        context.call_on_close(context.obj)
-    elif end_imports := context.obj:  # The subcommand is imported by now.
-        end_imports()
+    if end_imports := context.obj:
+        if context.invoked_subcommand == "list":  # All that it does is import plugins.
+            context.call_on_close(end_imports)
+        else:  # The subcommand is imported by now.
+            end_imports()
     for path in plugins:
         registry_core.register(path)

@@ -1,9 +1,8 @@
-"""Print what prepared datasets hold, and what a config's run will draw from them."""
+"""Print what prepared datasets hold."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import registry_core as rc
 from registry_core.cli.output import echo, echo_table
@@ -24,7 +23,8 @@ def echo_summary(dataset: rc.Dataset, source: str | None = None) -> None:
     """`source` is the dataset's name in a mixture."""
     echo_table([("source", source), *_head(dataset)] if source else _head(dataset))
     echo()
-    records, rows, notes = dataset.manifest.splits, [], []
+    records = dataset.manifest.splits
+    rows, notes = [], []
     for name, split in records.items():
         for field, counts in split.counts.items():
             row: dict[str, object] = {"split": name, "field": field}
@@ -45,42 +45,6 @@ def echo_summary(dataset: rc.Dataset, source: str | None = None) -> None:
     echo_table([list(rows[0]), *(list(row.values()) for row in rows)])
     if notes:
         echo("\n" + "\n".join(notes))
-
-
-def forecast(experiment: rc.Experiment) -> dict[str, Any]:
-    """The `sources` over a run's first `tokens`, which are all of them unless it is `endless`."""
-    from registry_core.batching.shares import Drawn  # `info` on a plugin needs no batching.
-
-    mix, batches = experiment._config.mix, experiment._config.batches
-    if not all("train" in each for each in experiment.datasets.values()):
-        return {"tokens": 0, "endless": False, "sources": {}}
-    sizes = {name: each["train"].scored_tokens() for name, each in experiment.datasets.items()}
-    if mix and experiment.mixture:
-        end = experiment._config.tokens
-        run = experiment.batches() if batches else experiment.mixture
-        drawn = run.forecast(end or mix.horizon(sum(sizes.values())))
-    elif batches:
-        end = batches.epochs
-        (whole,) = experiment.batches(epochs=end or 1).forecast().values()
-        drawn = dict.fromkeys(sizes, whole)
-    else:
-        end, drawn = 1, {name: Drawn(size, 1.0, 1) for name, size in sizes.items()}
-    sources = {name: {"size": sizes[name], **each._asdict()} for name, each in drawn.items()}
-    tokens = sum(each.tokens for each in drawn.values())
-    return {"tokens": tokens, "endless": not end, "sources": sources}
-
-
-def echo_forecast(found: dict[str, Any]) -> None:
-    if not found["sources"]:
-        return
-    opening = "The run has no end. In its first {:,} tokens it draws:"
-    echo((opening if found["endless"] else "The run draws {:,} tokens:").format(found["tokens"]))
-    rows = [["source", "in train", "drawn", " share", "passes", "  lost"]]
-    for name, each in found["sources"].items():
-        shares = f"{each['share']:6.1%}", f"{each['passes']:6,.2f}", f"{each['lost']:6.1%}"
-        rows.append([name, each["size"], each["tokens"], *shares])
-    is_lost = any(each["lost"] for each in found["sources"].values())
-    echo_table([row if is_lost else row[:-1] for row in rows])
 
 
 def _head(dataset: rc.Dataset) -> list[tuple[str, str]]:

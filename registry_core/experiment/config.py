@@ -67,14 +67,19 @@ class Recorded:
         return self.fingerprint.split() if self.versions.get(CORE) in ("0.1.0", "0.2.0") else None
 
 
-class Once(dict[Any, Any]):
+class Once:
     """Remembers calls. The configs of a sweep share one, so that they load each thing once."""
 
+    def __init__(self) -> None:
+        self._results: dict[object, Any] = {}
+
     def __call__(self, make: Callable[..., T], *arguments: object) -> T:
-        key = make, repr(arguments), tuple(getattr(x, "folder", 0) for x in leaves(arguments))
-        if key not in self:
-            self[key] = make(*arguments)
-        return cast(T, self[key])
+        # Equal strings from two files may name different paths.
+        folders = tuple(getattr(each, "folder", None) for each in leaves(arguments))
+        key = make, repr(arguments), folders
+        if key not in self._results:
+            self._results[key] = make(*arguments)
+        return cast(T, self._results[key])
 
 
 class Config:
@@ -87,7 +92,7 @@ class Config:
                 f"or give {', '.join(tables['sweep'])} one value each with overrides."
             )
         self.tables = tables
-        self.once = once = Once() if once is None else once
+        self.once = once = once or Once()
         given = {"runs": base / "runs"} | without_none(tables.get("run", {}))
         self.run = run = build(RunSettings, given, "[run]", "run.")
         self.target = None if run.target is None else once(Target, given["target"])
@@ -100,10 +105,12 @@ class Config:
         }
         self.batches = _batches(tables["batches"]) if "batches" in tables else None
         self.mix = MixTable(tables["mix"]) if "mix" in tables else None
-        self.tokens = self.mix and self.mix.end(self.batches.tokens if self.batches else None)
+        batch_tokens = self.batches.tokens if self.batches else None
+        self.tokens = self.mix.end(batch_tokens) if self.mix else None  # Where a mixture ends.
         # Last, since a problem's default encoder may need a download.
         own = {name: tables[name] for name in DATA_TABLES if name in tables and name != "mix"}
-        sources, released = self.mix and self.mix.sources, self.recorded.released_datasets()
+        sources = self.mix.sources if self.mix else None
+        released = self.recorded.released_datasets()
         self.data = once(Data, own, sources, run.data, run.splits, run.workers, released)
         if self.batches:
             with _naming_batch_keys(tables["batches"]):

@@ -153,7 +153,8 @@ def _shares(
         if split in datasets[name]
         and not (len(filtered) == len(sources) and split in source.cut_splits)
     }
-    overlap, trains = Overlap(held_out, workplace), [n for n in sources if "train" in datasets[n]]
+    overlap = Overlap(held_out, workplace)
+    trains = [name for name in sources if "train" in datasets[name]]
     wanted = [train for train in trains if any(train != name for name, _ in held_out)]
     found = {train: overlap.found_in(sources[train]) for train in wanted}
     shares = []

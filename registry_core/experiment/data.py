@@ -41,7 +41,9 @@ class Data:
         workers: int | None,
         released: Sequence[str] | None,
     ) -> None:
-        self._out, self._workers, self._released = out, workers, released
+        self._out = out
+        self._workers = workers
+        self._released = released
         self._is_mix = sources is not None
         if self._is_mix and (rivals := tables.keys() & {"problem", "dataset"}):
             raise ConfigError(f"A config has a {min(rivals)} or [mix], not both.")
@@ -58,7 +60,8 @@ class Data:
         self.fields = tuple(next(iter(self.sources.values())).fields)
         if self._is_mix:
             _require_mixable(self.sources)
-        problems, beside = list(self.problems.values()), next(iter(self.loaded.values()), None)
+        problems = list(self.problems.values())
+        beside = next(iter(self.loaded.values()), None)
         if not problems:
             _refuse_for_dataset(tables, {"transforms", "encoder", "encoders"})
         self._encoders = EncoderTables(tables, problems, beside) if problems else None
@@ -146,7 +149,8 @@ class Data:
     def _described_source(self, name: str) -> Tables:
         if name in self.loaded:
             return {"dataset": plain(self._tables[name]["dataset"])}
-        (problem, transforms), given = self._own[name], self._tables[name]["problem"]
+        problem, transforms = self._own[name]
+        given = self._tables[name]["problem"]
         table = describe(problem)
         # A description only sums up some lists, such as rows that are written in the config.
         listed = [k for k in table if isinstance(given, dict) and isinstance(given.get(k), list)]

@@ -17,7 +17,8 @@ from registry_core.errors import ConfigError, NotFoundError, quote, suggest
 from registry_core.experiment.config import Config
 from registry_core.experiment.files import read_config, read_dict
 from registry_core.experiment.records import record_params, record_results, tracking
-from registry_core.experiment.resolved import claim, resolve
+from registry_core.experiment.resolved import resolve
+from registry_core.experiment.run_folder import claim
 from registry_core.io.paths import expand_path
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.sampler import Sampler
@@ -130,7 +131,8 @@ class Experiment:
             table |= {"epochs": 1, "accumulate": 1}
         rows: MakesBatches
         if self.mixture and split == "train" and source is None:
-            rows, table["tokens"] = self.mixture, config.tokens
+            rows = self.mixture
+            table["tokens"] = config.tokens
         else:
             source = source or self._only_source(f"For {split}, give source=NAME")
             rows = self.datasets[source][split]
@@ -139,11 +141,14 @@ class Experiment:
 
     def counts(self) -> np.ndarray[Any, Any]:
         """How often each id occurs in train. In a mixture, each source counts by its share."""
-        if not self._config.mix or not self.mixture:
+        config = self._config
+        if not config.mix or not self.mixture:
             return self.dataset["train"].counts()
         own = {name: each["train"].counts() for name, each in self.datasets.items()}
         total = sum(int(each.sum()) for each in own.values())
-        tokens = self._config.mix.horizon(total)
+        # Release 0.2.0 overlooked `batches.tokens` here. Its resolved configs keep their counts.
+        end = config.tokens if config.recorded.released_datasets() is None else config.mix.tokens
+        tokens = end or config.mix.staged_tokens or total
         shares = {name: each.share for name, each in self.mixture.forecast(tokens).items()}
         scaled = [own[name] * (share * total / own[name].sum()) for name, share in shares.items()]
         # Rounded up, so that an id which is drawn never has a count of 0.

@@ -67,7 +67,8 @@ def parse_sweeps(sweeps: Iterable[str]) -> dict[str, Any]:
     """The changes to `[sweep]` that each KEY=A,B,... stands for."""
     grid = {}
     for sweep in sweeps:
-        (key,), text = parse_settings([sweep]), sweep.partition("=")[2]
+        (key,) = parse_settings([sweep])
+        text = sweep.partition("=")[2]
         if key in grid:
             raise ConfigError(f"{key} is swept twice. Give all its values at once: {key}=A,B.")
         values = parse_settings([f"{key}=[{text}]"])[key]

@@ -35,17 +35,19 @@ class _StageKeys:
 
 
 class MixTable:
+    """Making one checks the keys. The rules for weights and stages are those of `rc.mix`."""
+
     def __init__(self, table: Tables) -> None:
         keys = build(_MixKeys, table, "[mix]", "mix.")
         # In order of name, so that the order of the tables does not change the batches.
         self.sources = {name: _source(name, keys.sources[name]) for name in sorted(keys.sources)}
         if not self.sources or len({name.lower() for name in self.sources}) < len(self.sources):
             raise ConfigError("mix.sources needs names that differ in more than case.")
-        # What is left of a source decides its dataset, which its weight does not.
+        # The weights are taken out, so that runs which differ only in them share their datasets.
         weights = {n: each.pop("weight") for n, each in self.sources.items() if "weight" in each}
         stages = keys.stages and [_stage(number, each) for number, each in enumerate(keys.stages)]
         self.tokens: int | None = keys.tokens
-        self._staged = sum(stage["tokens"] for stage in stages or ())
+        self.staged_tokens: int = sum(stage["tokens"] for stage in stages or ())
         self.arguments = {  # Those of `Mixture`.
             "weights": weights or None,
             "temperature": keys.temperature,
@@ -62,16 +64,14 @@ class MixTable:
         """After how many tokens the run ends, given `batches.tokens`, which may say so instead."""
         if self.tokens and batch_tokens:
             raise ConfigError("Set mix.tokens or batches.tokens, not both.")
-        if (tokens := self.tokens or batch_tokens) and tokens < self._staged:
+        tokens = self.tokens or batch_tokens
+        if tokens and tokens < self.staged_tokens:
+            key = "mix.tokens" if self.tokens else "batches.tokens"
             raise ConfigError(
-                f"mix.tokens is {tokens:,}, and mix.stages add up to {self._staged:,}, so the run "
+                f"{key} is {tokens:,}, and mix.stages add up to {self.staged_tokens:,}, so the run "
                 "would end before they do. Raise the one, or shorten the others."
             )
         return tokens
-
-    def horizon(self, size: int) -> int:
-        """The run's tokens; for one with no end, those of its stages, or else `size`."""
-        return self.tokens or self._staged or size
 
 
 def _source(name: str, table: Tables) -> Tables:

@@ -6,56 +6,23 @@ sends each job to a starter on its standard input, and reads the exit code from 
 
 import collections
 import contextlib
-import gc
-import importlib
 import os
 import pickle
 import select
-import signal
 import subprocess
 import sys
 import time
-import traceback
 from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, as_completed
-from pathlib import Path
-from typing import NamedTuple
 
-from registry_core.errors import Error
-from registry_core.experiment.config import Config
-from registry_core.experiment.experiment import Experiment
-from registry_core.experiment.files import with_changes
-from registry_core.experiment.records import FINISHED, record_failure, status_of
-from registry_core.experiment.resolved_file import Tables
-from registry_core.experiment.startup import begin_imports
-from registry_core.io.cache import locked
-from registry_core.io.outputs import OUTPUT
+from registry_core.experiment.job import FORKS, RunJob
+from registry_core.experiment.records import record_failure
 from registry_core.preparing.job_file import cannot_see
-from registry_core.preparing.pool import available_cores, end_with_parent
-from registry_core.registry.lookup import all_kinds
-from registry_core.registry.registration import register
+from registry_core.preparing.pool import available_cores
 
-INTERRUPTED = 130
 GRACE_SECONDS = 5
-_FORKS = sys.platform == "linux"
 # Looking for garbage among what the imports make only costs time.
-_PROGRAM = f"import gc; gc.disable(); from {__name__} import serve; serve({{}}, {{}})"
-
-
-class RunJob(NamedTuple):
-    """All that another process needs to do one run."""
-
-    tables: Tables  # Not the resolved ones, which hold no credentials.
-    base: Path
-    out: Path
-    datasets: dict[str, Path]  # The folder of each that the sweep prepared.
-    plugins: list[str]
-    folder: Path
-    import_path: list[str]
-    libraries: list[str]
-    environment: dict[str, str]
-    is_logged: bool
-    is_locked: bool = False  # Whether the sweep holds the run's lock for it.
+_PROGRAM = "import gc; gc.disable(); from registry_core.experiment.job import serve; serve({}, {})"
 
 
 Ended = Generator[tuple[RunJob, int], None, None]  # Each job as it ends, with its exit code.
@@ -79,7 +46,7 @@ class Starter:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM.format(os.getpid(), reply)],
                 stdin=subprocess.PIPE,
-                pass_fds=[reply] if _FORKS else [],
+                pass_fds=[reply] if FORKS else [],
                 cwd=job.folder,
                 env=self._defaults | os.environ | job.environment,
             )
@@ -92,11 +59,14 @@ class Starter:
     def exit_code(self, seconds: float) -> int | None:
         """That of the job, if it ends within `seconds`."""
         assert self._process
-        if not _FORKS:
+        if not FORKS:
             time.sleep(seconds)
             return self._process.poll()
-        is_over = select.select([self._codes], [], [], seconds)[0]
-        return int(os.read(self._codes, 16) or self._process.wait()) if is_over else None
+        is_readable, _, _ = select.select([self._codes], [], [], seconds)
+        if not is_readable:
+            return None
+        # The pipe is empty only if the starter itself has ended.
+        return int(os.read(self._codes, 16) or self._process.wait())
 
     def stop(self, patience: float) -> None:
         """Wait for its job to end, and after `patience` seconds tell it to."""
@@ -115,7 +85,8 @@ def run_here(jobs: Sequence[RunJob], at_once: int) -> Ended:
     threads = max(1, available_cores() // min(at_once, len(jobs) or 1))
     defaults = {"OMP_NUM_THREADS": str(threads)} if at_once > 1 else {}
     starters = [Starter(defaults) for _ in jobs[:at_once]]
-    waiting, running = collections.deque(jobs), dict[Starter, RunJob]()
+    waiting = collections.deque(jobs)
+    running: dict[Starter, RunJob] = {}
     try:
         while waiting or running:
             for starter in starters:
@@ -153,57 +124,3 @@ def _run_on_worker(job: RunJob) -> int:
             raise cannot_see(path)
     ((_, code),) = run_here([job._replace(libraries=[])], 1)
     return code
-
-
-def serve(sweep: int, codes: int) -> None:
-    """Do each job that comes on standard input, and write its exit code to the pipe `codes`."""
-    end_with_parent(sweep)
-    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    job: RunJob = pickle.load(jobs)
-    sys.path += [each for each in job.import_path if each not in sys.path]
-    if _FORKS:
-        os.set_inheritable(codes, False)
-        end_imports = begin_imports()
-        for name in ("filelock", *job.libraries):
-            with contextlib.suppress(Exception):  # A run that needs it will say why it fails.
-                importlib.import_module(name)
-        all_kinds()  # It reads the entry points, as every run would.
-        end_imports()
-        starter = os.getpid()
-        while child := os.fork():
-            os.write(codes, b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-            if not jobs.peek():
-                os._exit(0)
-            job = pickle.load(jobs)
-        end_with_parent(starter)
-        # Or runs that set no seed would all draw the same numbers.
-        for name in sys.modules.keys() & {"numpy.random", "torch"}:
-            sys.modules[name].seed()
-    signal.signal(signal.SIGINT, on_interrupt)
-    gc.enable()
-    _do(job)
-
-
-def _do(job: RunJob) -> None:
-    os.environ.update(job.environment)
-    if job.is_logged:
-        with (job.out / OUTPUT).open("ab") as output:
-            os.dup2(output.fileno(), 1)
-            os.dup2(output.fileno(), 2)
-    try:
-        # Another sweep may be at this run, or have finished it since ours looked.
-        with contextlib.nullcontext() if job.is_locked else locked(job.out / ".lock", job.out):
-            if job.is_locked or status_of(job.out) != FINISHED:
-                for plugin in job.plugins:
-                    register(plugin)
-                # With the folder named, code that was edited meanwhile is refused.
-                config = Config(with_changes(job.tables, {"run.out": str(job.out)}), job.base)
-                config.data.use(job.datasets)
-                Experiment(config).run()
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except Exception as error:
-        record_failure(job.out, error)
-        sys.exit(f"Error: {error}" if isinstance(error, Error) else traceback.format_exc())

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from registry_core.errors import ConfigError
-from registry_core.experiment.processes import GRACE_SECONDS, INTERRUPTED, Ended, RunJob, Starter
+from registry_core.experiment.job import INTERRUPTED, RunJob
+from registry_core.experiment.processes import GRACE_SECONDS, Ended, Starter
 from registry_core.experiment.records import FAILED, FINISHED, record_failure, status_of
 from registry_core.extras import import_extra
 from registry_core.io.cache import locked
@@ -48,14 +49,16 @@ class _Ranks:
 
 def run_together(jobs: Sequence[RunJob]) -> Ended:
     """The first rank yields the jobs, and records any rank's failure."""
-    ranks, starter = _Ranks(), Starter()
+    ranks = _Ranks()
+    starter = Starter()
     everywhere = set.intersection(*ranks.gather("jobs", {job.out.name for job in jobs}))
     is_first = ranks.rank == 0
     try:
         for number, job in enumerate(job for job in jobs if job.out.name in everywhere):
             with locked(job.out / ".lock", job.out) if is_first else contextlib.nullcontext():
                 is_due = is_first and status_of(job.out) != FINISHED
-                port = ranks.gather(f"{number}/port", is_due and _free_port())[0]
+                # The first rank gives a port for the run, or none if it has finished meanwhile.
+                port = ranks.gather(f"{number}/port", _free_port() if is_due else None)[0]
                 code = _run(ranks, starter, job, port, f"{number}/failed") if port else 0
                 codes = ranks.gather(f"{number}/code", code)
                 failed = [rank for rank, each in enumerate(codes) if each not in (0, INTERRUPTED)]

@@ -59,7 +59,8 @@ def record_params(out: Path, params: object) -> None:
     for key, value in option_values(params).items():
         with contextlib.suppress(TypeError, Error):  # A default that JSON cannot hold is code.
             values[key] = as_json(plain(value))
-    values, before = recordable(values), recordable(read_json(out / PARAMS))
+    values = recordable(values)
+    before = recordable(read_json(out / PARAMS))
     for key in values.keys() & before.keys():
         if json.dumps(values[key], sort_keys=True) != json.dumps(before[key], sort_keys=True):
             raise ConfigError(
@@ -83,7 +84,7 @@ def as_json(value: object) -> Any:
 def read_json(path: Path) -> dict[str, Any]:
     """The table in a run's file; an empty one if the file is missing or damaged."""
     try:
-        return {**as_json(json.loads(path.read_bytes()))}
+        return {**as_json(json.loads(path.read_bytes()))}  # A TypeError, unless it is a table.
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError, TypeError):

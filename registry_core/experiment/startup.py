@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 
 def begin_imports() -> Callable[[], None]:
-    """What is imported until the result is called is never searched for garbage or taken apart.
+    """Returns the function to call once the imports are done.
 
-    `list problems` then takes 163 ms for 193. Later modules end as usual.
+    The garbage collector then skips the modules imported so far, and Python does not tear them down
+    at exit, so that `list problems` takes 163 ms instead of 193. Later modules end as usual.
     """
     lasting: set[str] = set()
 
@@ -19,7 +20,11 @@ def begin_imports() -> Callable[[], None]:
         gc.set_threshold(10_000)  # More than the records of a block, which go with the block.
         gc.enable()
 
+    def hide_from_teardown() -> None:
+        for name in lasting:
+            sys.modules.pop(name, None)
+
     gc.disable()
     # Registered first, so that it runs after the handlers of what is imported.
-    atexit.register(lambda: [sys.modules.pop(name, None) for name in lasting])
+    atexit.register(hide_from_teardown)
     return end_imports

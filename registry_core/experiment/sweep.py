@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -14,14 +14,14 @@ from registry_core.errors import ConfigError, Error, naming, quote
 from registry_core.experiment.config import Config, Once
 from registry_core.experiment.experiment import Experiment
 from registry_core.experiment.files import with_changes
-from registry_core.experiment.processes import INTERRUPTED, RunJob, run_here, run_on
+from registry_core.experiment.job import INTERRUPTED, RunJob, imported_libraries
+from registry_core.experiment.processes import run_here, run_on
 from registry_core.experiment.ranks import has_ranks, run_together
 from registry_core.experiment.records import FAILED, FINISHED, STATUS, record_failure, status_of
-from registry_core.experiment.resolved import claim
 from registry_core.experiment.resolved_file import Tables, identity
+from registry_core.experiment.run_folder import claim
 from registry_core.io.cache import cache_folder
 from registry_core.io.outputs import RESOLVED
-from registry_core.registry.code import is_shipped
 from registry_core.registry.discovery import registered_modules
 from registry_core.store.dataset import Dataset
 from registry_core.urls import without_credentials
@@ -29,7 +29,6 @@ from registry_core.urls import without_credentials
 log = logging.getLogger(__name__)
 
 MOST_COMBINATIONS = 10_000
-_GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/vfio", "/dev/dxg")
 
 
 class Sweep:
@@ -42,9 +41,12 @@ class Sweep:
                 f"The sweep has {quote(count)} combinations, which is over the limit of "
                 f"{MOST_COMBINATIONS:,}. Sweep fewer keys or values."
             )
-        fixed, once = {name: table for name, table in tables.items() if name != "sweep"}, Once()
+        fixed = {name: table for name, table in tables.items() if name != "sweep"}
+        once = Once()
         self._base = base
-        self._modules, self._path = set(sys.modules), list(sys.path)  # Before any runner's import.
+        # As they are before any runner is imported.
+        self._modules = set(sys.modules)
+        self._path = list(sys.path)
         self._configs: list[tuple[str, Config]] = []
         for values in itertools.product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
@@ -73,11 +75,12 @@ class Sweep:
                 self.folders[without_data] = label
                 log.info("%s: failed", label)
                 continue
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # An earlier attempt may have failed in that way.
                 (without_data / RESOLVED).unlink()
                 (without_data / STATUS).unlink()
                 without_data.rmdir()
-            self.folders[out], self._ready[out] = label, config
+            self.folders[out] = label
+            self._ready[out] = config
             yield from ((name, each) for name, each in datasets.items() if each.path not in shown)
             shown.update(each.path for each in datasets.values())
 
@@ -102,7 +105,7 @@ class Sweep:
         own = {file for each in self._ready.values() if each.target for file in each.target.files}
         # A runner that puts a folder first on the path may mean its own copy of a library.
         is_reordered = sys.path[: len(self._path)] != self._path
-        libraries = [] if is_reordered else _imported_libraries(self._modules, own)
+        libraries = [] if is_reordered else imported_libraries(self._modules, own)
         passed_on = os.environ.keys() & {"REGISTRY_CORE_OFFLINE", "REGISTRY_CORE_DISABLE"}
         environment = {name: os.environ[name] for name in passed_on}
         environment["REGISTRY_CORE_CACHE"] = str(cache_folder())
@@ -114,24 +117,6 @@ class Sweep:
         ]
 
 
-def _imported_libraries(before: Collection[str], own_files: Collection[Path]) -> list[str]:
-    """The installed modules imported since `before`. The user's own are run afresh for each job.
-
-    A fork cannot use a GPU that its parent has touched. If this process has imported them without
-    opening one, so can another.
-    """
-    links = Path("/proc/self/fd").glob("*")
-    has_gpu = any(os.path.realpath(link).startswith(_GPUS) for link in links)
-    sites = tuple(f"{each}{os.sep}" for each in sys.path if any(Path(each).glob("*.dist-info")))
-
-    def is_library(module: object) -> bool:
-        file = str(getattr(module, "__dict__", {}).get("__file__"))
-        return file.startswith(sites) and Path(file) not in own_files and not has_gpu
-
-    new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
-    return [name for name, module in new if is_shipped(name) or is_library(module)]
-
-
 def _folders(config: Config) -> dict[str, Path]:
     return {name: dataset.path for name, dataset in config.data.prepare().items()}
 
@@ -140,8 +125,8 @@ def _refuse_shared_folders(configs: list[Config]) -> None:
     outs = [config.run.out for config in configs if config.run.out]
     if len(set(outs)) < len(outs):
         raise ConfigError("run.out is one folder, and a sweep needs many. Set run.runs instead.")
-    data = {(config.run.data, id(config.data)) for config in configs if config.run.data}
-    if len(dict(data)) < len(data):
+    pairs = {(config.run.data, config.data) for config in configs if config.run.data}
+    if len({folder for folder, _ in pairs}) < len(pairs):
         raise ConfigError(
             "run.data holds one dataset, and this sweep needs several. Leave it unset, and "
             "they go to the cache."

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,10 @@ class RunTable:
     """A row for each run, or one for all that differ only in the settings `over`."""
 
     def __init__(self, folders: Iterable[Path], over: Sequence[str] = ()) -> None:
-        rows = _read_all(folders)
+        read = {folder: _read(folder) for folder in folders}
+        rows = list(read.values())
         self.is_averaged = bool(over)
-        self.settings = _differing(rows, over)
+        self.settings = _shown(_differing(read), rows, over)
         self.rows = list(map(_averaged, _grouped(rows, self.settings))) if over else rows
         taken = {"run", "runs", "status", "error", *self.settings}
         for row in self.rows:
@@ -56,12 +57,12 @@ class RunTable:
         """A header, and each row's cells under it."""
         return [columns, *(list(map(row.cells().get, columns)) for row in self.rows)]
 
-    def sort(self, key: str) -> None:
+    def sorted_by(self, key: str) -> list[RunRow]:
         """Smallest first, or largest for "-KEY". Runs that have no number come after the others."""
         is_reversed = key.startswith("-") and key not in self.columns
         name = column(key[1:] if is_reversed else key, self.columns)
-        self.rows.sort(key=lambda row: order(row.cells().get(name)), reverse=is_reversed)
-        self.rows.sort(key=lambda row: order(row.cells().get(name))[0])
+        rows = sorted(self.rows, key=lambda row: order(row.cells().get(name)), reverse=is_reversed)
+        return sorted(rows, key=lambda row: order(row.cells().get(name))[0])
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -91,22 +92,7 @@ def order(value: Any) -> tuple[int, Any]:
     """A sort key for any value: numbers, then the others as text, then what is missing."""
     if is_number(value):
         return 0, value
-    return 2 if value is None else 1, str(value)
-
-
-def _read_all(folders: Iterable[Path]) -> list[RunRow]:
-    """Each run with all its settings, and with a value for those that only other runs record."""
-    rows = {folder: _read(folder) for folder in folders}
-    readable = {folder: row.settings for folder, row in rows.items() if row.settings}
-    keys = dict.fromkeys(key for settings in readable.values() for key in settings)
-    # A default of the runner is known only once it has started, so its absence says nothing.
-    for folder, settings in readable.items():
-        for key, value in dotted(read_json(folder / PARAMS), "params", "transforms").items():
-            settings.setdefault(key, value)
-    for key in keys:
-        if not key.startswith("resolved."):
-            _fill(key, list(readable.values()))
-    return list(rows.values())
+    return (2, "") if value is None else (1, str(value))
 
 
 def _read(folder: Path) -> RunRow:
@@ -121,10 +107,30 @@ def _read(folder: Path) -> RunRow:
     return RunRow(name, status_of(folder), dotted(recorded, "", "transforms"), results, cause)
 
 
+def _differing(runs: Mapping[Path, RunRow]) -> list[str]:
+    """The settings that differ: those of the configs first, and then the runners' defaults.
+
+    Each run is given its value for the settings that only other runs record.
+    """
+    readable = {folder: row for folder, row in runs.items() if row.settings}
+    rows = list(readable.values())
+    recorded = _keys(rows)
+    for key in recorded:
+        if not key.startswith("resolved."):
+            _fill(key, [row.settings for row in rows])
+    differing = [key for key in recorded if _varies(key, rows)]
+    # A default of the runner is known only once it has started, so its absence says nothing.
+    for folder, row in readable.items():
+        used = dotted(read_json(folder / PARAMS), "params", "transforms")
+        row.settings |= {key: value for key, value in used.items() if row.settings.get(key) is None}
+    return differing + [key for key in _keys(rows) if key not in differing and _varies(key, rows)]
+
+
 def _fill(key: str, runs: Sequence[Tables]) -> None:
     """A run that lacks `key` left it unset, or predates it, or has a plugin with no such option."""
 
     def plugins(run: Tables) -> str:
+        """The names of the plugins whose tables hold `key`."""
         names = (f"{key[:place]}.name" for place, letter in enumerate(key) if letter == ".")
         return _spelt([run.get(name) for name in names if name != key])
 
@@ -149,13 +155,13 @@ def _default(run: Tables, key: str) -> Any:
     return None if default is attrs.NOTHING else as_json(default)
 
 
-def _differing(rows: list[RunRow], over: Sequence[str]) -> list[str]:
-    """The settings that differ, but for `over`. Digests come only where nothing else does."""
-    known = list(dict.fromkeys(key for row in rows for key in row.settings))
+def _shown(differing: list[str], rows: list[RunRow], over: Sequence[str]) -> list[str]:
+    """`differing` less `over`. A digest is shown only where no setting tells two runs apart."""
+    known = _keys(rows)
     ignored = [column(key, known) for key in over]
     if any(key.partition(".")[0] in DATA_TABLES for key in over):  # The data changes with them.
         ignored += [key for key in known if key.startswith(("resolved.ids", "resolved.files"))]
-    keys = [key for key in known if key not in ignored and _varies(key, rows)]
+    keys = [key for key in differing if key not in ignored]
     settings = [key for key in keys if not key.startswith("resolved.")]
     alike = _grouped(rows, settings)
     return settings + [key for key in keys if any(_varies(key, group) for group in alike)]
@@ -172,9 +178,10 @@ def _grouped(rows: Sequence[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:
 def _averaged(rows: Sequence[RunRow]) -> RunRow:
     """The mean, the sample's standard deviation and the count of each number of finished runs."""
     numbers: dict[str, list[float]] = {}
-    for key, value in (pair for r in rows if r.status == FINISHED for pair in r.results.items()):
-        if is_number(value) or value in ("nan", "inf", "-inf"):
-            numbers.setdefault(key, []).append(float(value))
+    for row in rows:
+        for key, value in row.results.items():
+            if row.status == FINISHED and (is_number(value) or value in ("nan", "inf", "-inf")):
+                numbers.setdefault(key, []).append(float(value))
     results: dict[str, Any] = {}
     for key, values in numbers.items():
         mean = sum(values) / len(values)
@@ -185,6 +192,10 @@ def _averaged(rows: Sequence[RunRow]) -> RunRow:
     failed = [f"{row.runs[0]}: {row.error}" for row in rows if row.error]
     names = [row.runs[0] for row in rows]
     return RunRow(names, status, rows[0].settings, as_json(results), "\n".join(failed))
+
+
+def _keys(rows: Iterable[RunRow]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row.settings))
 
 
 def _varies(key: str, rows: Iterable[RunRow]) -> bool:

@@ -42,7 +42,8 @@ def code_digest(cls: type) -> str | None:
     """
     if any(c.__module__ == "__main__" or "<locals>" in c.__qualname__ for c in cls.__mro__):
         return None
-    files, now = code_files(cls), time.time_ns()
+    files = code_files(cls)
+    now = time.time_ns()
     defined = getattr(cls, "_defined_at_ns", now)
     # A time in the future is another machine's clock, not an edit.
     if not all(

@@ -20,6 +20,7 @@ from registry_core.registry.values import convert, in_words, to_plain
 
 # How a table spells an option that is itself called `name`.
 _NAME_OPTION = "name_"
+# The name that made each living component, by its id. Two names can give equal components.
 _made_by: dict[int, Entry] = {}
 
 
@@ -83,7 +84,8 @@ def describe(component: object) -> dict[str, Any]:
 
 
 def description_of(entry: Entry, values: Mapping[str, Any]) -> dict[str, Any]:
-    options, table = options_of(entry.factory), {"name": entry.name}
+    options = options_of(entry.factory)
+    table = {"name": entry.name}
     for key, value in values.items():
         # TOML has no None, and a default that JSON cannot hold applies again by itself.
         is_default = value is options[key].default
@@ -142,7 +144,8 @@ def check_options(
     factory: Factory, given: Mapping[str, Any], owner: str, prefix: str = ""
 ) -> dict[str, Any]:
     """`given`, converted to the types of the options. Messages put `prefix` before each key."""
-    options, checked = options_of(factory), {}
+    options = options_of(factory)
+    checked = {}
     for key, value in given.items():
         if key not in options:
             hint = suggest(str(key), options)
@@ -164,7 +167,11 @@ def build(factory: Factory, given: Mapping[str, Any], owner: str, prefix: str = 
 
 
 def _nested(prefix: str) -> Callable[[Any, type], Any]:
-    return lambda value, cls: (kind := kind_of(cls)) and make(kind, value, {}, prefix)
+    def made(description: Any, cls: type) -> Any:
+        kind = kind_of(cls)
+        return make(kind, description, {}, prefix) if kind else None
+
+    return made
 
 
 def _changed(component: Any, options: Mapping[str, Any], prefix: str) -> Any:

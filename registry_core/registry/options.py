@@ -42,8 +42,10 @@ def leaves(value: object, skipping: Set[type] = frozenset()) -> Iterator[object]
     elif isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
     if isinstance(value, list | tuple):
-        # A vocabulary of a million words is passed over in 0.01 s for 0.33.
-        for item in () if set(map(type, value)) <= skipping else value:
+        # A vocabulary of a million words is passed over in 0.01 s instead of 0.33.
+        if set(map(type, value)) <= skipping:
+            return
+        for item in value:
             yield from leaves(item, skipping)
     else:
         yield value

@@ -50,7 +50,8 @@ def _cached_function(function: Any, parameters: dict[str, Any]) -> Any:
 def _own_modules(cls: type) -> list[ModuleType]:
     """The modules behind `cls` that are not installed."""
     files = {file for file in code_files(cls) if not is_installed(file)}
-    names, registered = {file.name for file in files}, registered_modules()
+    names = {file.name for file in files}
+    registered = registered_modules()
     modules = []
     for name, module in list(sys.modules.items()):
         if not isinstance(module, ModuleType) or vars(module).get("__name__") != name:

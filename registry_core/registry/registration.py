@@ -50,7 +50,8 @@ def register(module: object) -> None:
 
 
 def _corpus_module(path: Path) -> ModuleType:
-    corpora, module = registry_core.corpora(path), ModuleType(str(expand_path(path).resolve()))
+    corpora = registry_core.corpora(path)
+    module = ModuleType(str(expand_path(path).resolve()))
     vars(module).update(__file__=module.__name__, register_problems=hookimpl(lambda: corpora))
     return module
 

@@ -52,9 +52,9 @@ def require_bounded(table: dict[str, Any], origin: object) -> dict[str, Any]:
             raise ConfigError(f"{origin} holds a whole number that does not fit in 64 bits.")
         nested = (each for each in level if isinstance(each, dict | list))
         level = [v for each in nested for v in (each.values() if isinstance(each, dict) else each)]
-    if level:
-        raise _too_deep(origin)
-    return table
+        if not level:
+            return table
+    raise _too_deep(origin)
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:

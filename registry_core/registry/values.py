@@ -139,7 +139,7 @@ def _parts(wanted: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 def _converted(value: Any, wanted: Any, nested: Nested | None) -> Any:
-    if type(value) is wanted and wanted in _SCALARS:  # A million strings take 0.1 s for 0.75.
+    if type(value) is wanted and wanted in _SCALARS:  # A million strings: 0.1 s, not 0.75.
         return value
     origin, arguments = _parts(wanted)
     if origin in _SCALARS:

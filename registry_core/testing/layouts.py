@@ -50,8 +50,10 @@ class LayoutContract(Contract[Layout]):
         require(not taken, f"The core takes {taken} for every layout. Rename those options.")
 
     def test_every_epoch_holds_each_unit_once_in_equally_many_batches(self, tmp_path: Path) -> None:
-        split, counts = self.split(tmp_path), set()
-        layout, lengths = self.instance(tmp_path).bind([split]), split.lengths()
+        split = self.split(tmp_path)
+        layout = self.instance(tmp_path).bind([split])
+        lengths = split.lengths()
+        counts = set()
         if isinstance(layout, StreamLayout):
             lengths = np.full(layout.count(split.totals().tokens), layout.row_length)
         elif layout.limit:
@@ -68,10 +70,13 @@ class LayoutContract(Contract[Layout]):
                 f"Its batches do not hold {size} units. Give it a property units_per_batch.",
             )
             counts.add((shuffle, len(units)))
-        require(len(counts) == 2, "Epochs differ in their number of batches. Fix that by lengths.")
+        require(
+            len(counts) == 2, "Epochs differ in their number of batches. Let lengths decide it."
+        )
 
     def test_any_number_of_ranks_is_served_the_same_rows(self, tmp_path: Path) -> None:
-        split, found = self.split(tmp_path), []
+        split = self.split(tmp_path)
+        found = []
         for world_size in (1, 2, 3):
             if self._batches(split, tmp_path).settings.continues and world_size > 1:
                 world_size = self.instance(tmp_path).units_per_batch or 1
@@ -88,7 +93,8 @@ class LayoutContract(Contract[Layout]):
         self._require_resumes(self.split(tmp_path), tmp_path, epochs=2)
 
     def test_it_resumes_in_a_mixture_too(self, tmp_path: Path) -> None:
-        if not self._batches(split := self.split(tmp_path), tmp_path).settings.continues:
+        split = self.split(tmp_path)
+        if not self._batches(split, tmp_path).settings.continues:
             self._require_resumes(mix({"a": split, "b": split}), tmp_path, tokens=3000)
 
     def test_it_survives_pickling(self, tmp_path: Path) -> None:

@@ -1,5 +1,6 @@
 """The checks of a Problem. They read only the start of a few parts, so any corpus will do."""
 
+import functools
 import itertools
 import os
 import sys
@@ -21,7 +22,10 @@ from registry_core.rows.blocks import Block, rows_of
 from registry_core.rows.stream import PartReader
 from registry_core.testing.contract import Contract, require, require_pickles
 
-_PARTS, _ROWS = 4, 2000
+_PARTS = 4
+_ROWS = 2000
+# An audit hook cannot be removed, so there is one, which notes files for the threads listed here.
+_opened: dict[int, set[Path]] = {}
 
 
 class ProblemContract(Contract[Problem]):
@@ -127,21 +131,24 @@ def _encoded(encode: BlockEncoder, block: Block) -> str:
 
 def _opened_by(parts: list[PartReader]) -> set[Path]:
     """The files that are opened for reading while the parts are read."""
-    opened: set[Path] = set()
-    reader: int | None = threading.get_ident()
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and threading.get_ident() == reader:
-            path, _, flags = arguments
-            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
-                opened.add(Path(os.fsdecode(path)).resolve())
-
-    sys.addaudithook(hook)
+    _add_audit_hook()
+    opened = _opened[threading.get_ident()] = set()
     try:
         read_starts(parts)
     finally:
-        reader = None  # An audit hook cannot be removed.
+        del _opened[threading.get_ident()]
     return opened
+
+
+@functools.cache
+def _add_audit_hook() -> None:
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and threading.get_ident() in _opened:
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
+                _opened[threading.get_ident()].add(Path(os.fsdecode(path)).resolve())
+
+    sys.addaudithook(hook)
 
 
 def _is_data(path: Path) -> bool:

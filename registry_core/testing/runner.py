@@ -20,9 +20,8 @@ def run_checks(kind: Kind, make: Callable[[], object]) -> Iterator[tuple[str, st
     """Each check's name and why it fails, or None. `make` gives a new instance of the plugin."""
     base = contract_of(kind)
     contract = type(base.__name__, (base,), {"instance": lambda *_: make()})()
-    for name in dict.fromkeys(
-        n for cls in base.__mro__[::-1] for n in vars(cls) if n.startswith("test_")
-    ):
+    names = [name for cls in base.__mro__[::-1] for name in vars(cls) if name.startswith("test_")]
+    for name in dict.fromkeys(names):
         failure = None
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             try:

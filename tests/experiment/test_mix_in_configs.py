@@ -107,6 +107,22 @@ def test_a_samplers_counts_follow_the_weights(config):
     np.testing.assert_allclose(run.sampler.probability(np.array(tags)), [0.05, 0.15], rtol=0.01)
 
 
+def test_counts_follow_the_stages_to_the_end_of_the_run_under_either_key(config):
+    config.write_text(CONFIG.replace("weight = ", "# ").replace("tokens = 6000", ""))
+    stages = "mix.stages=[[1000, {big=1, small=0}], [1000, {big=0, small=1}]]"
+
+    def share_of_big(*overrides):
+        run = load(config, stages, *overrides)
+        tags = [run.datasets["big"].encoder.encode(tag)[0] for tag in ("<big>", "<small>")]
+        big, small = run.counts()[tags]
+        return round(big / (big + small), 2)
+
+    assert share_of_big() == 0.5
+    assert share_of_big("mix.tokens=10000") == share_of_big("batches.tokens=10000") == 0.1
+    # A config that 0.2.0 resolved keeps the counts that its run began with.
+    assert share_of_big("batches.tokens=10000", "resolved.versions.registry-core='0.2.0'") == 0.5
+
+
 def test_the_resolved_config_gives_the_same_folder_and_batches(config):
     config.write_text(CONFIG.replace("weight = ", "# "))
     stages = "mix.stages=[[1000, {big=1, small=0}], {tokens=5000}]"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import registry_core as rc
-from registry_core.cli.plot import draw_runs
+from registry_core.cli.run_plot import draw_runs
 from registry_core.experiment.files import parse_sweeps
 from registry_core.experiment.table import RunTable, find_runs
 from support import command, wait_until
@@ -258,6 +258,21 @@ def test_the_table_shows_what_differs_and_sorts_by_any_column(runs, cli, tmp_pat
     assert rates("params.rate") == [0, 9, 10]
     assert "'loss'" in cli("runs", folder, "--sort=los").stderr
     assert f"Did you mean {folder}" in cli("runs", tmp_path).stderr
+
+
+def test_the_columns_are_what_configs_set_and_then_the_runners_defaults(runs, cli, tmp_path):
+    first = runs({"seed": 0}, "{}").out.rename(tmp_path / "runs/a")
+    second = runs({"seed": 1, "rate": 1}, "{}").out.rename(tmp_path / "runs/b")
+    (first / "params.json").write_text('{"device": "cpu", "seed": 0, "rate": 1}')
+    (second / "params.json").write_text('{"device": "cuda", "seed": 1, "rate": 1}')
+
+    settings = table(cli, tmp_path / "runs")[0]["settings"]
+
+    assert list(settings.items()) == [
+        ("params.seed", 0),
+        ("params.rate", 1),
+        ("params.device", "cpu"),
+    ]
 
 
 def test_code_is_shown_where_nothing_else_differs_and_damage_spoils_one_row(runs, cli, tmp_path):

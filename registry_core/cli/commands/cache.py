@@ -36,7 +36,7 @@ def remove(names: tuple[str, ...], everything: bool) -> None:
     Example:
       registry-core cache remove pydoc-4f1c09a7d2b3e856
     """
-    if bool(names) == everything:
+    if (names and everything) or not (names or everything):
         raise ConfigError("Name the entries to remove, or give --all.")
     entries = cache_entries()
     known = [entry.name for entry in entries]

@@ -38,8 +38,11 @@ def command(kind_name: str, name: str, paths: tuple[str, ...], settings: tuple[s
     logging.disable(logging.WARNING)  # Notices about the checks' own small files.
     try:
         for check, failure in run_checks(kind, new):
-            echo(f"ok    {check}" if failure is None else f"FAIL  {check}: {failure}")
-            failures += failure is not None
+            if failure is None:
+                echo(f"ok    {check}")
+            else:
+                echo(f"FAIL  {check}: {failure}")
+                failures += 1
     finally:
         logging.disable(logging.NOTSET)
     if failures:

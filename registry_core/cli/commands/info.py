@@ -9,7 +9,7 @@ import click
 import registry_core as rc
 from registry_core.cli.options import flag, option, plugin_names, set_option, what_is
 from registry_core.cli.output import echo, echo_json, echo_table
-from registry_core.cli.summary import echo_forecast, echo_summaries, echo_summary, forecast
+from registry_core.cli.summary import echo_summaries, echo_summary
 from registry_core.registry.catalogue import Listing, default_in_words, details
 
 
@@ -37,18 +37,25 @@ def command(
     elif plot:
         raise rc.ConfigError(f"--plot needs a prepared dataset, and {target} is not one.")
     elif meaning == "config":
-        experiment = rc.Experiment.from_file(target, settings)
-        if as_json:
-            echo_json(forecast(experiment))
-        else:
-            echo_summaries(experiment.datasets.items())
-            echo_forecast(forecast(experiment))
+        _echo_config(rc.Experiment.from_file(target, settings), as_json)
     elif as_json:
         found = list(map(attrs.asdict, details(target)))
         echo_json(found[0] if len(found) == 1 else found)
     else:
         for place, each in enumerate(details(target)):
-            _echo_details(each, "\n" if place else "")
+            if place:
+                echo()
+            _echo_details(each)
+
+
+def _echo_config(experiment: "rc.Experiment", as_json: bool) -> None:
+    from registry_core.cli.forecast import echo_forecast, forecast  # A plugin needs no batching.
+
+    if as_json:
+        echo_json(forecast(experiment))
+    else:
+        echo_summaries(experiment.datasets.items())
+        echo_forecast(forecast(experiment))
 
 
 def _echo_dataset(dataset: "rc.Dataset", as_json: bool, plot: Path | None, force: bool) -> None:
@@ -67,9 +74,10 @@ def _echo_dataset(dataset: "rc.Dataset", as_json: bool, plot: Path | None, force
         echo(caveat)
 
 
-def _echo_details(about: Listing, before: str) -> None:
-    kind, origin = about.kind.replace("_", " "), f"{about.distribution} {about.version}".strip()
-    echo(f"{before}{about.name} ({kind}, from {origin})\n\n{about.description}")
+def _echo_details(about: Listing) -> None:
+    kind = about.kind.replace("_", " ")
+    origin = f"{about.distribution} {about.version}".strip()
+    echo(f"{about.name} ({kind}, from {origin})\n\n{about.description}")
     if about.options:
         rows = [(each["name"], each["type"], default_in_words(each)) for each in about.options]
         echo()

@@ -24,9 +24,12 @@ def command(kind_name: str | None, search: tuple[str, ...], task: str, as_json: 
       registry-core list --search german
       registry-core list problems --task translation
     """
-    kinds, words = [kind_named(kind_name)] if kind_name else all_kinds(), " ".join(search)
+    kinds = [kind_named(kind_name)] if kind_name else all_kinds()
+    words = " ".join(search)
     asked = f"{words} {task}".strip()
-    found = {kind: each for kind in kinds if (each := listings(kind, words, task)) or not asked}
+    found = {kind: listings(kind, words, task) for kind in kinds}
+    if asked:
+        found = {kind: each for kind, each in found.items() if each}
     if as_json:
         brief = attrs.filters.exclude("options", "description", "citation", "license", "checked")
         echo_json([attrs.asdict(row, filter=brief) for each in found.values() for row in each])

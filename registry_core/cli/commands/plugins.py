@@ -8,6 +8,7 @@ from registry_core.registry.discovery import plugins_of
 from registry_core.registry.events import check_observer
 from registry_core.registry.kinds import EVENT, KIND
 from registry_core.registry.lookup import all_kinds, entries_of, find
+from registry_core.registry.plugins import Plugin
 
 
 @click.command("plugins")
@@ -19,19 +20,29 @@ def command() -> None:
       registry-core plugins
     """
     rows = [("kind", "plugin", "distribution", "version", "status")]
-    errors: dict[str, None] = {}
+    errors = []
     for kind in (*all_kinds(), KIND, EVENT):
         for plugin in plugins_of(kind):
-            status = "broken"
-            try:
-                entries = [] if kind is EVENT and check_observer(plugin) else entries_of(plugin)
-                status = "name clash"
-                for entry in entries:
-                    find(kind, entry.name)
-                status = "ok"
-            except PluginError as error:
-                errors[str(error)] = None
+            status, error = _status(plugin)
+            if error:
+                errors.append(str(error))
             rows.append((kind.label, plugin.name, plugin.distribution, plugin.version, status))
     echo_table(rows)
-    for message in errors:
+    for message in dict.fromkeys(errors):
         echo(f"\n{message}")
+
+
+def _status(plugin: Plugin) -> tuple[str, PluginError | None]:
+    try:
+        if plugin.kind is EVENT:
+            check_observer(plugin)
+            return "ok", None
+        entries = entries_of(plugin)
+    except PluginError as error:
+        return "broken", error
+    try:
+        for entry in entries:
+            find(plugin.kind, entry.name)
+    except PluginError as error:
+        return "name clash", error
+    return "ok", None

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from registry_core.cli.commands.runs import echo_runs
+from registry_core.cli.forecast import echo_forecast, forecast
 from registry_core.cli.options import PATH, option, repeated, set_option
 from registry_core.cli.output import brief, echo
-from registry_core.cli.summary import echo_forecast, echo_summaries, forecast
+from registry_core.cli.summary import echo_summaries
 from registry_core.errors import ConfigError, Error
 from registry_core.experiment.config import Config
 from registry_core.experiment.experiment import Experiment

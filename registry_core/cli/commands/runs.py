@@ -11,7 +11,8 @@ import click
 
 from registry_core.cli.options import PATH, flag, option, repeated
 from registry_core.cli.output import as_text, brief, echo, echo_json, echo_table
-from registry_core.cli.plot import draw_runs, save_figure
+from registry_core.cli.plot import save_figure
+from registry_core.cli.run_plot import draw_runs
 from registry_core.errors import ConfigError, readable
 from registry_core.experiment.table import RunTable, find_runs, is_number
 from registry_core.io.paths import expand_path
@@ -50,13 +51,13 @@ def command(
     if (x or y) and not plot:
         raise ConfigError("-x and -y choose what is drawn, so they need --plot FILE.")
     table = RunTable(find_runs(expand_path(folder)), over)
+    rows = table.sorted_by(sort) if sort else table.rows  # A bad key must leave no plot behind.
     if plot:
         save_figure(draw_runs(table, x, y), expand_path(plot), force)
-    if sort:
-        table.sort(sort)
+    table.rows = rows
     if as_json:
-        rows = map(attrs.asdict, table.rows)
-        echo_json([row if over else {"run": row.pop("runs")[0], **row} for row in rows])
+        objects = map(attrs.asdict, table.rows)
+        echo_json([each if over else {"run": each.pop("runs")[0], **each} for each in objects])
     elif as_csv:
         _echo_csv(table.grid([*table.columns, "error"]))
     else:

@@ -80,7 +80,8 @@ def command(
 
         problem, _ = chosen_problem(target, paths, transforms, settings)
         with blaming(f"The problem {target!r}", "to give its examples", BrokenPipeError):
-            (_show_dropped if dropped else _show_examples)(problem, split, count or _FEW)
+            show = _show_dropped if dropped else _show_examples
+            show(problem, split, count or _FEW)
 
 
 def _show_examples(problem: rc.Problem, split: str | None, count: int) -> None:
