@@ -21,6 +21,7 @@ def test_no_module_imports_itself_by_any_way_round_even_for_types():
     [
         ("import registry_core.cli.main", "numpy"),
         ("import registry_core as rc; rc.problem('ptb')", "registry_core.kinds.sampler"),
+        ("import registry_plugins.problems.chat", "msgspec"),
     ],
 )
 def test_a_start_imports_only_what_it_needs(code, spared):

@@ -14,7 +14,7 @@ from registry_core.errors import ConfigError, DataError, quote
 from registry_core.io import lines, parts
 from registry_core.io.aligned import cut_in_step, in_step
 from registry_core.io.files import find_sources
-from registry_core.io.formats import documents, json_files, parquet, tables, translations
+from registry_core.io.formats import documents, parquet, tables, translations
 from registry_core.io.formats.columns import Column, RawBlock, checked
 from registry_core.io.formats.looks import FORMATS, format_of, refuse_disguised
 from registry_core.io.formats.objects import Picker, as_plain_values, without_surrogates
@@ -152,6 +152,8 @@ class Reader:
             return [whole]
         match whole.format:
             case "jsonl":
+                from registry_core.io.formats import json_files
+
                 # Whether a file lacks a text is told by its first row, which later ranges miss.
                 may_lack = any(c.kind == "text" and not c.is_required for c in self._wanted)
                 head = next(file.blocks(is_json=True), b"")
@@ -200,6 +202,8 @@ class Reader:
         blocks = file.blocks(tally, is_json=is_json)
         head, blocks = with_head(blocks if file.stop is None else _passing(blocks))
         if is_json:
+            from registry_core.io.formats import json_files  # `list` need not wait for msgspec.
+
             return json_files.read(file, head, blocks, wanted)
         if piece.format != "lines":
             if shape := piece.shape or self._shape(piece, head):

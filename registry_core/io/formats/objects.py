@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from registry_core.arrays import Ints, Texts
@@ -77,6 +76,8 @@ def _plain(value: Any) -> Any:
 
 def without_surrogates(raw: RawBlock) -> RawBlock:
     """JSON's escapes and Python's strings can hold half of a character. UTF-8 cannot."""
+    import msgspec
+
     try:
         msgspec.json.encode(raw.cells, enc_hook=str)
     except UnicodeEncodeError:
