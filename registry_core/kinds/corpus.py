@@ -114,9 +114,10 @@ class Corpus(Wrapper):
     def remarks(self) -> Sequence[str]:
         if not self.path:
             return self._inner.remarks()
-        # Files that come with no counts are compared by their size.
+        if self.table.examples:  # Only files that come with no counts are compared by their size.
+            return []
         remarks = []
-        for option, names in {} if self.table.examples else self._files.items():
+        for option, names in self._files.items():
             for name in self.table.downloads.keys() & names:
                 with contextlib.suppress(DataError):
                     if verdict := _compared(self._located(name), name, self.table):
@@ -147,8 +148,9 @@ class Corpus(Wrapper):
         return files
 
     def _filled(self, _key: str, value: Any) -> Any:
-        for name, text in self._variables.items() if isinstance(value, str) else ():
-            value = value.replace(f"{{{name}}}", text)
+        if isinstance(value, str):
+            for name, text in self._variables.items():
+                value = value.replace(f"{{{name}}}", text)
         return value
 
     def _made(self, files: Mapping[str, Any]) -> Problem:
@@ -194,7 +196,7 @@ class Corpus(Wrapper):
             return Source.from_option(name, self._folder)
         if is_url(name) or os.path.isabs(name):  # noqa: PTH117
             name = Source(name).name
-        inner = (download and rest) or name
+        inner = rest if download and rest else name
         if self.path and not download:  # It may be a folder or a glob.
             with contextlib.suppress(DataError):
                 find_sources(self.path / inner)
@@ -213,7 +215,9 @@ class Corpus(Wrapper):
         names = [name for name in names if f"/{config}/" in name] or names
         word = self._options.get(f"{split}_set", "valid(ation)?" if split == "valid" else split)
         named = [name for name in names if re.search(rf"(?<![a-z]){word}(?![a-z])", name)]
-        if not (names := named or (names if len(self.table.known_splits) == 1 else [])):
+        if named or len(self.table.known_splits) > 1:  # The files of a lone split need no name.
+            names = named
+        if not names:
             raise DataError(f"{path} does not hold a file with {split!r} in its name.")
         if config and len({name.rpartition("/")[0] for name in names}) > 1:
             raise DataError(f"{path} holds {split!r} in several folders. Give that of {config}.")

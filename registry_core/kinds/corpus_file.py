@@ -89,13 +89,14 @@ def _blank(file: Path, name: str, table: CorpusTable) -> Corpus:
 
 def _size(table: CorpusTable) -> str:
     """The rows of train, or of all splits if there is none, and the bytes to download."""
-    rows, pair = counts_for(table.examples), ""
-    if not rows and table.pairs:
-        rows, pair = counts_for(table.examples, table.pairs[:1]), f" in {table.pairs[0]}"
-    count = rows.get("train") or ("train" not in table.known_splits and sum(rows.values()))
-    # A member of a family needs only some of the downloads.
-    size = table.size or (not table.pairs and sum(f.size or 0 for f in table.downloads.values()))
-    sizes = [f"{count:,} rows{pair}" if count else "", human_size(size) if size else ""]
+    pair = "" if counts_for(table.examples) or not table.pairs else table.pairs[0]
+    rows = counts_for(table.examples, [pair])
+    count = rows.get("train") if "train" in {*table.known_splits, *rows} else sum(rows.values())
+    size = table.size
+    if not size and not table.pairs:  # A member of a family needs only some of the downloads.
+        size = sum(file.size or 0 for file in table.downloads.values())
+    where = f" in {pair}" if pair else ""
+    sizes = [f"{count:,} rows{where}" if count else "", human_size(size) if size else ""]
     return ", ".join(filter(None, sizes))
 
 

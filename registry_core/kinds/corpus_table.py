@@ -97,5 +97,6 @@ def counts_for(counts: Counts, choices: Iterable[str] = ()) -> dict[str, int]:
     """By split, the counts that hold for this pair and these choices."""
     found = {split: count for split, count in counts.items() if isinstance(count, int)}
     for choice in choices:
-        found |= own if isinstance(own := counts.get(choice), dict) else {}
+        if isinstance(own := counts.get(choice), dict):
+            found |= own
     return found

@@ -107,13 +107,15 @@ class Problem(Component, Shown, abc.ABC):
 
     def part_readers(self, split: str) -> list[PartReader]:
         """For the core: each of the split's parts as an object that reads and checks it."""
-        columns, title = Columns.of(self.fields, self.values, self.riders), title_of(self)
+        columns = Columns.of(self.fields, self.values, self.riders)
+        title = title_of(self)
         readers = []
         for number, part in enumerate(self.parts(split)):
             place = f"part {number} of {split!r} ({quote(part, 200)})"
             reader = PartReader(self.read, part, columns, title, place)
-            is_surveyed = isinstance(part, PartReader) and part.is_surveyed  # It wraps such rows.
-            readers.append(reader._replace(is_surveyed=is_surveyed))
+            if isinstance(part, PartReader):  # It hands on the parts of a transformed problem.
+                reader = reader._replace(is_surveyed=part.is_surveyed)
+            readers.append(reader)
         return readers
 
     def files(self, split: str) -> Sequence[Path | Source]:
@@ -147,13 +149,13 @@ class Problem(Component, Shown, abc.ABC):
     def nested_files(self, split: str) -> list[Any]:
         """The files of the components in its fields. A fingerprint covers them in any case."""
         found: list[Any] = []
-        for inner in held_by(self):
-            if isinstance(inner, Problem):
-                for each in inner.splits:
-                    # Any split may be read, but only the one of this name must be there.
-                    ignored = () if each == split else (Error, OSError)
-                    with contextlib.suppress(*ignored):
-                        found += [*inner.files(each), *inner.nested_files(each)]
+        for inner in _inner_problems(self):
+            for each in inner.splits:
+                try:
+                    found += all_files(inner, each)
+                except (Error, OSError):
+                    if each == split:  # Any split may be read, but only this one must be there.
+                        raise
         return list(dict.fromkeys(found))
 
     def audit(self, splits: Sequence[str], rows: Problem) -> Mapping[str, Sequence[str]]:
@@ -242,8 +244,9 @@ class Problem(Component, Shown, abc.ABC):
         return selection.count(self._stored_parts(split))
 
     def _stored_parts(self, split: str) -> list[PartReader]:
-        splits, rows = named_splits(self.splits, [split]), self.as_stored()
-        return [part for each in splits for part in rows.part_readers(each)]
+        splits = named_splits(self.splits, [split])
+        stored = self.as_stored()
+        return [part for each in splits for part in stored.part_readers(each)]
 
 
 def forwarded(name: str) -> Any:
@@ -287,8 +290,16 @@ def check_declaration(problem: Problem) -> None:
         )
 
 
+def all_files(problem: Problem, split: str) -> list[Any]:
+    return [*problem.files(split), *problem.nested_files(split)]
+
+
+def _inner_problems(problem: Problem) -> list[Problem]:
+    return [each for each in held_by(problem) if isinstance(each, Problem)]
+
+
 def _nested_cuts(problem: Problem) -> list[str]:
-    cut = {s for each in held_by(problem) if isinstance(each, Problem) for s in each.cut_splits}
+    cut = {split for inner in _inner_problems(problem) for split in inner.cut_splits}
     return [split for split in problem.splits if split in cut] if cut else []
 
 

@@ -44,7 +44,8 @@ class Step(NamedTuple):
     spares_rows: bool = False  # Whether the rows that it drops are put back.
     is_strict: bool = True  # Whether it is an error if that cannot be done.
     finding: Any = None
-    memo: RecordFile | None = None  # Of `flag`. It halves `quality` followed by `near_dedup`.
+    # Keeps what `flag` gave for later passes. It halves `quality` followed by `near_dedup`.
+    memo: RecordFile | None = None
 
     def __str__(self) -> str:
         return f"The transform {self.name!r}"
@@ -53,29 +54,33 @@ class Step(NamedTuple):
         self, blocks: Iterator[Block], place: str, dropped: list[Dropped] | None
     ) -> Iterator[Block]:
         """What is left of each block. `dropped` gets the other rows."""
-        flagged: dict[range, Rules | None] = dict(self.memo.load()) if self.memo else {}
-        rows = range(0)
+        flagged: dict[range, Rules] = dict(self.memo.load()) if self.memo else {}
+        first_row = 0
         for block in blocks:
-            if rows := range(rows.stop, rows.stop + size_of(block)):
-                with blaming(str(self), f"in {place}"):
-                    rules = flagged.get(rows)
-                    if rules is None:
-                        rules = self.transform.flag(block, self.finding, rows.start)
-                    if rules is not None and self.memo:
-                        flagged[rows] = rules
-                    result, rules = self._outcome(block, rows.start, rules)
-                self._tally(len(rows) - size_of(result), rules)
-                if dropped is not None:
-                    dropped += self._dropped(block, rules)
-                block = result
-            yield block
+            rows = range(first_row, first_row + size_of(block))
+            if not rows:
+                yield block
+                continue
+            with blaming(str(self), f"in {place}"):
+                rules = flagged.get(rows)
+                if rules is None:
+                    rules = self.transform.flag(block, self.finding, first_row)
+                if rules is not None and self.memo:
+                    flagged[rows] = rules
+                result, rules = self._outcome(block, first_row, rules)
+            self._tally(len(rows) - size_of(result), rules)
+            if dropped is not None:
+                dropped += self._dropped(block, rules)
+            first_row = rows.stop
+            yield result
         if flagged and self.memo and self.memo.is_usable():
             self.memo.save(flagged.items())
 
     def commonest_rule(self, tallies: Mapping[str, int]) -> str:
-        """The rule that dropped the most rows of a split, whose manifest knows it by its label."""
-        labels = [label for label in tallies if label.startswith(f"{self.label} (")]
-        return max(labels, key=tallies.__getitem__, default="")[len(f"{self.label} (") : -1]
+        """The rule that dropped the most rows. A stored shard has it only in a tally's label."""
+        prefix = f"{self.label} ("
+        labels = [label for label in tallies if label.startswith(prefix)]
+        return max(labels, key=tallies.__getitem__, default="").removeprefix(prefix)[:-1]
 
     def _tally(self, dropped: int, rules: Rules) -> None:
         add_tallies({f"{self.label} ({r})": int(np.sum(mask)) for r, mask in rules.items() if r})
@@ -97,7 +102,8 @@ class Step(NamedTuple):
         if rules is not None:
             rules = {} if self.spares_rows else rules
             return take_rows(block, ~_breaking_any(block, rules)), rules
-        size, result = size_of(block), self._applied(block, first_row)
+        size = size_of(block)
+        result = self._applied(block, first_row)
         kept = self._kept_rows(block, first_row, result)
         before = block if np.array_equal(kept, np.arange(size)) else take_rows(block, kept)
         rewritten = [name for name in {**block, **result} if _differ(before, result, name)]
@@ -134,13 +140,11 @@ class Step(NamedTuple):
 
     def _kept_rows(self, block: Block, first_row: int, result: Block) -> Ints:
         """Which rows of `block` are those of `result`, even if that is a dict of its own."""
-        size, names, kept = size_of(block), list(result), [-1]
+        size = size_of(block)
         if _NUMBERS in riders_of(result) or size_of(result) == size:
             return np.asarray(riders_of(result).get(_NUMBERS, np.arange(size)))
-        if names == list(block):
-            rows = enumerate(rows_of(block, names))
-            kept = [next((n for n, row in rows if row == r), -1) for r in rows_of(result, names)]
-        if -1 in kept:  # It rewrote rows too, so only one row at a time shows which it drops.
+        kept = _places_among(block, result)
+        if kept is None:  # It rewrote rows too, so only one row at a time shows which it drops.
             singly = (self._applied(take_rows(block, [n]), first_row + n) for n in range(size))
             with collecting_tallies():
                 kept = [number for number, each in enumerate(singly) if size_of(each)]
@@ -154,7 +158,8 @@ def dropped_rows(parts: Iterable[PartReader]) -> Iterator[Dropped]:
     lines_before = 0
     for part in parts:
         dropped: list[Dropped] = []
-        blocks, tallies = part.run(dropped), collections.Counter[str]()
+        blocks = part.run(dropped)
+        tallies = collections.Counter[str]()
         while True:
             with collecting_tallies(tallies):  # Not across a yield: the caller may tally too.
                 if next(blocks, None) is None:
@@ -163,6 +168,16 @@ def dropped_rows(parts: Iterable[PartReader]) -> Iterator[Dropped]:
                 yield row if row.line is None else row._replace(line=row.line + lines_before)
             dropped.clear()
         lines_before = lines_before + tallies[LINES_PASSED] if LINES_PASSED in tallies else 0
+
+
+def _places_among(block: Block, result: Block) -> list[int] | None:
+    """The number in `block` of each row of `result`, if all of them are there in that order."""
+    names = list(block)
+    if list(result) != names:
+        return None
+    rows = enumerate(rows_of(block, names))  # Each search goes on where the last one ended.
+    places = [next((n for n, row in rows if row == each), -1) for each in rows_of(result, names)]
+    return None if -1 in places else places
 
 
 def _breaking_any(block: Block, rules: Rules) -> Mask:

@@ -14,7 +14,7 @@ import attrs
 
 from registry_core.errors import ConfigError, PluginError, blaming
 from registry_core.kernels.row_hashes import HashSet, Mask
-from registry_core.kinds.problem import Problem, Wrapper, check_declaration, forwarded
+from registry_core.kinds.problem import Problem, Wrapper, all_files, check_declaration, forwarded
 from registry_core.kinds.steps import Step, dropped_rows
 from registry_core.kinds.transform import Transform
 from registry_core.registry.components import name_of
@@ -39,8 +39,9 @@ class Setting:
     name: str = ""  # Its own among `sources`.
     # The sources of its mixture that bear on it, in order.
     sources: Mapping[str, Transformed] = attrs.field(factory=dict, hash=False)
-    shared: int = 0  # How many of the last transforms they share. A stored source has none at all.
-    checks_first: bool = False  # For copies of cut splits, as resolved configs of 0.2.0 expect.
+    shared: int = 0  # How many of the last transforms they share. A dataset among them has none.
+    # Whether train loses its copies of cut splits before the transforms, as it did in 0.2.0.
+    checks_first: bool = False
     keeps_rows: bool = False  # Whether filters and that check are left out.
 
 
@@ -95,7 +96,7 @@ class Transformed(Wrapper):
         return [each for name, each in self._setting.sources.items() if name != self._setting.name]
 
     def columns(self, left: int = 0) -> Columns:
-        """Those before the last `left` transforms."""
+        """The columns of the rows when `left` transforms are still to come."""
         if left < len(self.steps):
             return self.steps[-1 - left].columns
         return Columns.of(self.problem.fields, self.problem.values)
@@ -114,9 +115,9 @@ class Transformed(Wrapper):
         return attrs.evolve(self, problem=self.problem.unfiltered(), setting=setting)
 
     def parts(self, split: str) -> list[PartReader]:
-        setting, name = attrs.evolve(self._setting, sources=self._sources), self._setting.name
+        setting = attrs.evolve(self._setting, sources=self._sources)
         with or_temporary(self._workplace) as workplace:
-            return _Stage(setting, workplace, (name,), left=0).parts_of(name, split)
+            return _Stage(setting, workplace, (setting.name,), left=0).parts_of(setting.name, split)
 
     part_readers = parts
 
@@ -140,8 +141,9 @@ class Transformed(Wrapper):
         for source in sources:
             if len(sources) > 1:
                 files.append(_Heading("its own" if source is self else "another"))
-            for each in (each for each in dict.fromkeys(read) if each in source.splits):
-                files += [*source.problem.files(each), *source.problem.nested_files(each)]
+            for each in dict.fromkeys(read):
+                if each in source.splits:
+                    files += all_files(source.problem, each)
         return files
 
     def fit_texts(self) -> Iterator[Block]:
@@ -190,20 +192,21 @@ class Transformed(Wrapper):
 
 def _steps(problem: Problem, transforms: Sequence[Transform]) -> Iterator[Step]:
     """Each transform with its splits, its columns and its name, numbered if it comes again."""
-    columns, seen = Columns.of(problem.fields, problem.values), collections.Counter[str]()
+    columns = Columns.of(problem.fields, problem.values)
+    seen = collections.Counter[str]()
     fixed = problem.fields if problem.encodes_itself else [t.field for t in problem.tracks.values()]
     for transform in transforms:
         name = name_of(transform)
         seen[name] += 1
         name = name if seen[name] == 1 else f"{name} {seen[name]}"
-        title, splits = f"The transform {name!r}", problem.splits
-        if transform.splits is not None:
-            if not (splits := named_splits(splits, transform.splits)):
-                raise ConfigError(f"{title} is given no splits.")
-        elif transform.drops_rows:
-            splits = ["train"]
+        title = f"The transform {name!r}"
+        if transform.splits is None:
+            splits = ["train"] if transform.drops_rows else problem.splits
+        elif not (splits := named_splits(problem.splits, transform.splits)):
+            raise ConfigError(f"{title} is given no splits.")
+        before = columns
         with blaming(title, "to give its columns"):
-            before, columns = columns, Columns.of(*transform.columns(columns.fields, columns.types))
+            columns = Columns.of(*transform.columns(before.fields, before.types))
         if columns != before and (left_out := [s for s in problem.splits if s not in splits]):
             raise ConfigError(
                 f"{title} changes the columns, so it must apply to {left_out[0]} too. Set its "
@@ -253,8 +256,10 @@ class _Stage(Problem):
         return [name for name in self.names if split in self.setting.sources[name].splits]
 
     def _planned(self, name: str, split: str) -> list[PartReader]:
-        setting, source = self.setting, self.setting.sources[name]
-        if is_first := self.left >= len(source.steps):
+        setting = self.setting
+        source = setting.sources[name]
+        is_first = self.left >= len(source.steps)
+        if is_first:
             parts = source.problem.part_readers(split)
             if split in held_out_splits(source.splits):  # The check for copies needs them too.
                 parts = [part._replace(replay=self.workplace.new_file()) for part in parts]
@@ -270,7 +275,9 @@ class _Stage(Problem):
         return [part.then(step.run, is_surveyed=True) for part in parts]
 
     def _after(self, step: Step, name: str, split: str) -> list[PartReader]:
-        transform, setting, left = step.transform, self.setting, self.left + 1
+        """The parts of the stage before this one, with `step` added if it applies."""
+        transform, setting = step.transform, self.setting
+        left = self.left + 1
         columns = setting.sources[name].columns(left)
         sharing = setting.sources if left <= setting.shared else [name]
         alike = tuple(each for each in sharing if setting.sources[each].columns(left) == columns)
@@ -283,14 +290,18 @@ class _Stage(Problem):
         if transform.surveys:
             key = ("findings", alike, split, left, setting.keeps_rows)
             findings = self.workplace.once(key, lambda: before._findings(step, split))[name]
+        # A transform that does not say that it drops rows must leave a held-out split whole.
         is_spared = setting.keeps_rows or (transform.splits is None and split != "train")
         if is_spared and not transform.drops_rows:
             step = step._replace(spares_rows=True, is_strict=not setting.keeps_rows)
-        steps = [step._replace(finding=each, memo=self.workplace.new_file()) for each in findings]
-        return [p.then(s.run, s.finding is not None) for p, s in zip(parts, steps, strict=True)]
+        planned = []
+        for part, finding in zip(parts, findings, strict=True):
+            own = step._replace(finding=finding, memo=self.workplace.new_file())
+            planned.append(part.then(own.run, is_surveyed=finding is not None))
+        return planned
 
     def _findings(self, step: Step, split: str) -> dict[str, list[Any]]:
-        """Those for each source's parts, from one survey of all the sources."""
+        """The findings for each source's parts, from one survey of all the sources."""
         count = len(self.parts(split))
         with blaming(str(step), f"in its survey of {split!r}"):
             findings = step.transform.survey(Survey(self, split, self.workplace), split)
@@ -301,7 +312,8 @@ class _Stage(Problem):
 
     def _cut_keys(self, name: str) -> HashSet:
         survey = Survey(attrs.evolve(self, names=(name,)), "cut rows", self.workplace)
-        splits, key = self.setting.sources[name].cut_splits, ("cut", name, self.left)
+        splits = self.setting.sources[name].cut_splits
+        key = ("cut", name, self.left)
         return self.workplace.once(key, lambda: survey.held_out(splits, is_cut=True).keys)
 
 

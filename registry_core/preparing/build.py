@@ -55,7 +55,7 @@ class Job(NamedTuple):
 
 
 class Build:
-    """A run that looks `splits` over, and that keeps what `base` learned unless it must `relearn`.
+    """A run that checks `splits`, and that keeps what `base` learned unless it must `relearn`.
 
     If it is `apart`, it writes into a subfolder that no earlier manifest has used. `head` is the
     new manifest but for its splits.
@@ -70,7 +70,8 @@ class Build:
         relearn: bool,
         apart: bool,
     ) -> None:
-        self._job, inputs = job, job.inputs
+        self._job = job
+        inputs = job.inputs
         name = inputs.fingerprint
         if apart:
             name = digest_of([name, to_json(job.old).decode()])[:32]
@@ -80,7 +81,7 @@ class Build:
         workplace = job.workers.share(scratch, inputs.components(), inputs.files.sizes())
         self._problem = problem = inputs.problem.as_stored(workplace)
 
-        with blaming(inputs.title, "to look its splits over"):
+        with blaming(inputs.title, "to check its splits"):
             self._notes = problem.audit([s for s in problem.splits if s in splits], problem)
             at_hand = [split for split, digest in inputs.files.digests.items() if digest]
             overlap = Overlap.within(problem, splits, at_hand, workplace)
@@ -102,7 +103,8 @@ class Build:
         self, fields: tuple[str, ...], base: Manifest | None, relearn: bool
     ) -> tuple[Vocabulary, Encoder]:
         """The encoder that `fields` share, once it is stored."""
-        job, given = self._job, self._job.inputs.encoders.groups[fields]
+        job = self._job
+        given = job.inputs.encoders.groups[fields]
         held = base.vocabulary_of(fields[-1]) if base else None
         if held and given.needs_fit and not relearn and job.is_sound(held.files):
             require_sound(job.out, held.files, read=True)
@@ -120,7 +122,8 @@ class Build:
         problem, inputs = self._problem, self._job.inputs
         digests, names = (base.sources, base.file_names) if base else ({}, {})
         with blaming(inputs.title, "to give its remarks and template"):
-            remarks, template = tuple(problem.remarks()), problem.chat_template(last)
+            remarks = tuple(problem.remarks())
+            template = problem.chat_template(last)
         return Manifest(
             fingerprint=inputs.fingerprint,
             recipe=inputs.recipe,
@@ -140,8 +143,9 @@ class Build:
 
     def tasks(self, splits: Collection[str], old: Mapping[str, SplitRecord]) -> list[Task]:
         """The parts of `splits`, each with the shard of `old` that may stand in for it."""
-        tasks, inputs = [], self._job.inputs
-        for split in (split for split in self._problem.splits if split in splits):
+        inputs = self._job.inputs
+        tasks = []
+        for split in self._in_order(splits):
             with blaming(inputs.title, "to list its parts", sparing=OSError):
                 if not (parts := self._problem.parts(split)):
                     raise empty_split(split)
@@ -169,7 +173,8 @@ class Build:
             written[task.split].append(task.kept or next(made))
         records = {}
         for split, own in written.items():
-            shards, origins = [each.shard for each in own], tuple(each.part for each in own)
+            shards = [each.shard for each in own]
+            origins = tuple(each.part for each in own)
             records[split] = record = SplitRecord.of(shards, self.head.fields, {}, parts=origins)
             if not record.examples:
                 counts = [f"{what} ({count:,})." for what, count in record.tallies.items()]
@@ -191,10 +196,11 @@ class Build:
 
     def publish(self, records: Mapping[str, SplitRecord], **changes: Any) -> Manifest:
         """Make the dataset appear, with these splits and these changes to `head`."""
-        problem, fields, splits = self._problem, self.head.fields, {}
+        problem, fields = self._problem, self.head.fields
         memos = [part.copies for part in records["train"].parts] if "train" in records else []
         overlaps = self.maker.overlap.notes(problem, memos)
-        for name in (name for name in problem.splits if name in records):
+        splits = {}
+        for name in self._in_order(records):
             record = records[name]
             with blaming(self._job.inputs.title, "to give its published counts"):
                 published = dict(problem.published_counts(name))
@@ -204,13 +210,22 @@ class Build:
                 f: ShardedColumn(self.workspace.path, record.shards, f, "uint8").percentiles()
                 for f in fields
             }
-            rest = {"notes": notes, "percentiles": percentiles, "parts": record.parts}
-            splits[name] = SplitRecord.of(record.shards, fields, published, **rest)
+            splits[name] = SplitRecord.of(
+                record.shards,
+                fields,
+                published,
+                notes=notes,
+                percentiles=percentiles,
+                parts=record.parts,
+            )
         if not problem.citation and not any(split.published for split in splits.values()):
             refuse_markup(problem, splits, self.maker.encode.encoders.values())
         self._job.inputs.files.require_unchanged()
         manifest = attrs.evolve(self.head, splits=splits, **changes)
         return self.workspace.publish(manifest, self._job.old)
+
+    def _in_order(self, splits: Collection[str]) -> list[str]:
+        return [split for split in self._problem.splits if split in splits]
 
 
 def _written(split: SplitRecord) -> list[Written]:

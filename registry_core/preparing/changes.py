@@ -38,8 +38,10 @@ def changes_since(old: Manifest, inputs: Inputs) -> Changes:
 
 def has_same_files(old: Manifest, inputs: Inputs, split: str) -> bool:
     """Whether the split's files have the contents and names that they had, or are not here."""
-    now = inputs.files.digests[split], inputs.files.names.get(split)
-    return not now[0] or now == (old.sources.get(split), old.file_names.get(split, now[1]))
+    digest, names = inputs.files.digests[split], inputs.files.names.get(split)
+    if not digest:
+        return True
+    return digest == old.sources.get(split) and names == old.file_names.get(split, names)
 
 
 def _file_options(old: Manifest, inputs: Inputs) -> Iterator[str]:
@@ -68,11 +70,14 @@ def _compare(old: Recipe, new: Recipe, naming_files: Collection[str]) -> Changes
         is_new_code = bool(a.code and b.code and a.code != b.code)
         options = [key for key in b.options if a.options.get(key, b.options[key]) != b.options[key]]
         for key in options:
-            found = changes.files if role == "problem" and key in naming_files else settings
             before, after = json.dumps(a.options[key]), json.dumps(b.options[key])
-            (changes.code if is_new_code else found).append(
-                f"its {role}.{key} is {before}, not {after}"
-            )
+            said = f"its {role}.{key} is {before}, not {after}"
+            if is_new_code:
+                changes.code.append(said)
+            elif role == "problem" and key in naming_files:
+                changes.files.append(said)
+            else:
+                settings.append(said)
         if not (b.code and b.state):
             changes.code.append(f"the code or files of the {role} {b.name!r} may have changed")
         elif a.code != b.code or not a.state:

@@ -29,7 +29,7 @@ class RowsDigest:
                 data = column[first:stop]
             else:
                 rows = column if isinstance(column, Ragged) else Texts.of(column)
-                offsets = rows.offsets[first : stop and stop + 1]
+                offsets = rows.offsets[first : None if stop is None else stop + 1]
                 values = rows.values if isinstance(rows, Ragged) else rows.array
                 data = values[offsets[0] : offsets[-1]]
                 self._hashes[name, "lengths"].update(np.diff(offsets).data)
@@ -62,7 +62,8 @@ class Comparison:
                 self._used, self._size = 0, len(self._block[self._split.fields[0]])
             step = min(examples, self._size - self._used)
             digest.add(self._block, self._used, self._used + step)
-            self._used, examples = self._used + step, examples - step
+            self._used += step
+            examples -= step
         if digest.hexdigest() != hexdigest:
             raise MismatchError(f"its split {self._split.name!r} has other ids or values")
 

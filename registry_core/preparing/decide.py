@@ -41,8 +41,10 @@ def bring_up_to_date(
     may_replace: bool,
     update: bool = False,
 ) -> Manifest:
-    """Leave in `folder` the dataset that `inputs` describe. Only `update` and `may_replace` let
-    the examples that it holds change."""
+    """Leave in `folder` the dataset that `inputs` describe.
+
+    Only `update` and `may_replace` let the examples that it holds change.
+    """
     # No lock is needed to reuse a dataset, so its folder may be read-only.
     old = None if force or unfinished(folder) else _existing(folder, force)
     if old and not any(changes_since(old, inputs)) and set(inputs.splits) <= set(old.splits):
@@ -51,9 +53,12 @@ def bring_up_to_date(
     with lock(folder):
         job = Job(inputs, workers, folder, _existing(folder, force))
         try:
-            with contextlib.suppress(StaleError) if may_replace else contextlib.nullcontext():
+            try:
                 if job.old:
                     return _keep(job, job.old, force, update)
+            except StaleError:
+                if not may_replace:
+                    raise
             return _make_anew(job)
         except Error:
             inputs.files.require_unchanged()  # The likelier cause, if it is so.
@@ -62,7 +67,8 @@ def bring_up_to_date(
 
 def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
     """Make `old` the dataset that is asked for, or raise a `StaleError`."""
-    inputs, folder, changes = job.inputs, job.out, changes_since(old, job.inputs)
+    inputs, folder = job.inputs, job.out
+    changes = changes_since(old, inputs)
     if changes.settings or (changes.files and not update):
         raise _refusal(folder, changes.settings + changes.files, can_update=not changes.settings)
     if not force and not update:
@@ -94,7 +100,8 @@ def _keep(job: Job, old: Manifest, force: bool, update: bool) -> Manifest:
 
 def _make_anew(job: Job) -> Manifest:
     """Learn and encode everything."""
-    inputs, taken = job.inputs, {file.subfolder for file in job.old.files()} if job.old else ()
+    inputs = job.inputs
+    taken = {file.subfolder for file in job.old.files()} if job.old else ()
     job.workers.warm_up(inputs.files.sizes())
     build = Build(job, inputs.splits, None, relearn=True, apart=inputs.fingerprint in taken)
     return build.publish(build.encode(inputs.splits, {}))
@@ -105,9 +112,11 @@ def _revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: bo
 
     Unless it is `updating`, the examples of the old splits must stay as they were.
     """
-    held, splits = job.held, {*job.held, *job.inputs.splits}
+    held = job.held
+    splits = {*held, *job.inputs.splits}
     whole = {s: each for s, each in held.items() if s in unchanged and job.is_sound(each.files())}
-    is_repair, apart = not updating and splits == set(held), updating or bool(job.damaged)
+    is_repair = not updating and splits == set(held)
+    apart = updating or bool(job.damaged)
     build = Build(job, () if is_repair else splits, old, relearn=False, apart=apart)
     if build.head.vocabularies() != old.vocabularies():
         if not updating:
@@ -123,7 +132,8 @@ def _revise(job: Job, old: Manifest, unchanged: Collection[str], *, updating: bo
 
 def _confirm(job: Job, old: Manifest, *, relearn: bool) -> Manifest:
     """Encode again, and keep the shards if they hold the same examples in the same order."""
-    held, stored = job.held, Dataset(job.out, old)
+    held = job.held
+    stored = Dataset(job.out, old)
     build = Build(job, held, old, relearn=relearn, apart=True)
     for what in ("fields", "values", "tracks", "whole_rows", "classes"):
         if getattr(build.head, what) != getattr(old, what):
@@ -135,16 +145,18 @@ def _confirm(job: Job, old: Manifest, *, relearn: bool) -> Manifest:
         for task, (part, digest) in zip(tasks, results, strict=True):
             comparisons[task.split].expect(part.examples, digest)
             # Origins that are the same stay in place, since a reader may have them open.
-            for before in held[task.split].parts[task.number : task.number + 1]:
-                if before.origins.sha256 == part.origins.sha256:
-                    part = attrs.evolve(part, origins=before.origins, key=part.key or before.key)
+            old_parts = held[task.split].parts
+            before = old_parts[task.number] if task.number < len(old_parts) else None
+            if before and before.origins.sha256 == part.origins.sha256:
+                part = attrs.evolve(part, origins=before.origins, key=part.key or before.key)
             parts[task.split].append(part)
     for comparison in comparisons.values():
         comparison.finish()
     records = {name: attrs.evolve(split, parts=tuple(parts[name])) for name, split in held.items()}
     # The record of plugins that cannot be identified would say less than the old one.
     is_known = job.inputs.identified or build.head.vocabularies() != old.vocabularies()
-    maker, updated = build.head if is_known else old, old.updated and not relearn
+    maker = build.head if is_known else old
+    updated = old.updated and not relearn
     return build.publish(
         records, fingerprint=maker.fingerprint, recipe=maker.recipe, updated=updated
     )

@@ -115,7 +115,8 @@ def _pickle_digest(part: Any, names: Mapping[Any, str]) -> str:
 
     while isinstance(part, PartReader):  # A named corpus may have transforms of its own.
         part = part.part
-    pickler = Pickler(buffer := io.BytesIO(), 4)
+    buffer = io.BytesIO()
+    pickler = Pickler(buffer, 4)
     pickler.fast = True  # With a memo, the bytes would depend on which equal objects are one.
     pickler.dump(part)
     return hashlib.sha256(buffer.getvalue()).hexdigest()

@@ -78,11 +78,13 @@ class LabelNumbers:
     """
 
     def __init__(self, label: str, classes: Sequence[str | int], known: Sequence[str]) -> None:
-        self._label, self._numbers = label, {str(name): n for n, name in enumerate(classes)}
+        self._label = label
+        self._numbers = {str(name): number for number, name in enumerate(classes)}
         pairs = enumerate(map(self._numbers.get, map(str, known)))
         by_place = {str(place): number for place, number in pairs if number is not None}
         self._for_numbers = by_place if known else self._numbers
-        self._for_names, self._has_known = by_place | self._numbers, bool(known)
+        self._for_names = by_place | self._numbers
+        self._has_known = bool(known)
 
     def __call__(self, column: Any, place: str, is_held_out: bool = False) -> Ints:
         """-1 marks a row with no label, in a held-out split or where the classes are known."""

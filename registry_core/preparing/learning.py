@@ -9,7 +9,7 @@ import numpy as np
 
 from registry_core.arrays import Texts, offsets_of
 from registry_core.errors import ConfigError, PluginError, blaming, quote
-from registry_core.kernels.hashing import stable_hash
+from registry_core.kernels.hashing import stable_uniform
 from registry_core.kinds.encoder import Encoder
 from registry_core.kinds.problem import Problem
 from registry_core.kinds.transformed import Transformed
@@ -66,7 +66,7 @@ def learn(encoder: Encoder, blocks: Iterator[Block]) -> Encoder:
 
 def _texts(problem: Transformed, encoder: Encoder, fields: Sequence[str] | None) -> Iterator[Block]:
     """Blocks of `fields` alone, at least one."""
-    title, is_empty = title_of(problem.problem), True
+    title = title_of(problem.problem)
     if unknown := [field for field in fields or () if field not in problem.fields]:
         raise ConfigError(f"{title} has no field {quote(unknown[0])}.")
     left_out = {*problem.values, *problem.fields}.difference(fields or problem.fields)
@@ -76,6 +76,7 @@ def _texts(problem: Transformed, encoder: Encoder, fields: Sequence[str] | None)
             blocks: Iterator[Block] = (b for part in problem.parts("train") for b in part.blocks())
         else:
             blocks = problem.fit_texts()
+        is_empty = True
         for block in blocks:
             is_empty = False
             yield {name: column for name, column in block.items() if name not in left_out}
@@ -100,12 +101,12 @@ def _size(sample: list[Block]) -> int:
 def _resized(sample: list[Block], size: float) -> Iterator[Block]:
     """About `size` bytes: the whole sample as often as it fits, then rows spread over it."""
     repeats, fraction = divmod(round(size / _size(sample), 6), 1)
-    for block in sample if repeats else ():
-        # As one block, since a tiny sample may come a million times.
-        yield {name: _repeated(Texts.of(column), int(repeats)) for name, column in block.items()}
+    if repeats:
+        for block in sample:  # Repeated within the block: a tiny sample may come a million times.
+            yield {name: _repeated(Texts.of(texts), int(repeats)) for name, texts in block.items()}
     for number, block in enumerate(sample):
         rows = np.arange(size_of(block))
-        if (chosen := stable_hash(rows, number) < fraction * 2.0**64).any():
+        if (chosen := stable_uniform(rows, number) < fraction).any():
             yield take_rows(block, chosen)
 
 

@@ -61,9 +61,10 @@ class Overlap:
     ) -> Self:
         """Of those `splits` that a problem was given, and did not cut from its train."""
         # A train split that is not prepared is read only where the share could be an error.
-        counts = "train" in splits or not problem.allow_overlap
+        if "train" not in splits and problem.allow_overlap:
+            return cls({}, workplace)
         given = [s for s in held_out_splits(at_hand) if s in splits and s not in problem.cut_splits]
-        return cls({("", split): problem for split in given if counts}, workplace)
+        return cls({("", split): problem for split in given}, workplace)
 
     def places_in(self, block: Block) -> list[int]:
         """Which of the keys the block has."""
@@ -77,7 +78,8 @@ class Overlap:
 
     def found_in(self, problem: Problem, memos: Sequence[str | None] = ()) -> Mask:
         """Which of the keys the problem's train has. A part is read unless its memo tells."""
-        found, unknown = np.zeros(len(self._held_out.keys), np.bool_), []
+        found = np.zeros(len(self._held_out.keys), np.bool_)
+        unknown = []
         parts = problem.part_readers("train")
         for part, memo in itertools.zip_longest(parts, memos if len(memos) == len(parts) else ()):
             digest, *places = (memo or "").split(" ")
@@ -101,7 +103,8 @@ class Overlap:
         """For one made `within` the problem: a note for each split that has copies."""
         if not self._scans:
             return {}
-        notes, found = {}, self.found_in(problem, memos)
+        found = self.found_in(problem, memos)
+        notes = {}
         for name, split in self._scans:
             if (share := self.share(name, split, found)).copied:
                 if not problem.allow_overlap:

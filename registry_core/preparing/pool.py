@@ -41,13 +41,11 @@ def process_pool(size: int) -> Iterator[Executor]:
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
     """A child inherits this, so Ctrl-C cannot make it print a traceback while it starts."""
-    mask = getattr(signal, "pthread_sigmask", None)
-    before = mask and mask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
+    with contextlib.ExitStack() as stack:
+        if mask := getattr(signal, "pthread_sigmask", None):
+            before = mask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(mask, signal.SIG_SETMASK, before)
         yield
-    finally:
-        if mask:
-            mask(signal.SIG_SETMASK, before)
 
 
 def _start_worker(parent: int) -> None:

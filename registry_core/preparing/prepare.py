@@ -63,7 +63,8 @@ def prepare(
     rows: Problem = make("problem", problem, {})
     check_declaration(rows)
     wanted = named_splits(rows.splits, [splits] if isinstance(splits, str) else splits or ["all"])
-    target, force = convert(out, Source | None, "out"), convert(force, bool, "force")
+    target = convert(out, Source | None, "out")
+    force = convert(force, bool, "force")
     if convert(update, bool, "update") and not target:
         raise ConfigError("An update needs the folder of the dataset: give --out (out=).")
     encoders = choose_encoders(rows, encoder)
@@ -73,15 +74,16 @@ def prepare(
     with Workers(workers, executor) as pool, listing_once():
         inputs = Inputs(rows, encoders, wanted, pool)
         remote = None
-        if target and not target.path:
-            remote = prepare_at(target, inputs, pool, force=force, update=update)
-            folder, manifest = remote.path, remote.manifest
-        elif folder := target and target.path:
+        if not target:
+            folder, manifest = _prepare_in_cache(inputs, pool, force)
+        elif target.path:
+            folder = target.path
             manifest = bring_up_to_date(
                 folder, inputs, pool, force=force, update=update, may_replace=force
             )
         else:
-            folder, manifest = _prepare_in_cache(inputs, pool, force)
+            remote = prepare_at(target, inputs, pool, force=force, update=update)
+            folder, manifest = remote.path, remote.manifest
     encoder_classes = {field: type(encoders.of(field)) for field in rows.fields}
     dataset = Dataset(folder, manifest, encoder_classes, remote)
     for caveat in dataset.caveats():
@@ -112,7 +114,8 @@ def _cache_folders(home: Path, inputs: Inputs) -> Iterator[Path]:
     """The fingerprint's own folder, those of the same files and settings, and then new ones."""
     if is_taken := (home / MANIFEST).exists():
         yield home
-    alike, digests = {}, [digest.encode() for digest in inputs.files.digests.values() if digest]
+    digests = [digest.encode() for digest in inputs.files.digests.values() if digest]
+    alike = {}
     for path in home.parent.glob(f"{home.name.rpartition('-')[0]}-*/{MANIFEST}"):
         with contextlib.suppress(OSError, DataError):
             data = path.read_bytes()

@@ -49,7 +49,8 @@ def _problem_record(rows: Transformed) -> PluginRecord:
     if not rows.peers:
         return own
     records = [own, *(_record(c) for peer in rows.peers for c in (peer.problem, *peer.transforms))]
-    codes, states = [r.code for r in records], [r.state and [r.name, r.state] for r in records]
+    codes = [each.code for each in records]
+    states = [[each.name, each.state] if each.state else None for each in records]
     code, state = (digest_of(each)[:32] if all(each) else None for each in (codes, states))
     return attrs.evolve(own, code=code, state=state)
 
@@ -85,7 +86,7 @@ def _state(component: object) -> str | None:
     if getattr(component, "lists_nested_files", False):
         nested = [each for each in nested if not isinstance(each, Problem)]
     named = [file for each in nested for file in _listed_files(each)]
-    return settings and digest_of([settings, list(map(version_of, named))])
+    return digest_of([settings, list(map(version_of, named))]) if settings else None
 
 
 def _listed_files(component: Any) -> list[Any]:
@@ -98,7 +99,8 @@ def _listed_files(component: Any) -> list[Any]:
 
 def _stored_files(encoder: Encoder) -> dict[str, str]:
     with writing_in("the temporary folder"), tempfile.TemporaryDirectory() as scratch:
-        files = store_encoder(encoder, folder := Path(scratch, "encoder"))
+        folder = Path(scratch, "encoder")
+        files = store_encoder(encoder, folder)
         return {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}
 
 

@@ -74,12 +74,14 @@ class ShardMaker(NamedTuple):
 
     def make(self, task: Task, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
-        finished, old = self.workspace.delivered(task.name, Written), task.old
+        finished = self.workspace.delivered(task.name, Written)
         if finished and finished.part.key == task.key:
             return finished
+        old = task.old
         if old and task.is_unchanged:  # Reading it shows whether a survey keeps the same rows.
+            rows = RowsDigest()
             with collecting_tallies() as read_tallies:
-                collections.deque(self._blocks(task, rows := RowsDigest(), set()), maxlen=0)
+                collections.deque(self._blocks(task, rows, set()), maxlen=0)
             if old.part.rows == _rows_digest(task, rows, read_tallies):
                 return old
         with self.workspace.draft() as draft:
@@ -117,12 +119,15 @@ class ShardMaker(NamedTuple):
     ) -> tuple[PartRecord, dict[str, int]]:
         """Give each encoded block of a part to `sink`, and write their origins into `draft`."""
         keep_freed_memory()
-        digest, path, examples = RowsDigest(), draft / f"{task.name}.origins", 0
+        path = draft / f"{task.name}.origins"
+        digest = RowsDigest()
+        examples = 0
+        copied: set[int] = set()
         encode = functools.partial(self.encode, task.split, task.part.place)
         names: dict[str, int] = {}
         tallies: collections.Counter[str] = collections.Counter()
         with collecting_tallies() as in_reading, path.open("wb") as file:
-            for block in map_blocks(encode, self._blocks(task, digest, copied := set[int]())):
+            for block in map_blocks(encode, self._blocks(task, digest, copied)):
                 tallies.update(block.tallies)
                 if len(block.origins):
                     sink(block)

@@ -12,7 +12,7 @@ from registry_core.io.archives import ARCHIVE_SUFFIX
 from registry_core.io.checksums import content_digests, digest_of, stamp
 from registry_core.io.compression import is_compressed
 from registry_core.io.sources import Source
-from registry_core.kinds.problem import Problem, if_at_hand
+from registry_core.kinds.problem import Problem, all_files, if_at_hand
 from registry_core.kinds.transformed import Transformed
 from registry_core.preparing.workers import Workers
 from registry_core.registry import identity
@@ -83,7 +83,7 @@ def _files_by_split(
 
 
 def files_of(problem: Problem, split: str) -> list[Any]:
-    files = list(map(path_if_local, [*problem.files(split), *problem.nested_files(split)]))
+    files = list(map(path_if_local, all_files(problem, split)))
     for file in files:
         if isinstance(file, Path) and not file.is_file():
             raise DataError(f"{file}, which the split {split!r} needs, is missing or not a file.")
@@ -92,7 +92,8 @@ def files_of(problem: Problem, split: str) -> list[Any]:
 
 def path_if_local(file: Any) -> Any:
     if isinstance(file, Source):
-        return (file.path and file.resolved().path) or file
+        local = file.resolved().path if file.path else None
+        return local or file
     return file if hasattr(file, "version") else Path(file).absolute()
 
 
@@ -103,12 +104,11 @@ def version_of(file: Any) -> str:
 
 def _stamps(files: Iterable[Any]) -> dict[Any, Any]:
     """What changes whenever each file does. Servers are asked side by side."""
-    stamps: dict[Any, Any] = {
-        f: f.exists() and stamp(f) if isinstance(f, Path) else None for f in files
-    }
-    if remote := [file for file, found in stamps.items() if found is None]:
-        with ThreadPoolExecutor(16) as threads:
-            stamps |= zip(remote, threads.map(lambda file: file.version(), remote), strict=True)
+    stamps: dict[Any, Any] = dict.fromkeys(files)  # A file that is gone has None.
+    stamps |= {file: stamp(file) for file in stamps if isinstance(file, Path) and file.exists()}
+    remote = [file for file in stamps if not isinstance(file, Path)]
+    with ThreadPoolExecutor(16) as threads:
+        stamps |= zip(remote, threads.map(version_of, remote), strict=True)
     return stamps
 
 

@@ -100,7 +100,8 @@ def learn_shared(encoders: Encoders, problems: Sequence[Problem], workers: Worke
             # Also the first time: a dataset records its options, which storing may not keep.
             groups[fields] = restore_encoder(type(groups[fields]), workspace.out / vocabulary.path)
         if (classes := workspace.delivered("classes", Classes)) is None:
-            workspace.deliver("classes", classes := find_classes(problems, given))
+            classes = find_classes(problems, given)
+            workspace.deliver("classes", classes)
     return Encoders(groups, classes)
 
 

@@ -20,7 +20,8 @@ T = TypeVar("T")
 
 LEAST_BYTES_SHARED = 2**22  # Less text is encoded before a worker has started.
 _MOST_FED = 8  # Workers that one reader can keep busy.
-_WAITING, _MOST_HELD = 3, 32  # For each of them: items that it has yet to do, and all in flight.
+_WAITING = 3  # For each of them, the items that it has yet to do.
+_MOST_HELD = 32  # And the items whose results have not been passed on.
 
 
 class Workers(contextlib.ExitStack):
@@ -34,7 +35,8 @@ class Workers(contextlib.ExitStack):
         processes = sys.modules.get("multiprocessing")
         is_daemon = processes and processes.current_process().daemon
         self._count = 1 if is_daemon else count or available_cores()
-        self._given, self._pool, self._pool_size = executor, executor, 0
+        self._given = self._pool = executor
+        self._pool_size = 0
 
     def share(
         self, folder: Path, components: Sequence[object], sizes: dict[Path, int]
@@ -64,8 +66,9 @@ class Workers(contextlib.ExitStack):
         size = min(self._count, len(items))
         with contextlib.ExitStack() as stack:
             results: Iterable[T] = map(function, items)
-            if size > (0 if self._given else 1):
-                pool, job = self._started(size), functools.partial(_call_on_item, function, items)
+            if size > 1 or (items and self._given):
+                pool = self._started(size)
+                job = functools.partial(_call_on_item, function, items)
                 file = stack.enter_context(self._job_file(job))
                 results = _in_order(pool, file.run, range(len(items)))
             if len(items) > 1 and sys.stderr and sys.stderr.isatty():
@@ -77,8 +80,10 @@ class Workers(contextlib.ExitStack):
     def each_sharing_largest(
         self, function: Callable[..., T], items: Sequence[Any], sizes: Sequence[float], doing: str
     ) -> Generator[T, None, None]:
-        """The same, but an item that is most of the work is done here, by `function(item, map)`
-        with a `map` in which the workers help. On a .gz, two are 1.4 times as fast."""
+        """As `each`, but an item that is most of the work is done by `function(item, stream)`.
+
+        On one .gz file, two workers are then 1.4 times as fast as one.
+        """
         if max(sizes, default=0) > max(LEAST_BYTES_SHARED, 0.6 * sum(sizes)):
             largest = sizes.index(max(sizes))
             yield from self.each(function, items[:largest], doing)
@@ -87,8 +92,10 @@ class Workers(contextlib.ExitStack):
         yield from self.each(function, items, doing)
 
     def stream(self, function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T]:
-        """The same for items that this process makes. It counts as one of the workers, and takes
-        an item itself whenever the others have enough waiting."""
+        """As `each`, for items that this process makes.
+
+        It counts as one of the workers, and takes an item whenever the others have enough waiting.
+        """
         helpers = min(self._count - 1, _MOST_FED)
         pending: collections.deque[futures.Future[T]] = collections.deque()
         pool = self._started(helpers)

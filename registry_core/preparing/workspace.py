@@ -57,13 +57,17 @@ class Workspace:
         tidy(self.out, keep=held, spare=self.scratch)
         self.scratch.mkdir(parents=True, exist_ok=True)
         for partial in self.scratch.glob("*.partial"):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            else:
+                partial.unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
         """A temporary folder that stands for the dataset's subfolder until files are delivered."""
+        folder = self.scratch / f"{secrets.token_hex(8)}.partial"
         with writing_in(self.out):
-            (folder := self.scratch / f"{secrets.token_hex(8)}.partial").mkdir()
+            folder.mkdir()
             try:
                 yield folder
             finally:
@@ -83,7 +87,8 @@ class Workspace:
         """Move `drafts` to those places of `files` that lack them, and note `record` as `name`."""
         receipt = self._note(name, _Receipt(list(files), record))
         for file in find_faults(self.out, files, read=True):
-            (target := self.path(file)).parent.mkdir(parents=True, exist_ok=True)
+            target = self.path(file)
+            target.parent.mkdir(parents=True, exist_ok=True)
             finished = drafts[files.index(file)]
             if file.subfolder != self.name:  # It is a repair: the manifest lists it already.
                 flush(finished)
@@ -103,7 +108,7 @@ class Workspace:
 
     def publish(self, manifest: Manifest, replaced: Manifest | None) -> Manifest:
         """Make the dataset appear, and then remove the one that it replaces."""
-        # Only now, since `delivered` checks the files of an earlier run whatever ended it.
+        # Files need no flush before this: a run that resumes checks them by their hashes.
         before = set(replaced.files()) if replaced else set()
         for file in set(manifest.files()) - before:
             flush(self.path(file))
@@ -114,7 +119,8 @@ class Workspace:
         return manifest
 
     def _note(self, name: str, receipt: _Receipt) -> Path:
-        (path := self.scratch / f"{name}.receipt").write_bytes(to_json(receipt))
+        path = self.scratch / f"{name}.receipt"
+        path.write_bytes(to_json(receipt))
         return path
 
 

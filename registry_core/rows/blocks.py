@@ -27,7 +27,9 @@ _ORIGINS = "@origins"  # No column can have this name.
 _tallies: contextvars.ContextVar[collections.Counter[str]] = contextvars.ContextVar("tallies")
 
 
-class _RiddenBlock(dict[str, Any]):
+class _FullBlock(dict[str, Any]):
+    """A block that also knows its fields and its riders."""
+
     def __init__(self, columns: Block, fields: Sequence[str], riders: Block) -> None:
         super().__init__(columns)
         self.fields, self.riders = fields, riders
@@ -35,21 +37,21 @@ class _RiddenBlock(dict[str, Any]):
 
 def fields_of(block: Block) -> Sequence[str]:
     """Which of a block's columns are fields, as against values."""
-    return block.fields if isinstance(block, _RiddenBlock) else tuple(block)
+    return block.fields if isinstance(block, _FullBlock) else tuple(block)
 
 
 def riders_of(block: Block) -> Block:
-    return block.riders if isinstance(block, _RiddenBlock) else {}
+    return block.riders if isinstance(block, _FullBlock) else {}
 
 
 def with_riders(block: Block, riders: Block) -> Block:
     """A shallow copy of the block, with these riders in place of its own."""
-    return _RiddenBlock(block, fields_of(block), riders)
+    return _FullBlock(block, fields_of(block), riders)
 
 
 def with_columns(block: Block, columns: Block) -> Block:
     """A shallow copy of the block, with these columns added or replaced."""
-    return _RiddenBlock({**block, **columns}, fields_of(block), riders_of(block))
+    return _FullBlock({**block, **columns}, fields_of(block), riders_of(block))
 
 
 def with_origins(
@@ -127,7 +129,7 @@ class Columns(NamedTuple):
         # A reader that wraps another may change the rows of its block, and not their riders.
         riders = {k: v for k, v in riders_of(block).items() if len(v) == lengths[wanted[0]]}
         riders |= {name: columns.pop(name) for name in wanted[len(self.names) :]}
-        return _RiddenBlock(columns, self.fields, riders)
+        return _FullBlock(columns, self.fields, riders)
 
 
 def is_plain_name(name: object) -> bool:
@@ -160,7 +162,7 @@ def copy_of(block: Block) -> Block:
 
 def _each_column(block: Block, change: Callable[[Any], Any]) -> Block:
     riders = {name: change(column) for name, column in riders_of(block).items()}
-    return _RiddenBlock({name: change(block[name]) for name in block}, fields_of(block), riders)
+    return _FullBlock({name: change(block[name]) for name in block}, fields_of(block), riders)
 
 
 def _taken(column: Any, rows: Ints) -> Any:
@@ -193,12 +195,13 @@ def _concatenated(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     riders = _end_to_end([riders_of(block) for block in blocks])
-    return _RiddenBlock(_end_to_end(blocks), fields_of(blocks[0]), riders)
+    return _FullBlock(_end_to_end(blocks), fields_of(blocks[0]), riders)
 
 
 def _end_to_end(blocks: Sequence[Block]) -> Block:
     joined: dict[str, Any] = {}
-    for name in (name for name in blocks[0] if all(name in block for block in blocks)):
+    shared = [name for name in blocks[0] if all(name in block for block in blocks)]
+    for name in shared:
         columns = [block[name] for block in blocks]
         if all(isinstance(column, np.ndarray) for column in columns):
             joined[name] = np.concatenate(columns)

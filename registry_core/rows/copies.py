@@ -53,8 +53,9 @@ def held_out_splits(splits: Collection[str]) -> list[str]:
 def held_out_keys(
     block: Block, fields: Sequence[str] | None = None, *, is_cut: bool = False
 ) -> tuple[Ints, Hashes]:
-    """The keys by which copies of the block's rows are known, after the row that each is for."""
-    forms, rows, found = _forms(block, fields), [], []
+    """Row numbers, and for each a key by which copies of that row are known."""
+    forms = _forms(block, fields)
+    rows, found = [], []
     for form in forms:
         keys = [_keys(texts, _sketches(texts)) for texts in form.values()]
         rows.append(np.arange(len(keys[0])))
@@ -81,7 +82,7 @@ def remembering_fields(block: Block) -> Block:
 
 
 def _sought(of_fields: list[Hashes]) -> list[Hashes]:
-    """Of the keys of each field: those of the first, and of the whole row if it has more."""
+    """The keys to look up: those of the first field, and of the whole row if it has more."""
     return [of_fields[0], np.sum(of_fields, axis=0)] if len(of_fields) > 1 else of_fields
 
 

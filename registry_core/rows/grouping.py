@@ -41,9 +41,11 @@ def sorted_runs(keys_of: KeysOf, blocks: Iterator[Block]) -> Iterator[Array]:
         if block:
             owners, keys = keys_of(block)
             held.append(np.vstack([keys.T, (owners + rows).astype(np.uint64)]))
-            rows, waiting = rows + size_of(block), waiting + len(keys)
+            rows += size_of(block)
+            waiting += len(keys)
         if waiting and (not block or waiting >= RUN_KEYS):
-            run, held, waiting = np.hstack(held), [], 0
+            run = np.hstack(held)
+            held, waiting = [], 0
             firsts, links = _grouped(run)
             distinct += firsts.shape[1]
             yield from (firsts, links)
@@ -60,7 +62,8 @@ def later_rows(
     With `joining`, groups that share a row are one.
     """
     sizes, keys = np.array([scan.load(-1) for scan in scans], np.int64).reshape(-1, 2).T
-    starts, count = offsets_of(sizes), -(-int(keys.sum()) // RUN_KEYS)
+    starts = offsets_of(sizes)
+    count = -(-int(keys.sum()) // RUN_KEYS)
     ranges = [(2**64 * n // count, 2**64 * (n + 1) // count - 1) for n in range(count)]
     merged = map_items(functools.partial(_links_between, scans, starts), ranges)
     pairs = zip(scans, starts, strict=False)
@@ -75,7 +78,8 @@ def later_rows(
 def _grouped(keyed: Array) -> tuple[Array, Array]:
     """Of columns (key, key, row): each key's first, sorted; and links (later row, first row)."""
     order, is_first = sort_hashes(keyed[:2].T)
-    firsts, links = keyed[:, order[is_first]], np.vstack([keyed[2], keyed[2]]).view(np.int64)
+    firsts = keyed[:, order[is_first]]
+    links = np.vstack([keyed[2], keyed[2]]).view(np.int64)
     links[1, order] = firsts[2, np.cumsum(is_first) - 1]
     # A copy has all the keys of its original, and one link says as much as all of them.
     is_new = np.diff(links, prepend=-1).any(axis=0)
@@ -85,7 +89,8 @@ def _grouped(keyed: Array) -> tuple[Array, Array]:
 def _links_between(
     scans: Sequence[SurveyResults], starts: Offsets, bounds: tuple[int, int]
 ) -> Iterator[Array]:
-    (least, most), pieces = np.array(bounds, np.uint64), []
+    least, most = np.array(bounds, np.uint64)
+    pieces = []
     for scan, start in zip(scans, starts.astype(np.uint64), strict=False):
         for run in map(scan.load, range(0, scan.size - 1, 2)):
             inside = slice(run[0].searchsorted(least), run[0].searchsorted(most, "right"))
@@ -95,7 +100,7 @@ def _links_between(
 
 
 def _joined(links: Iterable[Array], total: int) -> Iterator[Ints]:
-    """The rows that any chain of links leads to an earlier row from, by union-find."""
+    """The rows that are joined to an earlier row by a chain of links, found by union-find."""
     parents = np.arange(total, dtype=np.int32 if total < 2**31 else np.int64)
     for pairs in links:
         while pairs.size:

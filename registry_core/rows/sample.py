@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from registry_core.arrays import Offsets, Texts
 from registry_core.kernels.hashing import permutation, stable_hash
-from registry_core.rows.blocks import Block, fields_of
+from registry_core.rows.blocks import Block, fields_of, size_of
 
 SAMPLE_BYTES = 2**24
 _LEAST_PARTS_SAMPLED = 16
@@ -41,7 +41,7 @@ def even_sample(parts: Sequence[Iterable[Block]]) -> Iterator[Block]:
             break
         for block in parts[part]:
             columns = {field: Texts.of(block[field]) for field in fields_of(block)}
-            keys = stable_hash(seen + np.arange(len(next(iter(columns.values())))))
+            keys = stable_hash(seen + np.arange(size_of(block)))
             seen += len(keys)
             kept.append(_KeyedRows(part, columns, keys).up_to(highest))
             held += int(kept[-1].sizes().sum())

@@ -47,10 +47,7 @@ class RowSelection:
     ) -> Iterator[dict[str, Any]]:
         check_integer("seed", seed, 0)
         streams = self._slices(parts) if self.num_shards > 1 else [p.blocks() for p in parts]
-        in_order = (rows_of(block, keys) for stream in streams for block in stream)
-        rows = (
-            _shuffled(streams, keys, seed) if shuffle else itertools.chain.from_iterable(in_order)
-        )
+        rows = _shuffled(streams, keys, seed) if shuffle else _in_order(streams, keys)
         if self.num_shards == 1:
             if (first := next(rows, None)) is None:
                 raise empty_split(self.split)
@@ -71,7 +68,8 @@ class RowSelection:
     def _slices(self, parts: Sequence[PartReader]) -> list[Iterator[Block]]:
         """The shard's blocks in each part that holds some of its rows."""
         sizes = list(map(_count, parts))
-        wanted, first, slices = self._shard(sum(sizes)), 0, []
+        wanted = self._shard(sum(sizes))
+        first, slices = 0, []
         for part, size in 2 * list(zip(parts, sizes, strict=True)):  # Twice, for wrapping round.
             start, stop = max(wanted.start - first, 0), min(wanted.stop - first, size)
             if start < stop:
@@ -92,6 +90,10 @@ def _between(blocks: Iterable[Block], start: int, stop: int) -> Iterator[Block]:
         first += size_of(block)
         if first >= stop:
             return
+
+
+def _in_order(parts: Sequence[Iterator[Block]], keys: Sequence[str]) -> Iterator[_Row]:
+    return itertools.chain.from_iterable(rows_of(block, keys) for part in parts for block in part)
 
 
 def _shuffled(parts: Sequence[Iterator[Block]], keys: Sequence[str], seed: int) -> Iterator[_Row]:

@@ -114,11 +114,13 @@ def or_temporary(workplace: Workplace | None) -> Iterator[Workplace]:
 
 
 def _work(function: Callable[[Any], Iterable[Array]], task: tuple[Path, Any]) -> None:
-    (stem, item), count = task, 0
+    stem, item = task
+    count = 0
     with blaming("A survey", "on a worker"):
         for count, array in enumerate(function(item), 1):
             # Not straight into the file: NumPy does not say why a write failed.
-            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            buffer = io.BytesIO()
+            np.save(buffer, array, allow_pickle=False)
             with writing_in(stem.parent):
                 Path(f"{stem}-{count - 1}.npy").write_bytes(buffer.getbuffer())
     with writing_in(stem.parent):  # The count comes last, and whole: it marks the work as done.

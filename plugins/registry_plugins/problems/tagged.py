@@ -90,11 +90,14 @@ class Tagged(OwnText):
         is_conllu = _is_conllu(block)
         word, tag = self.columns or (_FORM_AND_UPOS if is_conllu else _FIRST_AND_LAST)
         is_no_word = (_NOT_A_WORD if is_conllu else _REMARK).match
-        words, tags, least, width = [], [], max(2, word + 1, tag + 1, -word, -tag), 0
+        least = max(2, word + 1, tag + 1, -word, -tag)
+        width = 0  # That of the first line, which all others must have.
+        words, tags = [], []
         for row, sentence in enumerate(block["@lines"]):
             lines = [line for line in sentence.split("\n") if not is_no_word(line)]
             rows = list(map(_cells, lines))
-            width = width or (max(least, len(rows[0])) if rows else 0)
+            if rows and not width:
+                width = max(least, len(rows[0]))
             if set(map(len, rows)) - {width}:
                 line, cells = next(p for p in zip(lines, rows, strict=True) if len(p[1]) != width)
                 cause = (

@@ -89,7 +89,9 @@ class Decontaminate(OnFields):
 
     def flag(self, block: rc.Block, finding: dict[str, _Index], first_row: int) -> dict[str, Any]:
         hits = {name: index.rows.copies_in(block) for name, index in finding.items()}
-        for words in map(plain_words, self.texts(block) if self.ngram else ()):
+        if not self.ngram:
+            return hits
+        for words in map(plain_words, self.texts(block)):
             for size in sorted({size for index in finding.values() for size in index.sizes}):
                 runs = words.runs(size)
                 for name, index in finding.items():

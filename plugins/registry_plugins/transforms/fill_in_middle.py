@@ -59,7 +59,8 @@ class FillInMiddle(OnFields):
                 )
 
     def apply(self, block: rc.Block) -> rc.Block:
-        (field,), (texts,) = self.chosen(rc.fields_of(block)), self.texts(block)
+        (field,) = self.chosen(rc.fields_of(block))
+        texts = rc.Texts.of(block[field])
         keys = rc.io.hash_rows(texts)[:, 0]
         draws = (rc.stable_uniform(keys, self.seed, n) for n in range(4))
         return {**block, field: list(map(self._moved, texts, *(each.tolist() for each in draws)))}

@@ -46,9 +46,11 @@ class NearDedup(Dedup):
         bands = factors.astype(np.uint32).reshape(self.bands, self.band_size, 1)
         values = (shingles >> np.uint64(32)).astype(np.uint32) | np.uint32(1)
         least = np.full((self.bands, self.band_size, len(offsets) - 1), _NO_HASH, np.uint32)
-        starts = offsets[filled := np.flatnonzero(np.diff(offsets))]
+        filled = np.flatnonzero(np.diff(offsets))
+        starts = offsets[filled]
         for start in range(0, len(values), _CHUNK):
-            chunk, first = values[start : start + _CHUNK], starts.searchsorted(start, "right") - 1
+            chunk = values[start : start + _CHUNK]
+            first = starts.searchsorted(start, "right") - 1
             rows = slice(first, starts.searchsorted(start + _CHUNK))
             cuts = np.maximum(starts[rows] - start, 0)
             found = np.array([np.minimum.reduceat(band * chunk, cuts, axis=1) for band in bands])

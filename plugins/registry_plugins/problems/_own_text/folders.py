@@ -35,8 +35,10 @@ def splits_by_name(paths: Sequence[str], is_folder: bool) -> Iterator[tuple[str,
         is_at_top = folder.count("/") <= top
         if is_at_top and _ABOUT.fullmatch(name) and not name.endswith("/"):
             return None
+        if is_at_top and (split := _SPLITS.get(_stem(name).lower())):
+            return split
         others = (s for s, rest in _readings(name) if s != "train" and (folder, rest) in trains)
-        return (is_at_top and _SPLITS.get(_stem(name).lower())) or next(others, "train")
+        return next(others, "train")
 
     for path in paths:
         homes = {folder + name: split_of(folder, name) for folder, name in _telling_steps(path)}

@@ -41,7 +41,8 @@ def find_splits(
             groups: list[Sources] = [*paired(files[0], files[1], split)] if files[1:] else alone
             every = [file for group in groups for file in group]
             found[split] = SplitFiles(groups, _root(sum(places, ()), every))
-            held_out.update(map(_place, every) if split != "train" else ())
+            if split != "train":
+                held_out.update(map(_place, every))
     return found | _sorted_out(reached(path), set(found), held_out) if path else found
 
 
@@ -82,7 +83,9 @@ def _root(places: Iterable[rc.io.Source], files: Iterable[rc.io.Source]) -> str:
 
 def _without(files: list[rc.io.Source], taken: set[str]) -> list[rc.io.Source]:
     """A folder or glob for train gives up the files of valid and test, unless they are all."""
-    return (taken and [file for file in files if _place(file) not in taken]) or files
+    if not taken:
+        return files
+    return [file for file in files if _place(file) not in taken] or files
 
 
 def _place(file: rc.io.Source) -> str:

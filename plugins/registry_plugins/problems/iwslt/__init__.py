@@ -48,8 +48,8 @@ class Iwslt(rc.Problem):
         for option, default in zip(
             ("valid_set", "test_set"), self._release.defaults(self._pair), strict=True
         ):
-            given = getattr(self, option)
-            names = (given,) if isinstance(given, str) else (default,) if given is None else given
+            given = default if getattr(self, option) is None else getattr(self, option)
+            names = (given,) if isinstance(given, str) else given
             if strays := [name for name in names or [""] if name not in known]:
                 raise rc.ConfigError(
                     f"The option {option} names no set of {self._release.name} {self._pair}: "

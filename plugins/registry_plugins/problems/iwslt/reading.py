@@ -33,12 +33,14 @@ def read_training(
                 "files are not aligned. Take both from one copy of the corpus.",
             )
         block = {"source": sources, "target": targets}
-        for row, line in enumerate(sources) if talk_id else ():
-            if not is_sentence[row] and (found := _TALK_ID.match(line)):
-                talk = found[1] or found[2]
-            elif is_sentence[row] and not talk:
-                raise source.fault(done + row, "no talkid comes before this sentence.")
-            block.setdefault("talk_id", []).append(talk)
+        if talk_id:
+            block["talk_id"] = []
+            for row, line in enumerate(sources):
+                if not is_sentence[row] and (found := _TALK_ID.match(line)):
+                    talk = found[1] or found[2]
+                elif is_sentence[row] and not talk:
+                    raise source.fault(done + row, "no talkid comes before this sentence.")
+                block["talk_id"].append(talk)
         yield {name: list(itertools.compress(rows, is_sentence)) for name, rows in block.items()}
         done += len(sources)
 
