@@ -8,11 +8,16 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from registry_core.errors import ConfigError
 from registry_core.io.atomic import atomic_write
 from registry_core.io.checksums import digest_of
 from registry_core.io.outputs import RESOLVED
-from registry_core.registry.settings import ConfigText, map_leaves, parse_toml, with_plain_strings
+from registry_core.registry.settings import (
+    ConfigText,
+    map_leaves,
+    parse_toml,
+    read_toml_text,
+    with_plain_strings,
+)
 
 Tables = dict[str, Any]
 
@@ -38,12 +43,7 @@ def read_tables(path: Path) -> Tables:
             return ConfigText.at(Path(recorded["starts"][key]), value)
         return value
 
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from error
+    text = read_toml_text(path)
     text = text.translate(_UNESCAPES) if "\n[resolved]" in text else text
     tables: Tables = ConfigText.throughout(path.parent, parse_toml(text, path))
     with contextlib.suppress(KeyError, AttributeError, TypeError):  # `Recorded` checks the table.

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from registry_core.io.paths import expand_path
 from registry_core.kinds.corpus import Corpus
 from registry_core.kinds.corpus_table import CorpusTable, counts_for
 from registry_core.kinds.problem import Problem
+from registry_core.registry.settings import parse_toml, read_toml_text
 from registry_core.registry.values import convert
 from registry_core.urls import public_url
 
@@ -24,9 +24,12 @@ _classes: dict[object, type[Corpus]] = {}
 def corpora(path: str | os.PathLike[str]) -> dict[str, Callable[..., Problem]]:
     """The corpora that a TOML file declares, by name, as `register_problems` returns them."""
     file = expand_path(path).absolute()
+    tables = parse_toml(read_toml_text(file), file)
+    if not tables:
+        raise ConfigError(f"{file} declares no corpus. `registry-core new corpus NAME` writes one.")
     found: dict[str, Callable[..., Problem]] = {}
     above: dict[str, Any] = {}
-    for name, keys in _read(file).items():
+    for name, keys in tables.items():
         if not isinstance(keys, dict):
             raise ConfigError(f"{file}: the key {quote(name)} must be under a corpus's [NAME].")
         with naming(_place(file, name)):
@@ -42,17 +45,6 @@ def corpora(path: str | os.PathLike[str]) -> dict[str, Callable[..., Problem]]:
                 presets: dict[str, Any] = {} if pair == "*" else {"member": member}
                 found[f"{name}/{member}"] = functools.partial(cls, **presets)
     return found
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        tables = tomllib.loads(file.read_bytes().decode("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or f"it is not TOML in UTF-8: {error}"
-        raise ConfigError(f"Cannot read {file}: {cause}.") from error
-    if not tables:
-        raise ConfigError(f"{file} declares no corpus. `registry-core new corpus NAME` writes one.")
-    return tables
 
 
 def _class_of(file: Path, name: str, table: CorpusTable) -> type[Corpus]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import abc
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import EllipsisType, MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
@@ -294,6 +294,25 @@ class Encoder(Component, Shown, abc.ABC):
             # The space that parted a tag from the text goes with the tag.
             texts.append(text.removeprefix(" ") if ids and ids[0] in reserved else text)
         return texts
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        reduced = super().__reduce_ex__(protocol)
+        if not self.label_classes or isinstance(reduced, str):
+            return reduced
+        # attrs would copy only the fields, and the copy would number labels in another way.
+        create, arguments, *state = reduced
+        return _with_classes, (create, arguments, self.label_classes), *state
+
+
+def set_label_classes(encoder: Encoder, classes: Mapping[str, Sequence[str | int]]) -> None:
+    """They are no field, since they are not a setting: equal encoders give equal ids."""
+    object.__setattr__(encoder, "label_classes", classes)
+
+
+def _with_classes(create: Callable[..., Encoder], arguments: Any, classes: Any) -> Encoder:
+    encoder = create(*arguments)
+    set_label_classes(encoder, classes)
+    return encoder
 
 
 def frames_of(encoder: Encoder) -> list[Frame | None]:

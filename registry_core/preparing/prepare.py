@@ -31,7 +31,7 @@ from registry_core.rows.stream import named_splits
 from registry_core.store.checks import require_sound
 from registry_core.store.dataset import Dataset
 from registry_core.store.manifest import Manifest
-from registry_core.store.manifest_file import MANIFEST, parse_manifest
+from registry_core.store.manifest_file import MANIFEST, read_manifest
 
 log = logging.getLogger(__name__)
 
@@ -114,16 +114,14 @@ def _cache_folders(home: Path, inputs: Inputs) -> Iterator[Path]:
     """The fingerprint's own folder, those of the same files and settings, and then new ones."""
     if is_taken := (home / MANIFEST).exists():
         yield home
-    digests = [digest.encode() for digest in inputs.files.digests.values() if digest]
     alike = {}
     for path in home.parent.glob(f"{home.name.rpartition('-')[0]}-*/{MANIFEST}"):
         with contextlib.suppress(OSError, DataError):
-            data = path.read_bytes()
-            if path.parent != home and all(digest in data for digest in digests):
-                old = parse_manifest(data, path)
+            old = read_manifest(path.parent)
+            if path.parent != home and old.sources == inputs.files.digests:
                 require_sound(path.parent, old.files(), read=False)
                 found = changes_since(old, inputs)
-                if old.sources == inputs.files.digests and not found.settings:
+                if not found.settings:
                     alike[path.parent] = len(found.code), -path.stat().st_mtime
     yield from sorted(alike, key=alike.__getitem__)[:_MOST_COMPARED]
     if not is_taken:

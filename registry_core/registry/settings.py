@@ -33,6 +33,15 @@ def with_plain_strings(value: Any) -> Any:
     return map_leaves(value, lambda _, leaf: str(leaf) if isinstance(leaf, str) else leaf)
 
 
+def read_toml_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from error
+
+
 def parse_toml(text: str, origin: object) -> dict[str, Any]:
     try:
         return require_bounded(tomllib.loads(text), origin)

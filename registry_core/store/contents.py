@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from registry_core.errors import NotFoundError, quote
-from registry_core.kinds.encoder import Encoder
+from registry_core.kinds.encoder import Encoder, set_label_classes
 from registry_core.registry.kinds import class_of
 from registry_core.registry.lookup import find
 from registry_core.store.checks import require_sound
@@ -47,7 +47,7 @@ class Contents:
             self.check(vocabulary.files)
             encoder = restore_encoder(cls, self.path / vocabulary.path)
             if self.manifest.classes:
-                object.__setattr__(encoder, "label_classes", self.manifest.classes)
+                set_label_classes(encoder, self.manifest.classes)
             self._loaded[vocabulary.folder] = encoder
         return self._loaded[vocabulary.folder]
 

@@ -151,6 +151,7 @@ def test_a_corpus_pickles_and_only_the_split_asked_for_is_downloaded(lab, monkey
         ('task = "classification"', 'folder = "elsewhere"', "folder"),
         ("[sayings]", "", "summary"),
         ("[sayings]", "[sayings", "line 2"),
+        pytest.param("[sayings]", f"[sayings]\nx = {'[' * 2000}", "deep", id="nested"),
     ],
 )
 def test_an_error_names_the_file_and_the_key(lab, old, new, key):

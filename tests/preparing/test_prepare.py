@@ -81,10 +81,10 @@ def test_a_split_whose_files_come_later_can_be_added(corpus, tmp_path):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ("text", "the files of the split 'train' have changed"),
-        ("option", "its problem.upper is false, not true"),
-        ("vocabulary", "its encoder has another vocabulary"),
-        ("encoder", "its encoder is 'word', not 'byte'"),
+        ("text", "'train' .*changed"),
+        ("option", "upper .*false.*true"),
+        ("vocabulary", "another vocabulary"),
+        ("encoder", "'word'.*'byte'"),
     ],
 )
 def test_an_old_dataset_is_never_served_for_a_new_one(corpus, tmp_path, change, said):

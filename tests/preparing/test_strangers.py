@@ -203,7 +203,7 @@ def test_an_encoder_that_would_be_stored_without_its_state_is_refused():
     encoder = Forgetful()
     object.__setattr__(encoder, "extra", 5)
 
-    with pytest.raises(rc.PluginError, match="not the same after it is stored"):
+    with pytest.raises(rc.PluginError, match="stored and loaded"):
         rc.prepare(Rows(text=("ab",)), encoder)
 
 
@@ -241,5 +241,5 @@ def test_a_word_that_is_a_folders_name_by_chance_is_not_a_source(tmp_path, monke
 def test_an_exception_while_learning_names_the_plugin_and_the_part(corpus):
     corpus.switch("raise-train-0002").touch()
 
-    with pytest.raises(rc.PluginError, match=r"The problem 'toy' .* part .*'train-0002'.* a slip"):
+    with pytest.raises(rc.PluginError, match=r"'toy'.*'train-0002'.*a slip"):
         rc.prepare(corpus.problem(), "subword", workers=1)

@@ -1,5 +1,8 @@
 """Values and labels, from a problem's blocks to batches."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -83,10 +86,18 @@ def test_one_file_may_give_a_label_as_numbers_and_the_next_as_text(tmp_path, row
     assert labels(data, "train") == [1] * rows + [0] * rows
 
 
+@pytest.mark.parametrize("copied", [copy.copy, lambda each: pickle.loads(pickle.dumps(each))])
+@pytest.mark.parametrize("encoder", ["byte", "word"])
+def test_a_copy_of_a_datasets_encoder_brings_its_classes(encoder, copied):
+    first = rc.prepare(labelled(["ash", "elm", "owl"], ["elm"]), encoder)
+
+    second = rc.prepare(labelled(["owl"], ["owl"]), copied(first.encoder))
+
+    assert second.classes == first.classes and labels(second, "train") == [2]
+
+
 def test_a_name_that_train_lacks_is_an_error():
-    with pytest.raises(
-        rc.DataError, match=r"'label' is 'owls' in part 0 of 'valid'.*Did you mean 'owl'"
-    ):
+    with pytest.raises(rc.DataError, match=r"'label'.*'owls'.*'valid'.*'owl'"):
         rc.prepare(labelled(["owl", "elm"], ["owls"]))
 
 

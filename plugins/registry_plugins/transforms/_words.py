@@ -71,7 +71,7 @@ def _folded(texts: rc.Texts, is_loose: bool) -> bytes:
         return "".join(characters).encode(errors="surrogatepass")
 
     rows = _END.join([*texts.as_bytes(), b""])
-    return (rows if texts.buffer.isascii() else _NOT_ASCII.sub(lambda m: fold(m[0]), rows)).lower()
+    return _NOT_ASCII.sub(lambda match: fold(match[0]), rows).lower()
 
 
 @functools.cache

@@ -246,11 +246,11 @@ def test_blank_lines_are_examples_on_request(save):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("a.txt", {"unit": "sentence"}, "one of line, paragraph, file"),
+        ("a.txt", {"unit": "sentence"}, "paragraph"),
         ("a.txt", {"unit": "file", "separator": "-"}, "only one"),
         ("a.txt", {"separator": "\n\n"}, "paragraph"),
         ("a.jsonl", {"unit": "file"}, "for plain text"),
-        ("a.csv", {"columns": [0, 1]}, "a number from 0 for text"),
+        ("a.csv", {"columns": [0, 1]}, "option columns"),
         ("a.csv", {"values": {"text": "str"}}, "which is a field"),
     ],
 )

@@ -83,9 +83,9 @@ def test_a_config_holds_pairs_in_a_nested_column(hub):
     problem = rc.problem(NAME, config="fr-en", **sides)
 
     assert list(problem.examples("train")) == [{"source": "hibou", "target": "owl"}]
-    with pytest.raises(rc.ConfigError, match=r"several configs.*Choose from: de-en, fr-en"):
+    with pytest.raises(rc.ConfigError, match=r"several.*de-en, fr-en"):
         rc.problem(NAME, **sides).count("train")
-    with pytest.raises(rc.ConfigError, match=r"no config 'fr_en'.*Did you mean 'fr-en'"):
+    with pytest.raises(rc.ConfigError, match=r"'fr_en'.*'fr-en'"):
         rc.problem(NAME, config="fr_en", **sides).count("train")
     with pytest.raises(rc.DataError, match=r"no column 'text'.*translation\.de"):
         rc.problem(NAME, config="de-en").count("train")

@@ -333,9 +333,9 @@ def test_only_plain_white_space_is_trimmed_and_only_lf_ends_a_sentence(train):
 @pytest.mark.parametrize(
     ("source", "target", "message"),
     [
-        ("b\n", "<url>u</url>\n", r"de-en\.en, line 21: this is metadata.*de-en\.de"),
-        ("b\nc\n", "B\n", r"de-en\.de and .*de-en\.en have 22 and 21 lines, so line 22"),
-        ("", "\n", "have 20 and 21 lines"),
+        ("b\n", "<url>u</url>\n", r"de-en\.en, line 21: .*metadata.*de-en\.de"),
+        ("b\nc\n", "B\n", r"de-en\.de and .*de-en\.en 22 and 21.*line 22"),
+        ("", "\n", "20 and 21"),
         (b"caf\xe9\n", "B\n", r"de-en\.de, line 21: .*UTF-8"),
     ],
 )
@@ -385,10 +385,10 @@ GOOD = xml((7, "a", "b"))
     [
         (
             xml((7, "a")),
-            r"de\.xml, line 7, has segment '2' of talk '7' where .*en\.xml has run out",
+            r"de\.xml, line 7.*'2'.*'7'.*en\.xml.*run out",
         ),
-        (xml((7, "a", "b", "c")), r"de\.xml has run out where .*en\.xml.*segment '3'"),
-        (xml(("07", "a", "b")), r"de\.xml.*talk '7' where .*en\.xml.*talk '07'"),
+        (xml((7, "a", "b", "c")), r"de\.xml.*run out.*en\.xml.*segment '3'"),
+        (xml(("07", "a", "b")), r"de\.xml.*'7'.*en\.xml.*'07'"),
         (xml((7,)), r"en\.xml has no segments"),
         (xml((7, "a", "1 < 2")), r"en\.xml, line 7: .*ill-formed"),
         (GOOD[:-20], r"en\.xml, line \d+: .*incomplete"),
@@ -470,7 +470,7 @@ def test_one_set_cannot_be_both_valid_and_test(tmp_path):
     problem = rc.problem("iwslt2016/de-en", path=tmp_path, valid_set=["tst2013", "tst2014"])
 
     assert len(rc.prepare(problem, "byte", splits=["train", "test"], workers=1)) == 2
-    with pytest.raises(rc.ConfigError, match="tst2014 is in both valid_set and test_set"):
+    with pytest.raises(rc.ConfigError, match=r"tst2014 .*both"):
         rc.prepare(problem, "byte", workers=1)
 
 

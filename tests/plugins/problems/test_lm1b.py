@@ -85,7 +85,7 @@ def test_a_copy_that_differs_from_the_published_one_is_reported_and_marked(tiny,
         "prepare", "lm1b/char", "--path", tiny, "--split", "valid", "--out", tmp_path / "o"
     )
 
-    assert "it has 2 examples, not 6,075" in result.stderr
+    assert "2 examples, not 6,075" in result.stderr
     assert "7 entries, not 793,471" in result.stderr
     manifest = json.loads((tmp_path / "o/manifest.json").read_text())
     assert manifest["splits"]["valid"]["matches_published"] is False

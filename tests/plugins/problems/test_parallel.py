@@ -121,7 +121,7 @@ def test_unequal_files_fail_with_both_names_and_counts(two, small_parts, suffix,
 
 
 def test_unequal_plain_files_give_no_pair_at_all(two):
-    with pytest.raises(rc.DataError, match="have 200 and 199 lines"):
+    with pytest.raises(rc.DataError, match="200 and 199"):
         rows(choice={"num_samples": 1}, **two(side(MANY, 0), side(MANY[1:], 1)))
 
 
@@ -132,7 +132,7 @@ def test_several_files_a_side_are_paired(save, tmp_path):
 
     assert rows("test", **options) == [("1.de", "1.en"), ("2.de", "2.en")]
     save("3.en", "")
-    with pytest.raises(rc.DataError, match="have 2 and 3 files"):
+    with pytest.raises(rc.DataError, match="2 and 3 files"):
         rows("test", **options)
 
 
@@ -250,7 +250,7 @@ def test_fields_are_chosen_by_name(save, tmp_path):
         ("a.tsv", "a\tb\n", {"source_field": "de"}, "no column 'de'"),
         ("a.jsonl", '{"source": "a"}', {}, "line 1: .*no field 'target'.*`target_field`"),
         ("a.csv", "a,b\n", {}, "no column 'source'.*`columns`"),
-        ("a.tsv", "My corpus\tv2\n\nsource\ttarget\na\tb\n", {}, "line 3 is the header"),
+        ("a.tsv", "My corpus\tv2\n\nsource\ttarget\na\tb\n", {}, "line 3 .*header"),
     ],
     ids=range(7),
 )

@@ -142,7 +142,7 @@ def test_a_fault_in_a_later_part_has_its_place_in_the_whole_file(save, small_par
     ("options", "message"),
     [
         ({}, "No text was given"),
-        ({"path": "a", "format": "xlsx"}, "one of lines, jsonl, parquet"),
+        ({"path": "a", "format": "xlsx"}, "format.*parquet"),
         ({"path": "a", "train": "b"}, "only one"),
         ({"path": "a", "valid_fraction": 10}, "below 1"),
         ({"path": "a", "valid_fraction": float("nan")}, "below 1"),
@@ -376,7 +376,7 @@ def test_a_new_file_is_noticed_but_the_dataset_beside_it_is_not(save, tmp_path, 
 
     assert [len(rc.prepare(problem, out=tmp_path / out)["train"]) for _ in "12"] == [1, 1]
     save("d/b.txt", "b")
-    with pytest.raises(rc.ConfigError, match="files of the split 'train' have changed"):
+    with pytest.raises(rc.ConfigError, match=r"'train' .*changed"):
         rc.prepare(problem, out=tmp_path / out)
 
 

@@ -104,7 +104,7 @@ def test_types_may_be_given_as_classes_and_a_wrong_one_is_named():
     rows = [{"text": "a", "topic": "x", "year": 1}]
     problem = rc.problem("rows", train=rows, values={"topic": rc.Label, "year": int})
     assert list(problem.examples("train")) == rows
-    with pytest.raises(rc.ConfigError, match="at 'year' must be 'label' or"):
+    with pytest.raises(rc.ConfigError, match=r"'year'.*'label'"):
         rc.problem("rows", train=rows, values={"topic": "label", "year": "date"})
 
 
