@@ -16,7 +16,7 @@ from registry_core.torch import as_tensors
 from registry_core.transformers import inputs
 from registry_core.transformers.forms import IGNORED
 from registry_core.transformers.labels import name_classes
-from registry_core.transformers.models import Task, setting, task_of
+from registry_core.transformers.models import Task, setting, task_of, unwrapped
 from registry_core.version import __version__
 
 _IDS_AT_ONCE = 2**18
@@ -39,6 +39,8 @@ def to_dataset(
     datasets, pyarrow = import_extra("datasets", "datasets"), import_extra("pyarrow", "datasets")
     if not isinstance(split, Split):
         raise ConfigError(f'to_dataset takes a split, such as data["train"], not {quote(split)}.')
+    if task_of(model) == "masked":  # A collator masks the text, so rows are as its body takes them.
+        model = unwrapped(model).base_model
     table = split._table
     task = task_of(model) or _task_for(split, label, join)
     feed = inputs.feed_for(task, table, label)

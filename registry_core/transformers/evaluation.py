@@ -1,5 +1,6 @@
 """Gather an evaluation from ranks whose batches differ in size."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ _REJECTED_AFTER = 2**62  # Beyond any index.
 
 
 class Result(NamedTuple):
-    """Of one batch."""
+    """What the evaluation of one batch gave."""
 
     places: Any  # Where its rows belong among all rows.
     num_labels: int
@@ -31,7 +32,8 @@ def result_of(index: Any, has_pairs: bool, count: int, mean_loss: Any, *outputs:
 
 def gathered(own: list[Result], rank: int, compute_metrics: Any, prefix: str) -> Any:
     """`rank` is the data-parallel one. Processes that share it count once."""
-    results = [each for batches in dict(gather_object([(rank, own)])).values() for each in batches]
+    steps = itertools.zip_longest(*dict(gather_object([(rank, own)])).values())
+    results = [result for step in steps for result in step if result]
     places, counts, losses, outputs = zip(*results, strict=True)
     order = np.argsort(np.concatenate(places), kind="stable")
     predictions, labels = _joined(outputs, np.argsort(order))
@@ -63,6 +65,8 @@ def _joined(batches: Any, places: Any) -> Any:
         return None
     if isinstance(first, tuple | list):
         return tuple(_joined(each, places) for each in zip(*batches, strict=True))
+    if isinstance(first, dict):
+        return {key: _joined([each[key] for each in batches], places) for key in first}
     shape = np.max([array.shape for array in batches], axis=0)[1:]
     joined = np.full((len(places), *shape), IGNORED, first.dtype)
     for array in batches:

@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -30,14 +30,25 @@ _REFUSED = (
 )
 
 
+class _Saved(NamedTuple):
+    """Where a checkpoint's run stood."""
+
+    step: int = 0
+    epoch: float = 0
+    batches: Any = None  # Their state.
+
+
 class _Commit(transformers.TrainerCallback):  # type: ignore[misc]
     """Moves the loader's position once a step has learned from the batches that it fetched."""
+
+    first_pass = 0  # The pass of the batches that is the run's first epoch.
 
     def on_step_end(self, args: Any, state: Any, _: Any, train_dataloader: Any, **__: Any) -> None:
         train_dataloader._commit(args.gradient_accumulation_steps)
         if (steps := train_dataloader.batches.total_steps) and not args.ignore_data_skip:
             passes, left = train_dataloader._place_in_pass()
-            state.epoch = passes + (steps - left) / steps  # A resume may distort the base class's.
+            # A resume may distort the base class's count.
+            state.epoch = passes - self.first_pass + (steps - left) / steps
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -71,8 +82,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         super().__init__(model, args, None, train_dataset, *arguments, **options)
         self._refuse_what_would_be_ignored(data_collator)
         self._label, self._check = label, check
-        self._saved_step, self._saved_state = 0, None
-        self.callback_handler.callbacks.insert(0, _Commit())  # Before any callback that saves.
+        self._saved, self._commit = _Saved(), _Commit()
+        self.callback_handler.callbacks.insert(0, self._commit)  # Before any callback that saves.
         self._upcoming: collections.deque[tuple[float, Any]] = collections.deque()
         # Every loss is a mean over its own batch, which this class then weights.
         self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
@@ -87,13 +98,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if resume is True:
             resume = _last_checkpoint(self.args.output_dir)
         is_resumed = resume and not self.args.ignore_data_skip
-        self._saved_step, self._saved_state = _position_in(resume) if is_resumed else (0, None)
+        self._saved = _saved_in(resume) if is_resumed else _Saved()
         return super().train(resume, *arguments, **options)
 
     def get_train_dataloader(self) -> Loader:
         # The trainer adds up the tokens of an optimiser step itself.
         served = self._loader(self.train_dataset, "per_device_train_batch_size", accumulate=1)
-        served.load_state_dict(self._saved_state or self.train_dataset.state_dict())
+        served.load_state_dict(self._saved.batches or self.train_dataset.state_dict())
         table = served.batches.table
         if list(table.columns) == PREFERENCES and type(self).compute_loss is Trainer.compute_loss:
             raise ConfigError(
@@ -110,6 +121,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         served = self._loader(given, "per_device_eval_batch_size", epochs=1)
         if served.batches.is_endless:
             raise ConfigError("Evaluation on this mixture would never end. Give it tokens.")
+        settings = served.batches.settings
+        if settings.too_long == "split" and served.batches.total_steps and not settings.packs:
+            # The pieces of an example share its index, so only their turn tells their order.
+            return self._loader(given, "per_device_eval_batch_size", epochs=1, shuffle=False)
         return served
 
     def get_test_dataloader(self, test_dataset: Any) -> Loader:
@@ -120,14 +135,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values: tuple[Any, ...] = super().set_initial_training_values(args, dataloader)
-        if not self._saved_state or not dataloader.batches.total_steps:
+        if not dataloader.batches.total_steps:
             return values
         epochs, updates, *sizes, steps, max_steps = values
-        # On other ranks or with other accumulation, the data is at another step than the run.
         passes, left = dataloader._place_in_pass()
+        epochs_done = int(self._saved.epoch)
+        self._commit.first_pass = passes - epochs_done
+        # On other ranks or with other accumulation, the data is at another step than the run.
         accumulate = args.gradient_accumulation_steps
-        lead = (passes + 1) * updates - math.ceil(left / accumulate) - self._saved_step
-        if not lead and not (steps - left) % accumulate:
+        lead = (epochs_done + 1) * updates - math.ceil(left / accumulate) - self._saved.step
+        if not self._saved.batches or not (lead or (steps - left) % accumulate):
             return values
         if args.max_steps > 0:
             epochs = math.ceil((max_steps + lead) / updates)
@@ -135,8 +152,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             max_steps -= lead
         # The base class finds its place from the step. In epochs this long it is still in the
         # first, with room for a whole pass, and each ends when the loader does.
-        updates += self._saved_step
-        return epochs - passes, updates, *sizes, updates * accumulate, max_steps
+        updates += self._saved.step
+        return epochs - epochs_done, updates, *sizes, updates * accumulate, max_steps
 
     def get_batch_samples(
         self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any
@@ -153,7 +170,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._upcoming.clear()
         for batch, inputs, count in zip(batches, samples, counts, strict=True):
             if "labels" not in inputs:
-                raise ConfigError("The batches have no label for this model. Prepare with values.")
+                raise ConfigError(
+                    "The batches have no label for this model. Prepare the data with values, and "
+                    "name the one to predict with label=."
+                )
             if not count:  # The mean of no labels is NaN, even at a weight of zero.
                 inputs.get("shift_labels", inputs["labels"]).view(-1)[-1] = 0
             tokens = sum((v > 0).sum() for k, v in batch.items() if k.endswith("_segments"))
@@ -209,14 +229,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 "compute_loss_func and loss_is_scaled_for_ga expect to scale the loss themselves. "
                 "Override compute_loss instead, and return the mean over the batch's labels."
             )
-        given = [name for name in _REFUSED if self._is_set(name)]
-        given += ["data_collator"] if data_collator is not None else []
-        given += ["cp_size or sp_size"] if self.get_cp_size() * self.get_sp_size() > 1 else []
         if getattr(self.args, "predict_with_generate", False) and task_of(self.model) == "causal":
             raise ConfigError(
                 "predict_with_generate is for encoder-decoders. A causal model's rows hold the "
                 "answer, so call its generate on the prompts instead."
             )
+        given = [name for name in _REFUSED if self._is_set(name)]
+        if data_collator is not None:
+            given.append("data_collator")
+        if self.get_cp_size() * self.get_sp_size() > 1:
+            given.append("cp_size or sp_size")
         if given:
             raise ConfigError(
                 f"This trainer does not take {given[0]}, since the batches decide the rows, their "
@@ -242,8 +264,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         changes |= feed_for(task_of(self.model), batches.table, self._label).changes
         if any(getattr(batches.settings, name) != value for name, value in changes.items()):
             batches = batches.replace(**changes)
-        batches, alike = copy.copy(batches), self.get_tp_size()
+        batches = copy.copy(batches)
         batches.progress = batches.start_of(0)
+        alike = self.get_tp_size()  # So many processes get the same rows.
         batches.default_ranks(args.process_index // alike, args.world_size // alike)
         options = {"pin_memory": args.dataloader_pin_memory and args.device.type == "cuda"}
         if workers := args.dataloader_num_workers:
@@ -278,11 +301,11 @@ def _last_checkpoint(folder: str) -> str:
     return max(whole, key=lambda name: int(name.rpartition("-")[2]))
 
 
-def _position_in(checkpoint: str) -> tuple[int, Any]:
-    """The run's step, and the state of its batches."""
+def _saved_in(checkpoint: str) -> _Saved:
     try:
-        step = json.loads(Path(checkpoint, "trainer_state.json").read_bytes())["global_step"]
-        return step, json.loads(Path(checkpoint, STATE_FILE).read_bytes())
+        run = json.loads(Path(checkpoint, "trainer_state.json").read_bytes())
+        batches = json.loads(Path(checkpoint, STATE_FILE).read_bytes())
+        return _Saved(run["global_step"], run["epoch"] or 0, batches)
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"The checkpoint {checkpoint} lacks a readable trainer_state.json or {STATE_FILE} "

@@ -18,7 +18,7 @@ from registry_core.transformers import Trainer, model_inputs, to_dataset
 from small_datasets import sentences
 from support import ROOT
 from toys import Rows
-from trainers.tiny import arguments, losses_of, tiny
+from trainers.tiny import arguments, losses_of, tiny, train_of
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("datasets_cache")]
 
@@ -174,6 +174,23 @@ def test_a_masked_model_is_scored_on_the_chosen_places(tmp_path):
         model_inputs(next(split.batches(batch_size=9, shift=True)), model)
     with pytest.raises(rc.ConfigError, match="objective"):
         model_inputs(batch, tiny("gpt2"))
+
+
+def test_the_dataset_of_a_masked_model_has_the_tokenizers_rows():
+    texts = tuple(sentences(9))
+    split = rc.prepare(Rows(None, texts), ours(BERT), workers=1)["train"]
+    model = transformers.BertForMaskedLM(tiny("bert", vocab_size=split.vocab_size).config)
+
+    assert to_dataset(split, model)[3] == dict(theirs(BERT)(texts[3]))
+
+
+def test_a_label_makes_rows_for_a_head_of_the_users_own_on_any_model(folders):
+    batch = next(train_of(folders, "bert").batches(batch_size=9))
+
+    inputs = model_inputs(batch, tiny("gpt2"), label="topic")
+
+    assert inputs["input_ids"].tolist() == batch["text"].tolist()
+    assert inputs["labels"].tolist() == batch["topic"].tolist()
 
 
 def test_a_batch_with_nothing_to_score_has_a_loss_of_zero(tmp_path):

@@ -136,6 +136,15 @@ def check_every_rank_gets_the_whole_dataset(folders, folder):
         assert len(to_dataset(split)) == len(split)
 
 
+def check_the_pieces_of_an_example_are_predicted_in_order(folders, folder, ranks):
+    split = train_of(folders, "gpt2")
+    pieces = split.batches(max_tokens=40, max_length=8, too_long="split")
+
+    labels = Trainer(tiny("gpt2"), arguments(folder)).predict(pieces).label_ids
+
+    assert labels[labels >= 0].tolist() == [n for row in split for n in row["text"].tolist()]
+
+
 def train_on_a_mixture(folders, folder, accumulate, resume=None, **options):
     mixed = rc.mix({name: train_of(folders, name) for name in ("gpt2", "other")}, temperature=3)
     args = arguments(
@@ -163,6 +172,7 @@ CHECKS = [
     check_training_and_evaluation_equal_a_handwritten_loop,
     check_predictions_come_once_each_in_the_order_of_the_split,
     check_a_checkpoint_resumes_to_the_same_losses,
+    check_the_pieces_of_an_example_are_predicted_in_order,
 ]
 
 
@@ -234,6 +244,18 @@ def test_an_output_that_is_one_number_for_a_batch_is_predicted_for_each_row(fold
     found = Trainer(model, arguments(tmp_path)).predict(split.batches(batch_size=30))
 
     assert [len(each) for each in found.predictions[:2]] == [len(split)] * 2
+
+
+def test_predictions_may_be_a_dict(folders, tmp_path):
+    split = train_of(folders, "gpt2")
+    trainer = Trainer(
+        tiny("gpt2"),
+        arguments(tmp_path),
+        preprocess_logits_for_metrics=lambda logits, _: {"top": logits.argmax(-1)},
+        compute_metrics=lambda found: {"rows": len(found.predictions["top"])},
+    )
+
+    assert trainer.evaluate(split.batches(batch_size=30))["eval_rows"] == len(split)
 
 
 def test_a_causal_model_does_not_generate_from_rows_that_hold_the_answer(tmp_path):
@@ -367,6 +389,21 @@ def test_weights_of_a_first_checkpoint_that_was_cut_short_are_not_taken_up(folde
     for resume in (True, tmp_path / "checkpoint-1"):
         with pytest.raises(rc.ConfigError, match="checkpoint"):
             run_two_epochs(folders, tmp_path, resume)
+
+
+def test_a_run_on_batches_that_are_past_their_first_pass_resumes_to_its_end(folders, tmp_path):
+    def train(resume=None):
+        batches = train_of(folders, "gpt2").batches(batch_size=20)
+        batches.seek(batches.total_steps)
+        args = arguments(tmp_path, num_train_epochs=2, save_strategy="steps", save_steps=2)
+        trainer = Trainer(tiny("gpt2"), args, None, batches)
+        trainer.train(resume)
+        return losses_of(trainer), trainer.state.epoch
+
+    losses, epochs = train()
+
+    assert epochs == 2
+    assert train(str(tmp_path / "checkpoint-2")) == (losses, epochs)
 
 
 def test_a_finished_run_takes_no_step_more(folders, tmp_path):
