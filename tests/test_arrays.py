@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry_core as rc
+from registry_core.store.columns import _sorted
 
 rows_of_text = st.lists(st.text(st.characters(exclude_categories=()), max_size=8), max_size=10)
 rows_of_ids = st.lists(st.lists(st.integers(0, 70_000), max_size=5), max_size=8)
@@ -43,7 +44,7 @@ def test_inconsistent_rows_are_refused(values, offsets):
 
 
 def test_one_string_is_not_taken_for_a_list_of_letters():
-    with pytest.raises(rc.DataError, match="Put it in a list"):
+    with pytest.raises(rc.DataError, match="one string"):
         rc.Texts.of("moss")
 
 
@@ -72,3 +73,12 @@ def test_many_short_rows_are_gathered(shortest):
     rows = rc.Ragged.gather(np.arange(100), starts, lengths)
 
     assert rows.tolist() == [list(range(a, a + n)) for a, n in zip(starts, lengths, strict=True)]
+
+
+@pytest.mark.parametrize("offset", [0, 2**62])
+def test_places_are_sorted_even_where_they_leave_no_bits_for_a_key(offset):
+    places = offset + np.random.default_rng(0).permutation(100)
+
+    order, rising = _sorted(places)
+
+    assert rising.tolist() == places[order].tolist() == sorted(places.tolist())

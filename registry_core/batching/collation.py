@@ -1,6 +1,6 @@
 """Turn fetched rows into the arrays that a batch has for one field. Every layout does it here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import attrs
@@ -15,6 +15,13 @@ from registry_core.store.table import Table
 
 Batch = dict[str, Any]
 
+_ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
+
+
+def keys_beside(fields: Iterable[str]) -> set[str]:
+    """The keys with which a batch may describe these fields."""
+    return {field + ending for field in fields for ending in _ENDINGS}
+
 
 class Collator:
     """Rows are padded to `width`, or else to the longest. `wanted` has the optional keys."""
@@ -28,7 +35,7 @@ class Collator:
         self._shifts = self._input in wanted
         self._has_zero_types = f"{field}_zero_types" in wanted and self._types not in wanted
         specials = table.specials.get(field) or table.specials[table.last_field]
-        pad = specials.eos or 0 if specials.pad is None else specials.pad
+        pad = (specials.eos or 0) if specials.pad is None else specials.pad
         # An array takes the type of its fill.
         self._fills = {field: pad, self._input: pad, self._types: 0}
         for name, track in table.manifest.tracks.items():
@@ -38,6 +45,7 @@ class Collator:
     def collate(self, fetched: Fetched, rows: slice) -> Batch:
         """Where rows hold several examples, `fetched` may have their inputs and their starts."""
         starts, lengths, fills = fetched.starts[rows], fetched.lengths[rows], self._fills
+        # On the few rows of a batch, argmax, argmin and fill start quicker than max, min and ones.
         width = self._width or (lengths.item(lengths.argmax()) if len(lengths) else 1)
         arrays = {
             key: _matrix(flat, starts, width).astype(type(fills[key]))
@@ -69,14 +77,15 @@ class Collator:
 
     def pack(self, examples: Fetched, counts: Ints) -> Fetched:
         """The examples end to end, `counts[i]` of them in row `i`."""
-        offsets, width = offsets_of(examples.lengths), self._width or 1
+        width = self._width or 1
+        offsets = offsets_of(examples.lengths)
         places, row_offsets = offsets[:-1], offsets[offsets_of(counts)]
         if (lengths := np.diff(row_offsets)).max(initial=0) > width:
             raise PluginError(f"The layout overfills a row of {width:,} ids.")
         size = offsets[-1] + width
         arrays = {key: np.empty(size, flat.dtype) for key, flat in examples.arrays.items()}
-        # Runs of one width take one call, so an example goes as two that overlap, whose width is a
-        # power of two.
+        # NumPy copies all runs of one width in one call. So each example is copied as two runs
+        # that overlap, its head and its tail, whose width is the largest power of two that fits.
         for power in range(width.bit_length()):
             run = 2**power
             some = np.flatnonzero(examples.lengths >> power == 1)

@@ -36,13 +36,15 @@ class Progress(NamedTuple):
 
 
 class Dealer:
-    """It keeps no position, so that an iterator and a loader's workers can all use one."""
+    """Serves one rank. It keeps no position, so an iterator and a loader's workers share it."""
 
     def __init__(self, order: Order, ranks: Ranks) -> None:
-        self._order, (self._rank, self._world_size) = order, ranks
+        self._order = order
+        self._rank, self._world_size = ranks
         self.batches_per_step = self._world_size
         if order.settings.continues:  # The ranks divide the rows of one batch.
-            self.batches_per_step, rows = 1, order.settings.layout.units_per_batch or 1
+            self.batches_per_step = 1
+            rows = order.settings.layout.units_per_batch or 1
             if rows % self._world_size:
                 raise ConfigError(
                     f"The global_batch_size, {rows}, does not divide among {ranks[1]} ranks."

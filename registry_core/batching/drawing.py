@@ -72,7 +72,8 @@ class Drawer:
         return Epochs(self._tables[name], attrs.evolve(self._settings, tokens=None), self._form)
 
     def ids_per_batch(self, names: Iterable[str]) -> float:
-        count, sources = self._settings.layout.count_batches, [self._sources[n] for n in names]
+        count = self._settings.layout.count_batches
+        sources = [self._sources[name] for name in names]
         return max(
             each.volume.ids / count(each.volume.units, each.volume.ids) * len(each.fields)
             for each in sources
@@ -100,7 +101,8 @@ class Drawer:
                 for number, queue in zip(numbers, queues, strict=True):
                     is_later = queue.places >= self._end_of_first_pass(start, number)
                     repeats.append(is_later & ~is_later[:1])
-                count = min([count, *np.flatnonzero(np.concatenate(repeats)[order])[:1].tolist()])
+                if (is_repeat := np.concatenate(repeats)[order]).any():
+                    count = min(count, int(is_repeat.argmax()))
             if count:
                 break
             horizon *= 2

@@ -19,16 +19,18 @@ from registry_core.store.table import Table
 class Epochs(Order):
     def __init__(self, table: Table, settings: BatchSettings, form: Form | None) -> None:
         super().__init__({table.name: table}, settings, False, form)
-        self._digest, (source,) = table.digest, self.planned
+        self._digest = table.digest
+        (source,) = self.planned
         self._kept: Ints | None = None  # Where examples are skipped, the others.
         if isinstance(source, Examples):
-            sizes, bits = source.measure_all(), 0
+            sizes = source.measure_all()
+            key_bits = 0
             if settings.limit and sizes.widths.max() > settings.limit:
-                bits = int(sizes.widths.max()).bit_length() + len(source).bit_length()
+                key_bits = int(sizes.widths.max()).bit_length() + len(source).bit_length()
                 self._kept = np.flatnonzero(sizes.widths <= settings.limit)
                 sizes = sizes.take(self._kept)
             widths, scored = sizes
-            self._units = Units(widths, (), settings.shuffle, None, scored, self._kept, bits)
+            self._units = Units(widths, (), settings.shuffle, None, scored, self._kept, key_bits)
         else:
             self._units = Units(np.broadcast_to(source.longest, len(source)), (), settings.shuffle)
         units, ids, *_ = source.volume
@@ -76,7 +78,8 @@ class Epochs(Order):
 
     def _plan(self, epoch: int) -> Plan:
         if epoch not in self._planned:
-            self._planned, settings = {}, self.settings
+            self._planned = {}  # The last epoch's plan is freed before the next is made.
+            settings = self.settings
             plan = settings.layout.plan(attrs.evolve(self._units, seeds=(settings.seed, epoch)))
             if not len(plan) or len(plan) != (self._num_batches or len(plan)):
                 raise PluginError(

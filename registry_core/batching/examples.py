@@ -9,7 +9,7 @@ import numpy as np
 
 from registry_core.arrays import Flags, Ints, offsets_of
 from registry_core.batching.fetching import Arrays, Fetched, fetch_rows
-from registry_core.batching.framing import Counts, Form, Framing, Rows, Text
+from registry_core.batching.framing import Form, Framing, PerRow, Rows, Text
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.sizes import ScoredTokens, Sizes, Volume, narrowed
 from registry_core.errors import ConfigError, quote
@@ -33,7 +33,8 @@ class Examples:
         stored = list(table.columns)
         groups = {"text": stored} if settings.join else {field: [field] for field in stored}
         framings = [Framing(field, own, table, settings, form) for field, own in groups.items()]
-        self._framings, self.fields = framings, tuple(groups)
+        self._framings = framings
+        self.fields = tuple(groups)
         self.width = settings.layout.row_length
         self.keys = {key for each in framings for key in each.keys}
         if settings.join:
@@ -47,7 +48,8 @@ class Examples:
         self._sizes: Sizes | None = None
         self._first_pieces: Ints | None = None
         self.num_too_long = 0
-        combine, columns = sum if settings.join else max, list(table.columns.values())
+        columns = list(table.columns.values())
+        combine = sum if settings.join else max
         self.longest = combine(column.longest for column in columns)
         """No row has more ids."""
         self.longest += max(0, *(each.extra - 1 for each in framings))
@@ -55,9 +57,11 @@ class Examples:
         if may_be_too_long or self._masks or self._opened or self._closed:
             self.volume = self._survey(keep_sizes=not mixed)
         else:  # The manifest says enough, so a mixture starts at once however large it is.
-            added = len(framings[0].parts[-1].after) if settings.join else framings[-1].extra
-            added = 0 if settings.objective else added
-            added -= 0 if table.whole_rows else 1  # The stored EOS is not text.
+            added = 0  # How many more ids a row scores than its last field stores.
+            if not settings.objective:
+                added = len(framings[0].parts[-1].after) if settings.join else framings[-1].extra
+            if not table.whole_rows:
+                added -= 1  # The stored EOS is not text.
             ids = combine(column.num_tokens for column in columns)
             self.volume = Volume(len(self), ids, columns[-1].num_tokens + added * len(self))
 
@@ -129,10 +133,10 @@ class Examples:
         may_cut = settings.too_long == "truncate" or settings.bare
         return may_cut or self.num_too_long <= planned.num_too_long
 
-    def _locate(self, units: Ints) -> tuple[Ints, _Fields, Counts]:
+    def _locate(self, units: Ints) -> tuple[Ints, _Fields, PerRow]:
         """Each unit's example, its whole rows, and which piece of them the unit is."""
         examples = units
-        pieces: Counts = 0
+        pieces: PerRow = 0
         if self._first_pieces is not None:
             examples = self._first_pieces.searchsorted(units, "right") - 1
             pieces = units - self._first_pieces[examples]
@@ -168,11 +172,11 @@ class Examples:
         mask = self._masks[part.field]
         return mask.between(text.starts + np.maximum(first, 0), text.starts + stop)
 
-    def _cut_sizes(self, whole: _Fields, pieces: Counts) -> Sizes:
+    def _cut_sizes(self, whole: _Fields, pieces: PerRow) -> Sizes:
         """The sizes within the limit, but for the units to be skipped, which stay over it."""
         choice, limit = self._settings.too_long, self._settings.limit or 0
         sizes = self._sizes_of({each: each.cut(rows, pieces) for each, rows in whole.items()})
-        is_useless: Counts = choice in ("skip", "error")
+        is_useless: PerRow = choice in ("skip", "error")
         for (framing, rows), scored in zip(whole.items(), sizes.scored, strict=True):
             is_useless |= framing.loses_target(rows)
             if framing.field in self._masks and choice == "truncate":
@@ -186,7 +190,8 @@ class Examples:
         """Measure every example, a shard at a time."""
         settings, first = self._settings, self._framings[0]
         self.num_too_long = self.longest = done = units = ids = all_tokens = 0
-        kept, counts, tokens = [], [], np.zeros(len(self.fields), np.int64)
+        kept, counts = [], []
+        tokens = np.zeros(len(self.fields), np.int64)
         for spans in zip(*(column.spans() for column in self.table.columns.values()), strict=True):
             start, done = done, done + len(spans[0][0])
             whole = self._whole(slice(start, done), spans)
@@ -195,7 +200,7 @@ class Examples:
             self.num_too_long += too_long
             self.longest = max(self.longest, int(sizes.widths.max()) + first.hidden)
             all_tokens += int(sizes.scored.sum())
-            pieces: Counts = 0
+            pieces: PerRow = 0
             if settings.too_long == "split":
                 counts.append(first.count_pieces(whole[first].texts[0]))
                 examples = np.arange(done - start).repeat(counts[-1])

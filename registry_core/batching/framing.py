@@ -16,7 +16,7 @@ from registry_core.errors import ConfigError
 from registry_core.kinds.frame import Frame
 from registry_core.store.table import Table
 
-Counts = Any  # An array with a number for each row, or one number for all.
+PerRow = Any  # An array with a number for each row, or one number for all.
 
 
 class Form(NamedTuple):
@@ -26,7 +26,7 @@ class Form(NamedTuple):
     shift: bool
 
 
-class Part(NamedTuple):
+class PartFrame(NamedTuple):
     """The ids round the text of one stored field."""
 
     field: str
@@ -40,9 +40,9 @@ class Text(NamedTuple):
 
     starts: Ints
     lengths: Ints
-    opened: Counts = 0  # 1 where it is stored with the frame's opening id.
+    opened: PerRow = 0  # 1 where it is stored with the frame's opening id.
 
-    def kept(self, skip: Counts, lengths: Ints) -> "Text":
+    def kept(self, skip: PerRow, lengths: Ints) -> "Text":
         return Text(self.starts + skip, lengths, self.opened)
 
 
@@ -50,9 +50,9 @@ class Rows(NamedTuple):
     """Each is `lengths` ids from `first` in the sequence of these `texts`, one for each part."""
 
     texts: list[Text]
-    first: Counts
+    first: PerRow
     lengths: Ints
-    context: Counts = 0  # The ids of a joined row that come before its target.
+    context: PerRow = 0  # The ids of a joined row that come before its target.
 
 
 class Framing:
@@ -129,7 +129,7 @@ class Framing:
             return np.maximum(1, -(-text.lengths // self._room))
         return np.maximum(1, -(-(text.lengths + self.extra) // self.limit))
 
-    def cut(self, whole: Rows, piece: Counts) -> Rows:
+    def cut(self, whole: Rows, piece: PerRow) -> Rows:
         """The rows within the limit: these pieces of them, of which truncation keeps the first."""
         if len(self.parts) > 1:
             return self._cut_pair(*whole.texts)
@@ -144,7 +144,7 @@ class Framing:
         count = np.clip(stop - opening, 0, text.lengths) - skip
         return Rows([text.kept(skip, count)], first - skip, np.maximum(stop - first, 1))
 
-    def loses_target(self, whole: Rows) -> Counts:
+    def loses_target(self, whole: Rows) -> PerRow:
         """Which joined rows a cut would leave with none of their target."""
         if len(self.parts) == 1 or self.is_exact:
             return False
@@ -186,7 +186,7 @@ class Framing:
         return Rows(texts, first, context + target.lengths + len(closing.after), context)
 
 
-def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[Part]:
+def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[PartFrame]:
     """The tokenizer's frame of one text or a pair. A causal model's pair is one text."""
     if len(fields) > 1 and is_exact:
         ids, types = frame.pair, frame.pair_types or (0,) * len(frame.pair)
@@ -199,6 +199,6 @@ def _parts(fields: list[str], frame: Frame, is_exact: bool) -> list[Part]:
         for each in (ids[:first], ids[first:last], ids[last:])
     )
     if len(fields) == 1:
-        return [Part(fields[0], before, after, types)]
-    opening = Part(fields[0], before, between, types[: max(last, first + 1)])
-    return [opening, Part(fields[1], (), after, types[last:])]
+        return [PartFrame(fields[0], before, after, types)]
+    opening = PartFrame(fields[0], before, between, types[: max(last, first + 1)])
+    return [opening, PartFrame(fields[1], (), after, types[last:])]

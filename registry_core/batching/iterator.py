@@ -102,13 +102,13 @@ class Batches(Iterator[Batch]):
     def steps_per_epoch(self) -> int | None:
         """The steps that every rank takes in a whole epoch. None for a mixture."""
         batches = self._order.num_batches
-        return batches and self._dealer.count_steps(batches)
+        return self._dealer.count_steps(batches) if batches else None
 
     @property
     def total_steps(self) -> int | None:
         """The steps in all the epochs, from the start. None for a mixture or endless epochs."""
         steps = self.steps_per_epoch
-        return self.epochs and steps and self.epochs * steps
+        return self.epochs * steps if self.epochs and steps else None
 
     @property
     def steps_left(self) -> int | None:
@@ -145,13 +145,16 @@ class Batches(Iterator[Batch]):
         """Go on from the position that `state_dict` gave."""
         is_same = form_of(self._tables.values(), self.settings, state) == self._order.form
         order = self._order if is_same else self._order_for(state)
-        self._order, self.progress = order, Progress.at(order.position_in(state))
+        self.progress = Progress.at(order.position_in(state))
+        self._order = order  # Only now, since the state may be refused.
 
     def seek(self, step: int) -> None:
         """Go to where the run is after `step` steps, without reading the batches before."""
         check_integer("step", step, 0, 2**53)
         order, per_step = self._order, self._dealer.batches_per_step
-        epoch, step = divmod(step, steps) if (steps := self.steps_per_epoch) else (0, step)
+        epoch = 0
+        if steps := self.steps_per_epoch:
+            epoch, step = divmod(step, steps)
         in_group = step % self.accumulate
         group_start = order.after(self.start_of(epoch).position, (step - in_group) * per_step)
         self.progress = Progress(
@@ -172,7 +175,8 @@ class Batches(Iterator[Batch]):
         """For each row of `batch`, its examples, each with `source`, `index`, `file` and `line`."""
         arrays = (key for key in ("index", "origin", "window") if key in batch)
         lists = {key: batch[key].tolist() for key in arrays if hasattr(batch[key], "tolist")}
-        names, traced = list(self._tables), []
+        names = list(self._tables)
+        traced = []
         for row in range(len(lists["index"])):
             origin = lists["origin"][row] if len(names) > 1 else 0
             examples = self._order.planned[origin].examples_in(lists, row)
@@ -190,7 +194,8 @@ class Batches(Iterator[Batch]):
 
     def default_ranks(self, rank: int, world_size: int) -> None:
         """Take these ranks in place of torch.distributed's, unless the call gave some."""
-        self._default_ranks, self._upcoming = checked_ranks(rank, world_size), None
+        self._default_ranks = checked_ranks(rank, world_size)
+        self._upcoming = None
 
     def start_of(self, epoch: int) -> Progress:
         """The cursor before the first batch of `epoch`."""

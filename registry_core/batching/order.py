@@ -16,7 +16,7 @@ from registry_core.arrays import Ints, offsets_of
 from registry_core.batching.collation import PackedValues
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
-from registry_core.batching.reader import BatchReader, Source
+from registry_core.batching.reader import BatchReader, UnitSource
 from registry_core.batching.settings import BatchSettings
 from registry_core.batching.shares import Drawn, drawn
 from registry_core.batching.stretches import Stretches
@@ -187,7 +187,7 @@ POSITION_KEYS = (
 
 def _sources(
     tables: Mapping[str, Table], settings: BatchSettings, mixed: bool, planned_form: Form | None
-) -> tuple[Sequence[Source], Sequence[Source]]:
+) -> tuple[Sequence[UnitSource], Sequence[UnitSource]]:
     """The sources as they are planned, which an older state may decide, and as they are served."""
     if isinstance(settings.layout, StreamLayout):
         stretches = [Stretches(table, settings) for table in tables.values()]

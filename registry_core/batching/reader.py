@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from registry_core.arrays import Ints, offsets_of
-from registry_core.batching.collation import Batch, Collator, PackedValues
+from registry_core.batching.collation import Batch, Collator, PackedValues, keys_beside
 from registry_core.batching.examples import Examples
 from registry_core.batching.fetching import Fetched
 from registry_core.batching.settings import BatchSettings
@@ -26,16 +26,15 @@ _MAX_IDS_PER_BATCH = 2**28
 # Rows of one length are collated several batches at a time, as many as stay in the CPU's cache.
 # That takes a quarter off an epoch of windows, and half off one of streams.
 _COLLATED_IDS = 2**16
-_ENDINGS = ("_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
-Source = Examples | Stretches
+UnitSource = Examples | Stretches
 
 
 class BatchReader:
     most_per_row = 1  # The columns of a packed batch's `index`. The order sets it.
     ids_per_batch = 1  # Roughly. It sizes reads.
 
-    def __init__(self, sources: Sequence[Source], settings: BatchSettings, mixed: bool) -> None:
+    def __init__(self, sources: Sequence[UnitSource], settings: BatchSettings, mixed: bool) -> None:
         self.sources, self._settings, self._mixed = sources, settings, mixed
         self._table, self.fields = sources[0].table, sources[0].fields
         self._width = sources[0].width
@@ -58,8 +57,9 @@ class BatchReader:
 
     def numbers(self, source: int, units: Ints, epochs: Ints | int) -> Ints:
         """What `read` takes. Where noise depends on the epoch, the numbers go on in each."""
-        units = units + epochs * len(self.sources[source]) if self._is_noisy else units
-        return units | source << UNIT_BITS if source else units
+        if self._is_noisy:
+            units = units + epochs * len(self.sources[source])
+        return units | (source << UNIT_BITS)
 
     def read(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         """Each of `batches` has a number for each row or, if packed, a line filled with -1."""
@@ -81,7 +81,8 @@ class BatchReader:
 
     def _collated(self, batches: Sequence[Ints]) -> Iterator[Batch]:
         fetch = self._fetch_packed if self._settings.packs else self._fetch
-        (fetched, described), slices = fetch(batches), _slices_of(batches)
+        fetched, described = fetch(batches)
+        slices = _slices_of(batches)
 
         def collate(rows: slice) -> Batch:
             batch: Batch = {}
@@ -110,7 +111,9 @@ class BatchReader:
         rows, others = zip(*(each.read(own, self._wanted) for each, own, _ in parts), strict=True)
         fetched = {key: _merged_rows([each[key] for each in rows], order) for key in rows[0]}
         described = {key: _merged([each[key] for each in others], order) for key in others[0]}
-        return fetched, described | ({"origin": numbers >> UNIT_BITS} if self._mixed else {})
+        if self._mixed:
+            described["origin"] = numbers >> UNIT_BITS
+        return fetched, described
 
     def _fetch_packed(self, batches: Sequence[Ints]) -> tuple[dict[str, Fetched], Batch]:
         numbers = np.concatenate([rows.ravel() for rows in batches])
@@ -174,7 +177,7 @@ class BatchReader:
             arrays[f"{last}_input"] = np.where(is_filler, arrays[last], inputs)
         return arrays | batch
 
-    def _by_source(self, numbers: Ints) -> tuple[list[tuple[Source, Ints, Any]], Ints]:
+    def _by_source(self, numbers: Ints) -> tuple[list[tuple[UnitSource, Ints, Any]], Ints]:
         """Each source with its units and their epochs, and the order that merges them again."""
         groups, order = [(self.sources[0], numbers)], np.arange(len(numbers))
         if len(self.sources) > 1 and len(numbers):
@@ -189,8 +192,11 @@ class BatchReader:
 
     def _refuse_clashing_names(self) -> None:
         table = self._table
-        ours = {field + ending for field in self.fields for ending in _ENDINGS} | {"index"}
-        ours |= {"origin"} if self._mixed else {"window"} if self._settings.continues else set()
+        ours = keys_beside(self.fields) | {"index"}
+        if self._mixed:
+            ours.add("origin")
+        if self._settings.continues:
+            ours.add("window")
         names = {*self.fields, *table.tracks} - {f"{field}_mask" for field in table.masks}
         if isinstance(self.sources[0], Examples):
             names |= table.values.keys()
@@ -202,6 +208,7 @@ class BatchReader:
 
 
 def in_groups(items: Iterator[Any], size: int) -> Iterator[tuple[Any, ...]]:
+    """Tuples of the next `size` items. The last may be shorter."""
     return zip(items) if size == 1 else iter(lambda: tuple(itertools.islice(items, size)), ())
 
 
@@ -218,7 +225,8 @@ def _merged(parts: Sequence[Any], order: Ints) -> Any:
 def _merged_rows(parts: Sequence[Fetched], order: Ints) -> Fetched:
     if len(parts) == 1:
         return parts[0]
-    lengths, arrays = _merged([part.lengths for part in parts], order), {}
+    lengths = _merged([part.lengths for part in parts], order)
+    arrays = {}
     for key, array in parts[0].arrays.items():
         pieces = [part.arrays[key] for part in parts]
         arrays[key] = np.concatenate([*pieces, np.empty(lengths.max(), array.dtype)])

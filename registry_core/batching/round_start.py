@@ -44,11 +44,10 @@ class RoundStart:
         start: RoundStart = convert(saved, cls, "The state")
         columns = (start.sources, start.data, start.cursors, start.drawn, start.owed, start.weights)
         weights = [weight or 0 for weight in start.weights]
+        counts = (*start.cursors, *start.drawn, *weights, start.begun or 0)
         if not (
-            {*map(len, columns)} == {len({*start.sources})}
-            and all(
-                0 <= n < 2**60 for n in (*start.cursors, *start.drawn, *weights, start.begun or 0)
-            )
+            all(len(column) == len(set(start.sources)) for column in columns)
+            and all(0 <= count < 2**60 for count in counts)
             and all(abs(tokens) < 2**32 for tokens in start.owed)
             and math.isclose(sum(weights), 1, abs_tol=1e-6)
         ):
@@ -70,7 +69,8 @@ class RoundStart:
 
     def following(self, cursors: Sequence[int], tokens: Sequence[int]) -> "RoundStart":
         """The next round's start, once this one has taken `tokens` up to `cursors`."""
-        total, shares = sum(tokens), zip(self.owed, self.weights, tokens, strict=True)
+        total = sum(tokens)
+        shares = zip(self.owed, self.weights, tokens, strict=True)
         moves = zip(self.sources, self.cursors, cursors, strict=True)
         served = {n: self.served_by(n)[new - old :] for n, old, new in moves if n in self.served}
         return attrs.evolve(
@@ -79,7 +79,7 @@ class RoundStart:
             cursors=tuple(cursors),
             drawn=tuple(map(operator.add, self.drawn, tokens)),
             owed=tuple(owed + (weight or 0) * total - taken for owed, weight, taken in shares),
-            served=_spelt(served),
+            served=_encoded(served),
         )
 
     def having_served(self, places: Sequence[Ints], tokens: Sequence[int]) -> "RoundStart":
@@ -91,7 +91,7 @@ class RoundStart:
             cursors.append(cursor + int(flags.argmin()))
             served[name] = flags[flags.argmin() :]
         drawn = tuple(map(operator.add, self.drawn, tokens))
-        return attrs.evolve(self, cursors=tuple(cursors), drawn=drawn, served=_spelt(served))
+        return attrs.evolve(self, cursors=tuple(cursors), drawn=drawn, served=_encoded(served))
 
     def served_by(self, name: str) -> Flags:
         try:
@@ -102,7 +102,7 @@ class RoundStart:
         return np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
 
 
-def _spelt(served: dict[str, Flags]) -> dict[str, str]:
+def _encoded(served: dict[str, Flags]) -> dict[str, str]:
     """Flags as `RoundStart.served` holds them."""
     return {
         name: base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()

@@ -59,7 +59,7 @@ class Rounds(Order):
         self._last: _Round | None = None
 
     def first(self) -> Position:
-        return self._position_at(self._for_today(RoundStart()))
+        return self._position_at(self._for_this_run(RoundStart()))
 
     def _schedule_at(self, position: Position) -> Schedule:
         _, queue, _, plan, following = self._round(position.round)
@@ -74,7 +74,8 @@ class Rounds(Order):
         while position.epoch == 0:
             if size:  # Then the batches can be counted without a plan, in half the time.
                 _, order, following = self._drawer.draw(position.round)
-                count, following = -(-len(order) // size), self._for_today(following)
+                count = -(-len(order) // size)
+                following = self._for_this_run(following)
             else:
                 *_, plan, following = self._round(position.round)
                 count = len(plan)
@@ -102,28 +103,28 @@ class Rounds(Order):
 
     def _restore(self, state: State) -> Position:
         if "sources" not in state:
-            return self._position_at(self._for_today(self._after_one_split(state)))
+            return self._position_at(self._for_this_run(self._after_one_split(state)))
         if state["version"] == 1:
             state = {**state, "data": self._digests_of_version_1(state)}
         start, cursor = RoundStart.of(state), int(state["cursor"])
         for name, digest in zip(start.sources, start.data, strict=True):
             if name in self.tables and digest != self._digest(name):
                 raise other_data(f"the source {quote(name)}")
-        today = self._for_today(start)
+        current = self._for_this_run(start)
         if not cursor:
-            return self._position_at(today)
-        if today.weights == start.weights or state["version"] == 1:
+            return self._position_at(current)
+        if current.weights == start.weights or state["version"] == 1:
             if cursor >= len((saved := self._round(start)).plan):
                 raise ConfigError("The state's cursor is past the end of its round.")
             end = min(start.stop or math.inf, sum(saved.following.drawn) + 1)
-            if today.weights == start.weights and end <= (today.stop or math.inf):
+            if current.weights == start.weights and end <= (current.stop or math.inf):
                 return Position(0, cursor, start)
             now = self._broken_off(Position(0, cursor, start))
         else:
             now = RoundStart.of({**state, **convert(state.get("now"), dict[str, Any], "Its `now`")})
-        # What the round has not served comes first in the next, which has today's weights.
+        # What the round has not served comes first in the next, which has this run's weights.
         now = attrs.evolve(now, round=start.round + 1, owed=(0.0,) * len(start.owed))
-        return self._position_at(self._for_today(now))
+        return self._position_at(self._for_this_run(now))
 
     def _digest(self, name: str) -> str:
         return self.tables[name].digest[:_DIGEST_LENGTH]
@@ -151,8 +152,8 @@ class Rounds(Order):
         start = RoundStart(begun=position.epoch).with_sources({name: self._digest(name)})
         return attrs.evolve(start, cursors=(cursor,), drawn=tuple(alone.tokens_until(position)))
 
-    def _for_today(self, start: RoundStart) -> RoundStart:
-        """`start` with any new sources, and the weights and the end of its stage."""
+    def _for_this_run(self, start: RoundStart) -> RoundStart:
+        """`start` with any new sources, and the weights and the end of its stage in this run."""
         start = start.with_sources(
             {n: self._digest(n) for n in self.tables if n not in start.sources}
         )
@@ -182,11 +183,12 @@ class Rounds(Order):
         """Draw the round's units, and put them in batches."""
         if self._last is None or self._last.start != start:
             queues, order, following = self._drawer.draw(start)
-            queue, settings = Queue.concatenate(queues).take(order), self.settings
+            queue = Queue.concatenate(queues).take(order)
+            settings = self.settings
             numbers = {name: number for number, name in enumerate(start.sources)}
             sources = np.array([numbers.get(n, 0) for n in self.tables])[queue.numbers >> UNIT_BITS]
             seeds = (settings.seed, start.round)
             units = Units(narrowed(queue.widths), seeds, settings.shuffle, sources, queue.scored)
             plan = settings.layout.plan_round(units)
-            self._last = _Round(start, queue, sources, plan, self._for_today(following))
+            self._last = _Round(start, queue, sources, plan, self._for_this_run(following))
         return self._last

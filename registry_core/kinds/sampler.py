@@ -107,7 +107,8 @@ class Sampler(Shown, abc.ABC):
             ids, tries = drawing.draw_unique(self, k, avoided, rng)
             expected = self.expected_counts(np.concatenate((ids, flat)), tries, True)
         else:
-            (ids, share), tries = drawing.draw_independent(self, k, avoided, rng), float(k)
+            ids, share = drawing.draw_independent(self, k, avoided, rng)
+            tries = float(k)
             expected = self.expected_counts(np.concatenate((ids, flat)), k / share, False)
 
         if true_ids is None:

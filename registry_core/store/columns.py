@@ -13,7 +13,7 @@ import numpy.typing as npt
 from registry_core.arrays import Flags, Ints, Offsets, Ragged, offsets_of, runs
 from registry_core.errors import DataError
 from registry_core.rows.values import ValueType
-from registry_core.store.npy import HEADER_BYTES, Fetch, MappedArray
+from registry_core.store.npy import HEADER_BYTES, Fetch, MappedArray, damaged
 from registry_core.store.shard_records import Shard
 
 VALUE_DTYPES = {"int": "int64", "float": "float64", "str": "uint8", "label": "int32"}
@@ -51,10 +51,11 @@ class ShardedColumn:
     def spans(self) -> Iterator[tuple[Offsets, Offsets]]:
         """Where each row starts in the stream, and its length, a shard at a time."""
         for shard, file in enumerate(self._offsets):
-            offsets, (first, stop) = file.once(), self._first_tokens[shard : shard + 2]
+            offsets = file.once()
+            first, stop = self._first_tokens[shard : shard + 2]
             lengths = offsets[1:] - offsets[:-1]
             if lengths.min() < 1 or lengths.sum() != stop - first:
-                raise DataError(f"{file.file.path} is damaged. Prepare it again with --force.")
+                raise damaged(file.file.path)
             yield first + offsets[:-1], lengths
 
     def locate(self, rows: Ints) -> tuple[Offsets, Offsets]:
@@ -183,19 +184,21 @@ def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:
 
 def _sorted(numbers: Ints) -> tuple[Ints, Ints]:
     """The order that sorts the numbers, and the numbers in that order."""
-    numbers, bits = np.asarray(numbers, np.int64), len(numbers).bit_length()
+    numbers = np.asarray(numbers, np.int64)
+    bits = len(numbers).bit_length()
     if numbers.max(initial=0) >= 2 ** (63 - bits):
         return np.argsort(numbers), np.sort(numbers)
-    # Sorting integers that end in their places is three times as quick as argsort.
+    # With each number's place in its low bits, a plain sort is three times as quick as argsort.
     keys = numbers << bits | np.arange(len(numbers))
     keys.sort()
     return keys & (2**bits - 1), keys >> bits
 
 
 def _by_shard(firsts: Offsets, numbers: Ints, width: int = 1) -> Iterator[tuple[int, Ints, Ints]]:
-    """Each shard that the `width` places from some of `numbers` reach into, given its first place.
+    """Group the spans of `width` that start at `numbers` by the shards, which start at `firsts`.
 
-    With it come where those stand in `numbers`, and the same counted from its start, rising.
+    For each shard that a span overlaps, it gives the shard's number, those spans' places in
+    `numbers`, and their starts relative to the shard, in rising order.
     """
     order, rising = _sorted(numbers)
     starts = rising.searchsorted(firsts[:-1] - width, "right")

@@ -51,6 +51,10 @@ class ArrayWriter:
                 self._file.write(_header(self._dtype, self.length))
 
 
+def damaged(path: object) -> DataError:
+    return DataError(f"{path} is damaged. Prepare it again with --force.")
+
+
 def open_stored(path: Path) -> IO[bytes]:
     try:
         return path.open("rb", buffering=0)
@@ -94,7 +98,7 @@ class MappedArray:
             size = os.fstat(file.fileno()).st_size
             expected = HEADER_BYTES + self._length * self._dtype.itemsize
             if size != expected or file.read(HEADER_BYTES) != header:
-                raise DataError(f"{path} is damaged. Prepare it again with --force.")
+                raise damaged(path)
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(mapped, self._dtype, self._length, HEADER_BYTES)
 

@@ -12,9 +12,8 @@ from typing import IO
 import numpy as np
 
 from registry_core.arrays import offsets_of
-from registry_core.errors import DataError
 from registry_core.rows.origins import Origins
-from registry_core.store.npy import Fetch, open_stored
+from registry_core.store.npy import Fetch, damaged, open_stored
 from registry_core.store.shard_records import SplitRecord
 
 _HEADER = struct.Struct("<qqBq")  # Rows, the first row's line, bytes a number, compressed bytes.
@@ -52,7 +51,7 @@ class Provenance:
                 place, line = _read(file, row)
             return part.files[place] or f"part {number}", self._lines_before[number] + line
         except (struct.error, zlib.error, ValueError, TypeError, IndexError) as error:
-            raise DataError(f"{path} is damaged. Prepare it again with --force.") from error
+            raise damaged(path) from error
 
 
 def _read(file: IO[bytes], row: int) -> tuple[int, int]:

@@ -50,14 +50,18 @@ def forms_for(task: Task, is_packed: bool, model: Any) -> list[InputForm]:
     """The forms to try, the best first."""
     if is_packed:
         forms = [InputForm(apart, "zero") for apart in ("positions", "one row", "mask")]
-        forms = forms if takes_full_mask(model) else forms[:-1]
+        if not takes_full_mask(model):
+            forms.pop()
         forms += [form._replace(positions="after pad") for form in forms]
     elif task == "causal":
         forms = [InputForm(positions="zero"), InputForm(positions="after pad"), InputForm()]
     else:
         forms = [InputForm(), InputForm(padding="right")]
-        forms += [InputForm(padding="left")] if task == "classification" else []
-    return forms + [form._replace(wider=False) for form in forms if task == "causal"]
+        if task == "classification":
+            forms.append(InputForm(padding="left"))
+    if task == "causal":
+        forms += [form._replace(wider=False) for form in forms]
+    return forms
 
 
 def untested_form(task: Task, is_packed: bool, model: Any) -> InputForm:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from registry_core.batching.collation import keys_beside
 from registry_core.errors import ConfigError, quote, suggest
 from registry_core.store.table import Table
 from registry_core.torch import as_tensors
@@ -15,7 +16,6 @@ from registry_core.transformers.probe import form_for
 
 PREFERENCES = ["chosen", "rejected"]
 _CLASSIFIERS = ("classification", "tagging")
-_ENDINGS = ("", "_mask", "_total", "_input", "_segments", "_positions", "_types", "_added")
 
 
 def model_inputs(
@@ -35,7 +35,7 @@ def model_inputs(
     batch = {key: value for key, value in as_tensors(batch).items() if torch.is_tensor(value)}
     if not (fields := fields_in(batch)):
         raise ConfigError(f"A model reads a field with its mask, and the batch has {list(batch)}.")
-    others = {"index", "origin", *(field + ending for field in fields for ending in _ENDINGS)}
+    others = {"index", "origin", *fields, *keys_beside(fields)}
     values = {key: value for key, value in batch.items() if key not in others}
     task = task_of(model) or _task_for(batch, fields, values, label)
     if label and task not in _CLASSIFIERS:  # The label is for a head of the user's own.

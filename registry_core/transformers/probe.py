@@ -88,8 +88,9 @@ def _spans_reached(model: Any, task: Task, width: int, is_packed: bool) -> dict[
 
 
 def _choose(model: Any, case: _Case, device: Any) -> InputForm:
-    name, tests = type(models.unwrapped(model)).__name__, []
+    name = type(models.unwrapped(model)).__name__
     adapted, is_whole = models.with_adapters(model), models.is_whole(model)
+    tests = []
     try:
         if is_whole:
             tests.append(_Test(adapted, case))
@@ -173,7 +174,8 @@ class _Test:
         place, neighbours = (3, [2, 4]) if form.wider else (_WIDTH - 1, [_WIDTH - 2])
         # The two ids that tell this place from a neighbour best. Other terms of a loss cancel.
         contrast = logits[place] - logits[neighbours[-1]]
-        ids, losses = (contrast.argmin(), contrast.argmax()), []
+        ids = contrast.argmin(), contrast.argmax()
+        losses = []
         for label in ids:
             labels = torch.full_like(self._rows.ids, IGNORED)
             labels[0, place] = label
@@ -208,7 +210,8 @@ class _Test:
         sizes = (setting(self._model, f"{side}vocab_size") for side in ("", "src_", "decoder_"))
         size = min(filter(None, sizes), default=100)
         special = {value for key, value in numbers.items() if key.endswith(("_id", "_index"))}
-        usable, rng = [each for each in range(size) if each not in special], random.Random(0)
+        usable = [each for each in range(size) if each not in special]
+        rng = random.Random(0)
         pairs = [[rng.sample(usable, 2) for _ in range(_WIDTH)] for _ in range(2)]
         ids, other_ids = torch.tensor(pairs, device=self._device).unbind(2)
         segments = ids.new_tensor(_PACKED if self._case.is_packed else _PADDED)

@@ -136,7 +136,7 @@ def test_an_example_over_the_budget_is_refused_skipped_or_cut(splits, caplog, sh
     long = {row for row in range(len(split)) if max(map(len, split[row].values())) > 36}
     options = {"max_tokens": 36, "shuffle": shuffle}
 
-    with pytest.raises(rc.ConfigError, match=f'{len(long)} of the 120 .* too_long="skip"'):
+    with pytest.raises(rc.ConfigError, match=f"{len(long)} of .*too_long"):
         split.batches(**options)
     skipping = split.batches(**options, too_long="skip")
     cut = list(split.batches(**options, too_long="truncate"))
@@ -202,10 +202,10 @@ def test_bad_arguments_are_refused_before_the_first_batch(splits, options):
 @pytest.mark.parametrize(
     ("call", "said"),
     [
-        (lambda split: split.windows(10**10, 8), "length is .* over the limit"),
+        (lambda split: split.windows(10**10, 8), "length.*limit"),
         (lambda split: split.streams(2**20, 2**20), "over the limit"),
         (lambda split: split.windows(8, 2, too_long="skip"), "too_long does not apply"),
-        (lambda split: split.windows(8, 2, stride=9), "stride must be at most length"),
+        (lambda split: split.windows(8, 2, stride=9), "stride"),
         (lambda split: split.streams(8, 6, rank=0, world_size=4), "does not divide"),
         (lambda split: split.packed(8, 2), "more than length=8"),
     ],

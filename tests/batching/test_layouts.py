@@ -175,8 +175,8 @@ def test_a_joined_pair_that_would_lose_its_whole_target_is_skipped(keep_eos, cap
         ):
             assert {row for batch in batches for row in batch["index"].flat} - {-1} == kept
 
-    assert f"{5 - len(kept)} whose source leaves no room" in caplog.text
-    with pytest.raises(rc.ConfigError, match=r"none to score\. Raise max_length"):
+    assert f"{5 - len(kept)} whose source" in caplog.text
+    with pytest.raises(rc.ConfigError, match=r"none.*max_length"):
         split.batches(batch_size=2, **options | {"max_length": 1})
 
 

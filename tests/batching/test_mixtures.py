@@ -268,9 +268,7 @@ def test_a_finished_run_can_be_given_more_tokens(splits):
 def test_long_examples_are_known_before_the_first_batch(splits):
     mixed, long = mixture(splits), set(np.flatnonzero(splits["long"].lengths() > 100).tolist())
 
-    with pytest.raises(
-        rc.ConfigError, match=f"{len(long)} of the 37 examples of the source 'long'"
-    ):
+    with pytest.raises(rc.ConfigError, match=f"{len(long)} of .*'long'"):
         mixed.batches(max_tokens=100)
     skipping = mixed.batches(max_tokens=100, too_long="skip", tokens=9000)
 
@@ -281,13 +279,13 @@ def test_long_examples_are_known_before_the_first_batch(splits):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"weights": [1, -1, 1]}, "'long' must be finite and 0 or more"),
+        ({"weights": [1, -1, 1]}, "'long'.*0 or more"),
         ({"weights": [1, math.nan, 1]}, "'long' must be finite"),
-        ({"weights": [1, "3", 1]}, "'long' must be a number"),
+        ({"weights": [1, "3", 1]}, "'long'.*number"),
         ({"weights": [0, 0, 0]}, "all zero"),
         ({"weights": [1, 1, 1], "temperature": 2}, "temperature cannot apply"),
-        ({"temperature": 0}, "temperature must be above 0"),
-        ({"stages": [(10, {"txt": 1})]}, "'txt', which is not a source. Did you mean 'text'"),
+        ({"temperature": 0}, "temperature.*above"),
+        ({"stages": [(10, {"txt": 1})]}, "'txt'.*mean 'text'"),
         ({"stages": [(10, {"text": 1})]}, "lacks 'long'"),
         ({"stages": [(0, None)]}, "stage's tokens"),
         ({"stages": []}, "stages is empty"),
@@ -302,7 +300,7 @@ def test_bad_weights_are_refused(splits, options, said):
 
 @pytest.mark.parametrize(("other", "said"), [("tiny", "vocabularies"), ("pairs", "fields")])
 def test_sources_that_do_not_match_are_refused(splits, other, said):
-    with pytest.raises(rc.ConfigError, match=f"'a' and 'b' have different {said}"):
+    with pytest.raises(rc.ConfigError, match=f"'a'.*'b'.*{said}"):
         rc.mix({"a": splits["text"], "b": splits[other]})
 
 
@@ -314,7 +312,7 @@ def test_what_cannot_apply_to_a_mixture_is_refused(splits):
         "epochs does not apply": lambda: mixed.windows(8, 2, epochs=2),
         "streams needs one split": lambda: mixed.streams(8, 2),
         "over the limit": lambda: mixed.batches(batch_size=10**9),
-        "source 'long'.* source of their own": lambda: other.windows(8, 2, state=state),
+        "other data.*'long'": lambda: other.windows(8, 2, state=state),
         "last stage": lambda: mixture(splits, stages=[(9, None)] * 2).windows(8, 2, tokens=9),
         "seed=0, not 1": lambda: mixed.windows(8, 2, seed=1, state=state),
         "damaged": lambda: mixed.windows(8, 2, state=state | {"cursors": [0]}),

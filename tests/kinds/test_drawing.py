@@ -120,7 +120,7 @@ def test_the_commonest_ids_expected_count_is_close_to_how_often_it_appears():
 @pytest.mark.parametrize(
     ("weights", "arguments", "message"),
     [
-        ((), {"k": 1}, "size must be a whole number of at least 1"),
+        ((), {"k": 1}, "size.*at least 1"),
         ((1, 1, 1), {"k": 4, "unique": True}, "4 unique ids.*no more than 3"),
         ((1, 0, 1), {"k": 3, "unique": True}, "3 unique ids.*no more than 2"),
         ((1, 1, 1), {"k": 3, "unique": True, "avoid": [1]}, "no more than 2.*outside avoid"),

@@ -85,7 +85,8 @@ class SkipGrams(rc.StreamLayout):
     ) -> tuple[np.ndarray, np.ndarray]:
         (start,), (length,), _ = self.spans(noise.units, source.tokens)
         # Noise goes by a word's place in the stream, so that neighbouring blocks agree on it.
-        by_place, row = attrs.evolve(noise, units=0 * noise.units), np.zeros(1, np.int64)
+        row = np.zeros(1, np.int64)
+        by_place = attrs.evolve(noise, units=row)
         places = np.arange(start, start + length)
         is_kept = by_place.at(row, places) < source.chances[ids[:length]]
         places, words = places[is_kept], ids[:length][is_kept]

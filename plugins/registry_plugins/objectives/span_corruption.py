@@ -69,7 +69,8 @@ class SpanCorruption(rc.Objective):
 
         tokens = bisect.bisect_right(range(2**24), length, key=lambda n: lengths(n)[0]) - 1
         source, target = lengths(tokens)
-        return tokens - (self.rate == 0.5 and target > source)
+        # T5's own rule, for when half of the tokens are noise.
+        return tokens - 1 if self.rate == 0.5 and target > source else tokens
 
     def scored(self, lengths: Ints, tokens: Ints) -> dict[str, Ints]:
         kept, noise, spans = self._counts(tokens)
@@ -110,7 +111,8 @@ class SpanCorruption(rc.Objective):
         flat = ids.take(places, mode="clip")
         flat[marks] = self._markers.sentinels[np.nonzero(is_marked)[1]]
         field, mask = flat.reshape(-1, width), np.arange(width) < sizes[:, None]
-        field[~mask], field[rows, sizes - 1] = self._markers.fill, self._markers.eos
+        field[~mask] = self._markers.fill
+        field[rows, sizes - 1] = self._markers.eos
         return field, mask
 
 

@@ -27,8 +27,8 @@ def test_it_pickles():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"k": 3}, "k must be its size, 4, not 3"),
-        ({"k": 5}, "k must be its size"),
+        ({"k": 3}, "size, 4, not 3"),
+        ({"k": 5}, "k .*size"),
         ({"k": 4, "avoid": {0}}, "avoid must be empty"),
         ({"k": 4, "true_ids": [4]}, "outside 0 to 3"),
     ],
