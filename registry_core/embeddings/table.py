@@ -83,7 +83,8 @@ class Embeddings:
         if first is None:
             raise DataError("There are no blocks to join. A table without rows is one empty block.")
         # One array that grows in place: joining a list of blocks would take twice the memory.
-        rows, words = 0, list[str]()
+        rows = 0
+        words: list[str] = []
         capacity = max(len(first), expected_bytes // (first.dim * first.vectors.itemsize))
         vectors = np.empty((capacity, first.dim), first.vectors.dtype)
         for block in itertools.chain([first], blocks):

@@ -52,7 +52,8 @@ class HashSet:
 
     def places(self, hashes: Hashes) -> Ints:
         """Where each of `hashes` is among the members, or -1."""
-        places, rows = np.full(len(hashes), -1), np.flatnonzero(self.may_contain(hashes[:, 1]))
+        places = np.full(len(hashes), -1)
+        rows = np.flatnonzero(self.may_contain(hashes[:, 1]))
         members, sought = (_as_strings(each) for each in (self.hashes, hashes[rows]))
         at = members.searchsorted(sought)
         places[rows] = np.where(members.take(at, mode="clip") == sought, at, -1)
@@ -77,7 +78,7 @@ def sort_hashes(hashes: Hashes) -> tuple[Ints, Mask]:
     """The stable order that sorts `hashes`, and a mask of the first of each value in that order."""
     order = np.argsort(hashes[:, 0], kind="stable")
     same_high, same_low = (np.diff(hashes[order, half]) == 0 for half in (0, 1))
-    if (same_high > same_low).any():
+    if (same_high & ~same_low).any():
         order = np.lexsort((hashes[:, 1], hashes[:, 0]))
         same_low = np.diff(hashes[order, 1]) == 0
     return order, np.r_[True, ~(same_high & same_low)][: len(order)]

@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
-from registry_core.arrays import Ints, Offsets, Ragged, Texts, offsets_of
-
-Mask = npt.NDArray[np.bool_]
+from registry_core.arrays import Flags, Ints, Offsets, Ragged, Texts, offsets_of
 
 
 class Spans(NamedTuple):
@@ -49,7 +46,7 @@ class NumberedWords(Texts):
     """The distinct words."""
 
 
-def mark_non_ascii(texts: Texts, mask: Mask, test: Callable[[Any], Mask]) -> None:
+def mark_non_ascii(texts: Texts, mask: Flags, test: Callable[[Any], Flags]) -> None:
     """Set `mask` at the bytes of each non-ASCII character to `test`, such as np.strings.isalpha."""
     places, characters, character_of_byte = texts.non_ascii
     mask[places] = test(characters)[character_of_byte]
@@ -61,8 +58,8 @@ def find_words(texts: Texts) -> Spans:
         return texts.words
     in_word = _in_word(texts)
     joined = _joined(texts, in_word)
-    starts = np.flatnonzero(in_word > joined[:-1])
-    ends = np.flatnonzero(in_word > joined[1:]) + 1
+    starts = np.flatnonzero(in_word & ~joined[:-1])
+    ends = np.flatnonzero(in_word & ~joined[1:]) + 1
     return Spans(starts, ends, starts.searchsorted(texts.offsets))
 
 
@@ -87,9 +84,9 @@ def collapse_spaces(column: Sequence[str]) -> Texts:
     return Texts.of([" ".join(text.split()) for text in texts])
 
 
-def _words_per_row(texts: Texts, in_word: Mask) -> Offsets:
+def _words_per_row(texts: Texts, in_word: Flags) -> Offsets:
     # Word starts as bits, counted 64 at a time: a quarter of the time that listing them takes.
-    starts = np.packbits(in_word > _joined(texts, in_word)[:-1], bitorder="little")
+    starts = np.packbits(in_word & ~_joined(texts, in_word)[:-1], bitorder="little")
     groups = np.frombuffer(starts.tobytes() + bytes(8 - len(starts) % 8), "<u8")
     group, place = texts.offsets >> 6, (texts.offsets & 63).astype(np.uint64)
     within = np.bitwise_count(groups[group] & ((np.uint64(1) << place) - np.uint64(1)))
@@ -97,7 +94,7 @@ def _words_per_row(texts: Texts, in_word: Mask) -> Offsets:
     return np.diff(starts_before)
 
 
-def _in_word(texts: Texts) -> Mask:
+def _in_word(texts: Texts) -> Flags:
     data = texts.array
     in_word = data > 0x20
     if len(data) and data.min() < 0x20:
@@ -107,7 +104,7 @@ def _in_word(texts: Texts) -> Mask:
     return in_word
 
 
-def _joined(texts: Texts, in_word: Mask) -> Mask:
+def _joined(texts: Texts, in_word: Flags) -> Flags:
     """For each place between two bytes, both ends included: is it inside a word?"""
     joined = np.empty(len(in_word) + 1, np.bool_)
     np.logical_and(in_word[:-1], in_word[1:], out=joined[1:-1])

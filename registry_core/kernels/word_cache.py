@@ -44,7 +44,8 @@ class WordCache:
         self._tokenizer, self._longest_row = encode, longest_row
         self._split = split or functools.partial(_cut_at_spaces, keep_spaces=keep_spaces)
         self._lock = threading.Lock()
-        self._pause, self._bytes_tried, self._bytes_sent = _FIRST_BYTES, 0, 0
+        self._pause = _FIRST_BYTES
+        self._bytes_tried = self._bytes_sent = 0
         self._forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,14 +86,15 @@ class WordCache:
         return rows
 
     def _look_up(self, texts: Texts, words: Spans) -> tuple[Ragged, Ints]:
-        """The rows, and those in doubt. One row may be many megabytes, so go in slices."""
+        """The rows, and those that must be encoded whole. A huge row is looked up in slices."""
         slices, entries = [], []
         for first in range(0, len(words.starts), _WORDS_AT_ONCE):
             if len(self._table) > _MOST_WORDS or self._bytes_held > _MOST_BYTES:
                 self._forget()
             here = slice(first, first + _WORDS_AT_ONCE)
             some = Spans(words.starts[here], words.ends[here], words.offsets)
-            entries.append(found := self._table.find_or_add(texts, some, self._remember))
+            found = self._table.find_or_add(texts, some, self._remember)
+            entries.append(found)
             slices.append(Ragged.gather(self._ids, found >> 16 & 0xFFFFFFFF, found & 0xFFFF))
         by_word = Ragged.concatenate(slices)
         rows = Ragged(by_word.values, by_word.offsets[words.offsets])
@@ -115,7 +117,7 @@ class WordCache:
         self._ids[start : self._ids_held] = rows.values
         longest = self._longest_row(rows) if self._longest_row else _LONGEST_ROW
         fits = rows.lengths <= _LONGEST_WORD
-        longest = (np.clip(longest, 0, _LONGEST_ROW) * fits).astype(np.int64)
+        longest = np.where(fits, np.clip(longest, 0, _LONGEST_ROW), 0).astype(np.int64)
         entries: Ints = longest << 48 | (start + rows.offsets[:-1]) << 16
         return entries | np.minimum(rows.lengths, _LONGEST_WORD)
 

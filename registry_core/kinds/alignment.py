@@ -14,8 +14,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from registry_core.arrays import Ints, Ragged, Texts, offsets_of
-from registry_core.kernels.spans import Mask
+from registry_core.arrays import Flags, Ints, Ragged, Texts, offsets_of
 from registry_core.kernels.token_finder import Span
 
 _MOST_TOKENS_A_CHARACTER = 12  # An escape such as \128512; may be spelt digit by digit.
@@ -57,7 +56,7 @@ class Aligner:
             starts[here], ends[here] = np.array(self._spans(texts[row], ids[row].tolist())).T
         return Ragged(starts, ids.offsets), Ragged(ends, ids.offsets)
 
-    def _by_letters(self, texts: Sequence[str], ids: Ragged) -> tuple[Ints, Ints, Mask]:
+    def _by_letters(self, texts: Sequence[str], ids: Ragged) -> tuple[Ints, Ints, Flags]:
         """Starts and ends, and the rows for which they hold: those spelt but for white space.
 
         Without it, preparing 300,000 tagged words for BERT takes 2.2 s and not 1.7.
@@ -148,7 +147,7 @@ class Aligner:
         return [*rising[:-1], total]
 
 
-def _by_bytes(texts: Texts, ids: Ragged, byte_lengths: Ints) -> tuple[Ints, Ints, Mask]:
+def _by_bytes(texts: Texts, ids: Ragged, byte_lengths: Ints) -> tuple[Ints, Ints, Flags]:
     """Starts and ends, and the rows for which they hold: those that no normaliser has changed.
 
     Without it, preparing conversations for SmolLM2 takes 1.7 times as long.
@@ -163,7 +162,7 @@ def _by_bytes(texts: Texts, ids: Ragged, byte_lengths: Ints) -> tuple[Ints, Ints
     return starts, ends, is_done
 
 
-def _laid_out(sizes: Ints, ids: Ragged, offsets: Ints) -> tuple[Ints, Mask]:
+def _laid_out(sizes: Ints, ids: Ragged, offsets: Ints) -> tuple[Ints, Flags]:
     """Where tokens of these sizes start in the rows `offsets`, and which rows they fill exactly."""
     before = offsets_of(sizes)
     by_row = before[ids.offsets]

@@ -18,7 +18,8 @@ def with_own_tokens(
     """`tokens`, where the rows that have a span with no token of its own are encoded again."""
     marked = track.from_spans([[(*span[:2], 0) for span in row] for row in spans], *tokens[1:])
     found = np.diff(np.flatnonzero(marked.values == 0).searchsorted(marked.offsets))
-    if not len(rows := np.flatnonzero(found < list(map(len, spans)))):
+    rows = np.flatnonzero(found < list(map(len, spans)))
+    if not len(rows):
         return tokens
     again = [_in_pieces(encoder, texts[row], spans[row]) for row in rows.tolist()]
     ids, starts, ends = (
@@ -29,7 +30,10 @@ def with_own_tokens(
 
 
 def _in_pieces(encoder: Encoder, text: str, spans: Sequence[Any]) -> list[list[int]]:
-    """The text is cut at a space between spans that share a token. A dropped span is unknown."""
+    """Ids, starts and ends, with the text cut at each space between spans that share a token.
+
+    A span that the encoder drops gets the unknown id.
+    """
     bounds = np.array(sorted(span[:2] for span in spans))
     cuts = [0, len(text)]
     while True:
@@ -43,6 +47,11 @@ def _in_pieces(encoder: Encoder, text: str, spans: Sequence[Any]) -> list[list[i
             break
         cuts = sorted({*cuts, *more})
     unk = encoder.specials.unk
-    lost = ~has_token & (bounds[:, 0] < bounds[:, 1]) & (unk not in (None, encoder.specials.eos))
-    added = zip((ids.values, starts, ends), (unk or 0, *bounds[lost].T), strict=True)
-    return [np.insert(old, firsts[lost], new).tolist() for old, new in added]
+    if unk is None or unk == encoder.specials.eos:
+        return [ids.values.tolist(), starts.tolist(), ends.tolist()]
+    lost = ~has_token & (bounds[:, 0] < bounds[:, 1])
+    return [
+        np.insert(ids.values, firsts[lost], unk).tolist(),
+        np.insert(starts, firsts[lost], bounds[lost, 0]).tolist(),
+        np.insert(ends, firsts[lost], bounds[lost, 1]).tolist(),
+    ]

@@ -1,7 +1,7 @@
 """Keep an encoder in a folder: by its own `save`, or else as the JSON of its fields.
 
 JSON alone would turn tuples into lists and number keys into strings, so all but lists and plain
-values are written as `{tag: content}`.
+values are written as `{tag: content}`. Unlike `to_plain`, that needs no annotation to read back.
 """
 
 import json
@@ -65,7 +65,8 @@ def _write_settings(encoder: Encoder, folder: Path) -> None:
 
 
 def _read_settings(cls: type[Encoder], folder: Path) -> Encoder:
-    stored, settings = json.loads((folder / _SETTINGS).read_bytes()), {}
+    stored = json.loads((folder / _SETTINGS).read_bytes())
+    settings = {}
     for field in typed_fields(cls):
         if isinstance(value := stored.get(field.alias), dict) and "annotated" in value:
             plain = ConfigText.throughout(folder, value["annotated"])
@@ -104,10 +105,11 @@ def _tagged(value: Any, folder: Path) -> object:
         return {"component": [its_kind.name, name, inner.name]}
     if kind is not list and kind not in _CONTAINERS.values():
         raise TypeError(kind)
-    items = sorted(value, key=repr) if kind in (set, frozenset) else value
-    content = [
-        _tagged(item, folder) for item in (map(list, value.items()) if kind is dict else items)
-    ]
+    if kind is dict:
+        value = map(list, value.items())
+    elif kind in (set, frozenset):
+        value = sorted(value, key=repr)
+    content = [_tagged(item, folder) for item in value]
     return content if kind is list else {kind.__name__: content}
 
 

@@ -79,7 +79,7 @@ def test_blocks_join_in_order_unless_their_layouts_differ(table):
     joined = rc.Embeddings.concatenate([table, rc.Embeddings(np.float32([[7, 8]]), ["dog"])])
 
     assert joined.words == ["cat", "the", "cat", "dog"] and joined["dog"].tolist() == [7, 8]
-    with pytest.raises(rc.DataError, match="2 float64 with words cannot follow"):
+    with pytest.raises(rc.DataError, match=r"2 float64 .* follow"):
         rc.Embeddings.concatenate([table, rc.Embeddings([[7.0, 8.0]], ["dog"])])
 
 

@@ -52,7 +52,8 @@ class TableStream:
             self._first.check_joins(block)
             for start in range(0, len(block), step):
                 rows = slice(start, start + step)
-                piece = rc.Embeddings(block.vectors[rows], block.words and block.words[rows])
+                words = None if block.words is None else block.words[rows]
+                piece = rc.Embeddings(block.vectors[rows], words)
                 yield piece
                 self.rows += len(piece)
 

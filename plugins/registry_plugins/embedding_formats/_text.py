@@ -69,7 +69,7 @@ def parse_as_json(rows: Sequence[bytes], dim: int, gap: bytes, dtype: npt.DTypeL
     if b"\t" in text or b"\r" in text or (gap == b" " and b"," in text):
         return None
     codes = np.frombuffer(text, np.uint8)
-    # Each gap becomes a comma. With bytes.replace, the whole would take a quarter longer.
+    # Each gap becomes a comma. With bytes.replace, reading would take a quarter longer.
     codes = codes + (codes == ord(gap)) * np.uint8(ord(",") - ord(gap))
     try:
         lists = msgspec.json.decode(codes.data, type=list[list[float]])

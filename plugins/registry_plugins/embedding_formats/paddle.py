@@ -99,7 +99,8 @@ class PaddleText(MatrixFormat):
     def _read_matrix(self, path: Path) -> Iterator[rc.Embeddings]:
         first, rest = read_table_lines(path, self.encoding)
         declared = _parse_text_header(first)
-        header, dim, found = declared or PaddleHeader(0, 4, 0), self.dim, 0
+        header = declared or PaddleHeader(version=0, float_size=4, values=0)
+        dim, found = self.dim, 0
         reason = "the given dim" if dim else "as in the first row"
         for lines in rest if declared else itertools.chain([first], rest):
             dim = dim or lines.rows[0].count(b",") + 1

@@ -72,7 +72,9 @@ class Word2VecBinary(StreamingFormat):
     def _read(self, path: Path) -> Iterator[rc.Embeddings]:
         with rc.io.open_file(path) as file:
             line = file.readline(_MAX_HEADER_BYTES)
-            rows, dim = parse_header(line.removeprefix(codecs.BOM_UTF8), path, 1, 4)
+            rows, dim = parse_header(
+                line.removeprefix(codecs.BOM_UTF8), path, 1, least_value_bytes=4
+            )
             yield rc.Embeddings(np.empty((0, dim), np.float32), [])
             yield from self._read_rows(file, path, rows, dim, offset=len(line))
 
@@ -85,7 +87,9 @@ class Word2VecBinary(StreamingFormat):
         found, data = 0, b""
         while found < rows:
             chunk = file.read(max(CHUNK_BYTES, 4 * dim))
-            data, used, words, vectors = data + chunk, 0, list[str](), []
+            data += chunk
+            used = 0
+            words, vectors = [], []
             while found < rows and (row := a_row.match(data, used)):
                 try:
                     words.append(row[1].decode(self.encoding, self.errors))
@@ -131,7 +135,9 @@ class Word2VecBinary(StreamingFormat):
     def _body(self, block: rc.Embeddings, rows_before: int, path: Path) -> bytes:
         rounded = np.ascontiguousarray(block.vectors, "<f4")
         if block.vectors.itemsize > 4:
-            for row, column in np.argwhere(np.isinf(rounded) & np.isfinite(block.vectors)):
+            too_large = np.argwhere(np.isinf(rounded) & np.isfinite(block.vectors))
+            if len(too_large):
+                row, column = too_large[0]
                 raise rc.DataError(
                     f"{path} cannot hold {block.vectors[row, column]}, in row "
                     f"{rows_before + row + 1}: it is too large for float32. Choose another format."

@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+# The numbers of fields: of the model; of its trainer, and a piece's type; and of its normaliser.
+_PIECES, _TRAINER, _NORMALIZER = 1, 2, 3
+_TYPE, _SPACE_IS_SUFFIX = 3, 24
+_RULES, _ADDS_SPACE, _ESCAPES_SPACES = 1, 3, 5
 _UNIGRAM, _BPE = 1, 2
 _USER_DEFINED = b"\x18\x04"  # The field `type`, with which a piece of that type ends.
 _USUAL_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
@@ -17,26 +21,30 @@ _CROSSING = re.compile(" |▁(?<=[^▁\0]▁)")
 
 class ModelFacts:
     def __init__(self, proto: bytes, processor: Any) -> None:
-        fields, ids = list(_fields(proto)), list(range(len(processor)))
-        trainer, normalizer = (dict(_fields(dict(fields).get(number, b""))) for number in (2, 3))
+        fields = list(_fields(proto))
+        trainer = dict(_fields(dict(fields).get(_TRAINER, b"")))
+        normalizer = dict(_fields(dict(fields).get(_NORMALIZER, b"")))
+        pieces = enumerate(value for number, value in fields if number == _PIECES)
+        self.user_defined = {
+            n
+            for n, piece in pieces
+            if piece.endswith(_USER_DEFINED) and _TYPE in dict(_fields(piece))
+        }
+        ids = list(range(len(processor)))
         self.pieces: list[str] = processor.id_to_piece(ids)
         self.scores: list[float] = processor.get_score(ids)
-        pieces = enumerate(value for number, value in fields if number == 1)
-        self.user_defined = {
-            n for n, piece in pieces if piece.endswith(_USER_DEFINED) and 3 in dict(_fields(piece))
-        }
         kinds = (processor.is_control, processor.is_unknown, processor.is_unused, processor.is_byte)
         self.is_normal = ~np.any([is_kind(ids) for is_kind in kinds], axis=0)
         self.is_normal[list(self.user_defined)] = False
-        algorithm = trainer.get(3, _UNIGRAM)
+        algorithm = trainer.get(_TYPE, _UNIGRAM)
         self.is_unigram = algorithm == _UNIGRAM
         # Each word gets a ▁ in front, as a whole text does, and no piece reaches into the next.
         self.has_separate_words = bool(
             algorithm in (_UNIGRAM, _BPE)
-            and normalizer.get(1) in _USUAL_RULES
-            and normalizer.get(3, True)  # It adds a space,
-            and normalizer.get(5, True)  # spelt ▁,
-            and not trainer.get(24)  # and not at the end.
+            and normalizer.get(_RULES) in _USUAL_RULES
+            and normalizer.get(_ADDS_SPACE, True)
+            and normalizer.get(_ESCAPES_SPACES, True)
+            and not trainer.get(_SPACE_IS_SUFFIX)
             and self.is_normal[processor.piece_to_id("▁")]
             and not _CROSSING.search("\0".join(self.pieces))
         )

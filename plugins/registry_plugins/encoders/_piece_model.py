@@ -169,11 +169,10 @@ class PieceModel(ReservingEncoder):
 
 
 def read_model(path: Path) -> bytes:
+    with rc.io.open_file(path) as file:
+        proto = file.read()
     try:
-        proto = path.read_bytes()
         _open(proto)
-    except OSError as error:
-        raise rc.DataError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (RuntimeError, ValueError) as error:
         raise rc.DataError(
             f"{path} is not a SentencePiece model, or is cut short. Give the binary .model file, "

@@ -1,14 +1,11 @@
 """Read and write the files in which the encoders keep their vocabularies."""
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import registry_core as rc
-
-_BREAK_OR_SURROGATE = re.compile("[\n\r\ud800-\udfff]")
 
 
 def write_files(folder: Path, files: Mapping[str, object]) -> None:
@@ -36,12 +33,13 @@ def read_entries(path: Path, parse: Callable[[str], str]) -> tuple[str, ...]:
 
 def as_lines(entries: Sequence[str], form: str, parse: Callable[[str], str]) -> str:
     """A line `form.format(entry)` for each entry, unless one would not read back the same."""
-    lines = list(map(form.format, entries))
-    for number, (line, entry) in enumerate(zip(lines, entries, strict=True)):
-        is_taken_for_mark = number == 0 and line.startswith("\ufeff")
-        if is_taken_for_mark or _BREAK_OR_SURROGATE.search(line) or parse(line) != entry:
+    text = "\n".join([*map(form.format, entries), ""])
+    # UTF-8 has no surrogates, and reading drops a byte-order mark and CRs.
+    as_read = text.encode(errors="replace").decode("utf-8-sig").replace("\r", "")
+    for number, (entry, line) in enumerate(zip(entries, as_read.split("\n"), strict=False)):
+        if parse(line) != entry:
             raise rc.DataError(f"A vocabulary file cannot hold entry {number}, {rc.quote(entry)}.")
-    return "\n".join([*lines, ""])
+    return text
 
 
 def one_of(encoder: str, **options: object) -> None:

@@ -1,6 +1,7 @@
 """The encoder `word`."""
 
 import functools
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -89,7 +90,7 @@ class Word(ReservingEncoder):
         ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
         # A corpus such as WikiText marks unknown words itself, and they must count as unknown.
         unknown = [self.unk] if self.unk else [w for w in (*reserved, *ranked) if w.upper() == _UNK]
-        first = [_PAD, self.eos or _EOS, [*unknown, _UNK][0]]
+        first = [_PAD, self.eos or _EOS, unknown[0] if unknown else _UNK]
         first += [string for string in reserved if string not in first]
         taken = {*first, *unknown}
         rest = [w for w in ranked if counts[w] >= (self.min_count or 1) and w not in taken]
@@ -97,7 +98,8 @@ class Word(ReservingEncoder):
         return attrs.evolve(self, word_list=_WordList(words, rc.Specials(pad=0, eos=1, unk=2)))
 
     def save(self, folder: Path) -> None:
-        words, specials = files.as_lines(self.tokens(), "{}", str.strip), self.specials._asdict()
+        words = files.as_lines(self.tokens(), "{}", str.strip)
+        specials = self.specials._asdict()
         contents = {_WORDS_FILE: words, _SPECIALS_FILE: specials, _RESERVED_FILE: self.reserved}
         files.write_files(folder, contents)
 
@@ -139,13 +141,13 @@ class Word(ReservingEncoder):
         eos = self.eos or _first_of(marks, _EOS, "</S>") or _EOS
         unk = self.unk or _first_of(marks, _UNK) or _UNK
         words += [word for word in (eos, unk) if word not in words]
-        ids = {word: number for number, word in enumerate(words)}
-        pad, bos = (ids.get(_first_of(marks, name) or " ") for name in (_PAD, "<S>"))
+        ids: dict[str | None, int] = dict(zip(words, itertools.count()))
+        pad, bos = ids.get(_first_of(marks, _PAD)), ids.get(_first_of(marks, "<S>"))
         return _WordList(tuple(words), rc.Specials(pad, ids[eos], bos, ids[unk]))
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.tokens())}
+        return dict(zip(self.tokens(), itertools.count()))
 
     @functools.cached_property
     def _table(self) -> rc.SpanTable:

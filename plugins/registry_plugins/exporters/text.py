@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+import numpy as np
 
 import registry_core as rc
 from registry_plugins.exporters._shared import any_of, any_split, warn_of_values
@@ -97,7 +98,8 @@ def _pieces(tokens: Sequence[str]) -> list[str]:
 
 
 def _without_eos(rows: rc.Ragged, eos: int | None) -> rc.Ragged:
-    lengths = rows.lengths - (rows.values[rows.offsets[1:] - 1] == eos)
+    has_eos = rows.values[rows.offsets[1:] - 1] == eos
+    lengths = np.where(has_eos, rows.lengths - 1, rows.lengths)
     return rc.Ragged.gather(rows.values, rows.offsets[:-1], lengths)
 
 

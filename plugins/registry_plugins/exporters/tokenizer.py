@@ -13,7 +13,7 @@ _RELATED = r"tokenizer\.(json|model)|(special_tokens_map|added_tokens)\.json|cha
 
 
 @attrs.frozen
-class Tokenizer(rc.Exporter):
+class TokenizerExporter(rc.Exporter):
     """The dataset's encoder, as a folder for transformers' AutoTokenizer.
 
     It has the same ids, special tokens and chat template. The encoder must be `bpe`,
@@ -64,4 +64,4 @@ class Tokenizer(rc.Exporter):
 
 @rc.hookimpl
 def register_exporters() -> dict[str, type[rc.Exporter]]:
-    return {"tokenizer": Tokenizer}
+    return {"tokenizer": TokenizerExporter}

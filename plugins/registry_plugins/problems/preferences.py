@@ -1,5 +1,6 @@
 """The problem `preferences`."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,8 +45,8 @@ class Preferences(Conversations):
             if prompt is None and all(map(_SPEAKER.match, texts)):
                 sides = [_transcript(text) for text in texts]
                 roles = [message["role"] for message in messages.as_messages(sides[0], "")]
-                is_twice = any(map(str.__eq__, roles, roles[1:]))
-                rc.tally("transcripts with the same speaker twice in a row", is_twice)
+                if any(first == second for first, second in itertools.pairwise(roles)):
+                    rc.tally("transcripts with the same speaker twice in a row")
             else:
                 prompt, sides[0], sides[1] = _cut(prompt, *texts)
                 if not messages.has_setting(row):

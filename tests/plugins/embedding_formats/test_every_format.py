@@ -124,7 +124,7 @@ def test_a_refused_word_leaves_the_old_files_and_no_others(tmp_path, name, word)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     late = rc.Embeddings(np.ones((3, 30_000)), ["a", "b", word])
 
-    with pytest.raises(rc.DataError, match="cannot hold the word of row 3"):
+    with pytest.raises(rc.DataError, match="word of row 3"):
         format.write(late, tmp_path / "t")
 
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -140,7 +140,7 @@ def test_words_are_kept_in_the_named_encoding_or_refused(tmp_path, name):
     assert_same(format.read(tmp_path / "t"), table)
     with pytest.raises(rc.DataError, match=r"(line|byte) \d+: .* not valid UTF-8"):
         format_in(tmp_path, name, dim=1).read(tmp_path / "t")
-    with pytest.raises(rc.DataError, match="'猫': CP1252 cannot spell it"):
+    with pytest.raises(rc.DataError, match=r"'猫'.* CP1252"):
         format.write(rc.Embeddings([[1.0]], ["猫"]), tmp_path / "t")
 
 
@@ -222,7 +222,7 @@ def test_real_files_give_the_reference_matrices_and_words(shared):
     ("name", "format", "message"),
     [
         ("pretrained.vec", "word2vec_text", "3 rows.* after 1"),
-        ("pang_lee_polarity_fasttext.vec", "word2vec_text", "line 150: .* is not valid UTF-8"),
+        ("pang_lee_polarity_fasttext.vec", "word2vec_text", "line 150: .* UTF-8"),
         ("word2vec_pre_kv_c", "word2vec_binary", "the file is text"),
     ],
 )

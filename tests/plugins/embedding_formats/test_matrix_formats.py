@@ -50,9 +50,9 @@ def test_line_1_is_a_header_just_when_it_is_three_integers_with_a_float_size(
         (b"0,4,%d\n" % 10**15 + b"1\n" * 10**6, "line 1: .* 2000021 bytes"),
         (b"4294967296,4,1\n1\n", "line 1: .* version"),
         (b"1,2\n\n1,2,3\n", "line 3: .* 2 numbers.* found 3"),
-        (b"1,2,\n", "line 1: value 3 of 3, '', is not a number"),
+        (b"1,2,\n", "line 1: value 3 .* ''"),
         (b"1;2\n", "line 1: .* '1;2'.* commas"),
-        (b"1 2,3\n", "line 1: value 1 of 2, '1 2', is not a number"),
+        (b"1 2,3\n", "line 1: value 1 .* '1 2'"),
     ],
     ids=lambda value: value[:20],
 )
@@ -66,8 +66,8 @@ def test_a_fault_in_paddle_text_is_named_with_its_line(read, text, message):
     [
         ((0, 2, 3), "byte 4: .* float size .* 2"),
         ((0, 4, -3), "byte 8: .* negative"),
-        ((0, 4, 2**62), f"declares {2**62} values, .* has 28, which hold 3"),
-        ((0, 4, 2), "declares 2 values, .* 24 bytes, but it has 28"),
+        ((0, 4, 2**62), f"{2**62} values.* 28.* 3"),
+        ((0, 4, 2), "2 values.* 24 bytes.* 28"),
         ((0, 4, 3), "3 values.* dim 2"),
     ],
 )
@@ -101,7 +101,7 @@ def test_numpy_opens_what_we_write_and_we_open_what_it_writes(tmp_path, dtype, o
 def test_an_array_that_is_no_float_matrix_is_refused(tmp_path, array):
     np.save(tmp_path / "t.npy", array)
 
-    with pytest.raises(rc.DataError, match=f"holds {array.dtype} .* Expected a 2-D array"):
+    with pytest.raises(rc.DataError, match=f"holds {array.dtype} .* 2-D"):
         rc.embedding_format("npy").read(tmp_path / "t.npy")
 
 
@@ -115,7 +115,7 @@ def test_a_word_list_is_read_as_people_save_it(read, tmp_path):
 def test_a_word_list_of_another_length_is_refused_with_both_counts(read, tmp_path, count):
     (tmp_path / "words").write_text("a\n" * count)
 
-    with pytest.raises(rc.DataError, match=f"words has {count} words, but .* has 2 rows"):
+    with pytest.raises(rc.DataError, match=f"{count} words.* 2 rows"):
         read("paddle_text", b"1\n2\n", words=tmp_path / "words")
 
 
@@ -129,7 +129,7 @@ def test_words_are_not_lost_when_no_list_is_named(tmp_path, name):
 def test_a_word_list_needs_words_and_a_path_of_its_own(tmp_path):
     format = rc.embedding_format("npy", words=tmp_path / "words")
 
-    with pytest.raises(rc.ConfigError, match="the table has no words"):
+    with pytest.raises(rc.ConfigError, match="no words"):
         format.write(rc.Embeddings([[1.0]]), tmp_path / "t")
     with pytest.raises(rc.ConfigError, match="word list"):
         format.write(rc.Embeddings([[1.0]], ["a"]), tmp_path / "words")

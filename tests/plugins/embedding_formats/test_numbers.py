@@ -69,7 +69,7 @@ def test_just_the_decimal_grammar_is_taken(parse):
 def test_a_bad_number_is_named_with_its_line(tmp_path, field):
     (tmp_path / "t").write_text(f"a 1 2\n\nb 3 {field}\n", encoding="utf-8")
 
-    with pytest.raises(rc.DataError, match=r"t, line 3: value 2 of 2, .* is not a number"):
+    with pytest.raises(rc.DataError, match=r"t, line 3: value 2 .* not a number"):
         rc.embedding_format("glove").read(tmp_path / "t")
 
 

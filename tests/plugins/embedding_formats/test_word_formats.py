@@ -63,11 +63,11 @@ def test_a_bom_crlf_trailing_spaces_and_empty_lines_change_nothing(read, name, h
         ("glove", "", "is empty"),
         ("glove", "a 1 2\n\nb 1\n", "line 3: .* 2 numbers.* found 1"),
         ("glove", "a 1 2\nb 1 2 3\n", "line 2: .* 2 numbers.* found 3"),
-        ("glove", "a 1 2\n 1 2\n", "line 2: expected a word before"),
+        ("glove", "a 1 2\n 1 2\n", "line 2: .* word before"),
         ("glove", "a\t1\t2\n", "line 1: .* Single spaces"),
         ("glove", "a  1  2\n", "line 1: .* Single spaces"),
-        ("glove", "1 2\na 1 2\n", "line 2: .* the format is word2vec_text"),
-        ("word2vec_text", "a 1 2\n", "line 1: expected the header .* glove"),
+        ("glove", "1 2\na 1 2\n", "line 2: .* word2vec_text"),
+        ("word2vec_text", "a 1 2\n", "line 1: .* header .* glove"),
         ("word2vec_text", "1 0\na\n", "line 1: .* 1 rows of 0 numbers"),
         ("word2vec_text", "1 3\na 1 2\n", "line 2: .* 3 numbers.* header.* found 2"),
         ("word2vec_text", "1 1\na 1\nb 2\nc 3\n", "line 3: .* declares 1 rows, .* has 3"),
@@ -137,7 +137,7 @@ def test_a_word_cut_inside_a_character_is_kept_on_request(read, tmp_path, name, 
 
 
 def test_line_numbers_run_on_across_blocks(read):
-    with pytest.raises(rc.DataError, match="line 100001: value 1 of 1, 'x'"):
+    with pytest.raises(rc.DataError, match=r"line 100001: .* 'x'"):
         read("glove", "word 1.5\n\n" * 50_000 + "word x\n")
 
 

@@ -50,3 +50,14 @@ def test_a_word_list_may_hold_brackets_numbers_and_phrases(tmp_path):
     words = ["{", "}", "[UNK]", "##", "1,200", "3:30", "B52", "Route 66", "'s'", "owl"]
 
     assert opened("word", tmp_path, words).encode("owl 1,200") == [9, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "file"),
+    [("sentencepiece", "model", "spiece.model"), ("huggingface", "tokenizer", "tokenizer.json")],
+)
+def test_a_git_lfs_pointer_in_place_of_a_model_is_named(name, option, file, tmp_path):
+    (tmp_path / file).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+
+    with pytest.raises(rc.DataError, match="git lfs pull"):
+        rc.encoder(name, **{option: tmp_path / file})

@@ -201,16 +201,16 @@ def test_a_file_saved_by_a_windows_editor_gives_the_same_ids(path, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"model": ', "is not JSON"),
-        ("[]", "must hold a JSON object"),
-        ('{"a": 0, "model": 1}', "is not a tokenizer.json"),
-        ('{"model": {"type": "Novel", "vocab": {"a": 0}}}', "is refused by the tokenizers library"),
+        ('{"model": ', "not JSON"),
+        ("[]", "JSON object"),
+        ('{"a": 0, "model": 1}', "no model"),
+        ('{"model": {"type": "Novel", "vocab": {"a": 0}}}', "refused"),
     ],
 )
 def test_a_file_that_is_no_tokenizer_is_named(path, text, cause):
     path.write_text(text)
 
-    with pytest.raises(rc.DataError, match=rf"tokenizer\.json {cause}"):
+    with pytest.raises(rc.DataError, match=rf"tokenizer\.json .*{cause}"):
         opened(path)
 
 

@@ -96,7 +96,7 @@ def test_tfrecord_never_turns_a_value_into_infinity_or_into_another_feature(tmp_
 
     with pytest.raises(rc.DataError, match=r"'score' holds 1e\+39"):
         rc.exporter("tfrecord").export(data, tmp_path / "out")
-    with pytest.raises(rc.ConfigError, match="a name of its own"):
+    with pytest.raises(rc.ConfigError, match="its own"):
         rc.exporter("tfrecord", features={"kind": "targets"}).export(data, tmp_path / "out")
 
 

@@ -126,11 +126,12 @@ def _ask(found: Files, languages: Mapping[str, str]) -> Any:
 
 
 def _check_languages(tokenizer: Any, languages: Mapping[str, str | None], origin: str) -> None:
-    has_tags = hasattr(tokenizer, "set_tgt_lang_special_tokens")
+    if not hasattr(tokenizer, "set_tgt_lang_special_tokens"):
+        if any(languages.values()):
+            raise rc.ConfigError(f"{origin} has no language tags. Remove src_lang and tgt_lang.")
+        return
     tags = [*map(str, getattr(tokenizer, "lang_code_to_id", tokenizer.extra_special_tokens))]
-    if any(languages.values()) and not has_tags:
-        raise rc.ConfigError(f"{origin} has no language tags. Remove src_lang and tgt_lang.")
-    for option, tag in languages.items() if has_tags else ():
+    for option, tag in languages.items():
         if not tag or not {tag, f"__{tag}__"} & {*tags, *tokenizer.get_added_vocab()}:
             raise rc.ConfigError(
                 f"{origin} needs one of its language tags as the option {option}, not "

@@ -98,7 +98,7 @@ def finer_split(definition: Definition) -> Callable[[rc.Texts], rc.Spans]:
     word_starts = (PRINTABLE + _LETTERS).translate(None, kept_apart)
     # In Llama 3's pattern, punctuation takes the line breaks after it.
     spaces = b" \n" if _first_splitter(definition) == "ByteLevel" else b" "
-    # Each byte becomes four bits, one for each kind.
+    # Each byte becomes four bits, one for each kind: 1, 2, 4 and 8.
     kinds = (b" ", word_starts, spaces, PRINTABLE)
     table = bytes(sum((b in kind) << bit for bit, kind in enumerate(kinds)) for b in range(256))
     return functools.partial(_split, table=table)
@@ -117,6 +117,7 @@ def matched_tokens(definition: Definition) -> list[dict[str, Any]]:
 def _split(texts: rc.Texts, table: bytes) -> rc.Spans:
     kinds = np.frombuffer(texts.buffer.translate(table), np.uint8)
     # Cut before a space that a word follows, and before white space that follows printable ASCII.
+    # Halving moves the next byte's bit 2 onto a space's 1, and the last byte's 8 onto the 4.
     is_bound = np.zeros(len(kinds) + 1, np.bool_)
     is_bound[1:-2] = kinds[1:-1] & ((kinds[2:] & 2 | kinds[:-2] & 8) // 2) != 0
     is_bound[texts.offsets - 1] = False  # What follows a row's last byte is another row.

@@ -123,7 +123,8 @@ def hiding(definition: Definition, tokens: set[str]) -> Definition:
     def renamed(token: str) -> str:
         return UNMATCHABLE + token if token in tokens else token
 
-    model, vocab, settings = definition["model"], vocab_of(definition), {}
+    model, vocab = definition["model"], vocab_of(definition)
+    settings = {}
     if isinstance(vocab, dict):
         vocab = {renamed(token): number for token, number in vocab.items()}
     else:

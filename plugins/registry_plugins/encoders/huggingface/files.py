@@ -106,7 +106,7 @@ def _read_folder(folder: Path, origin: str, templates: str) -> Files:
     paths = {"default": there.get(_TEMPLATE)}
     paths |= {path.stem: path for path in sorted((folder / _MORE_TEMPLATES).glob(templates))}
     # As transformers reads them, with any kind of line end as a line feed.
-    own = {name: re.sub(r"\r\n?", "\n", _read(each, str)) for name, each in paths.items() if each}
+    own = {name: re.sub(r"\r\n?", "\n", _text(each)) for name, each in paths.items() if each}
     chat_templates = own or {each["name"]: each["template"] for each in listed}
     tokenizer = read_tokenizer(there[TOKENIZER]) if TOKENIZER in there else {}
     found = Files(origin, tokenizer, config, table(_MODEL_CONFIG), chat_templates, str(folder))
@@ -128,7 +128,7 @@ def contents(folder: Path) -> tuple[tuple[str, bytes], ...]:
 
 
 def read_tokenizer(path: Path) -> definition.Definition:
-    tokenizer: definition.Definition = _read(path, definition.parse)
+    tokenizer: definition.Definition = _parsed(path, definition.parse)
     if len(tokenizer.get("model", {}).get("vocab", "")) <= len("null"):
         raise rc.DataError(
             f"{path} is not a tokenizer.json: it has no model with a vocabulary. "
@@ -143,18 +143,23 @@ def read_json(path: Path, shape: type = dict) -> Any:
         msgspec.convert(table, shape)
         return table
 
-    return _read(path, parse)
+    return _parsed(path, parse)
 
 
-def _read(path: Path, parse: Callable[[str], Any]) -> Any:
+def _parsed(path: Path, parse: Callable[[str], Any]) -> Any:
     try:
-        data = path.read_bytes()
-        return parse(data.decode(json.detect_encoding(data)))
-    except OSError as error:
-        raise rc.DataError(f"Cannot read {path}: {error.strerror}.") from error
+        return parse(_text(path))
     except msgspec.ValidationError as error:
         raise rc.DataError(f"{path} must hold a JSON object of its usual form: {error}.") from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise rc.DataError(f"{path} is not JSON, or is cut short: {error}.") from error
+
+
+def _text(path: Path) -> str:
+    with rc.io.open_file(path) as file:
+        data = file.read()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
         hint = " Give it to the encoder 'sentencepiece'." if path.suffix == ".model" else ""
-        kind = "text in UTF-8" if parse is str else "JSON, or is cut short"
-        raise rc.DataError(f"{path} is not {kind}: {error}.{hint}") from error
+        raise rc.DataError(f"{path} is not text in UTF-8: {error}.{hint}") from error

@@ -60,12 +60,14 @@ def described(found: Files, frames: tuple[rc.Frame, rc.Frame] | None = None) -> 
     unknown = found.tokenizer["model"].get("unk_token")
     unk = tokenizer.id_of(unknown) if unknown else found.tokenizer["model"].get("unk_id")
     specials = rc.Specials(ids.get("pad_token"), ids.get("eos_token"), ids.get("bos_token"), unk)
-    frame, target_frame = frames or [frame_of_file(found)] * 2
+    if frames is None:
+        frame = frame_of_file(found)
+        frames = frame, frame
     # Only the tokenizer's own class can add language tags, or run without a tokenizer.json.
     has_class = found.python_files or "tgt_lang" in found.config
     config = {k: v for k, v in found.config.items() if has_class or k in _KEPT_SETTINGS}
     # A config that names any token names all. Otherwise transformers takes the usual ones.
-    usage = Usage(frame, target_frame, found.chat_templates, declared or usual, config)
+    usage = Usage(*frames, found.chat_templates, declared or usual, config)
     start = _decoder_start(tokenizer, specials, found.model_config)
     return Model(tokenizer, specials, start, usage, found.python_files)
 
@@ -84,7 +86,8 @@ def load(folder: Path) -> tuple[Model, dict[str, Any]]:
     """The model and the encoder's options. Older releases stored fewer files."""
     path = folder / files.TOKENIZER
     bare = described(Files(str(path), files.read_tokenizer(path)))
-    options, usage = read_if_there(folder, _OPTIONS) or {}, read_if_there(folder, _USAGE)
+    options = read_if_there(folder, _OPTIONS) or {}
+    usage = read_if_there(folder, _USAGE)
     model = Model(
         bare.tokenizer,
         rc.Specials(**files.read_json(folder / _SPECIALS)),
@@ -100,7 +103,8 @@ def frame_of(single: _Framed, pair: _Framed, text: list[int], truncates_left: bo
     """From what a tokenizer gives for a text whose ids are `text`, and for a pair of that text."""
 
     def items(ids: Sequence[int], types: Sequence[int]) -> tuple[Any, Any]:
-        places, items, place = [], list[int | None](), 0
+        items: list[int | None] = []
+        places, place = [], 0
         while place < len(ids):
             is_text = list(ids[place : place + len(text)]) == text
             places.append(place)

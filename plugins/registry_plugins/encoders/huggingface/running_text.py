@@ -52,13 +52,15 @@ class RunningText:
     """`size` is above every id. With `keep_spaces`, a word comes with the space before it."""
 
     def __init__(self, library: Tokenizer, size: int, marking: Marking, keep_spaces: bool) -> None:
-        self._library, self._is_start = library, np.full(size, -1, np.int8)
+        self._library = library
+        self._is_start = np.full(size, -1, np.int8)  # -1 for an id that has not been met.
         self._marking, self._keep_spaces = marking, keep_spaces
         self._is_odd_byte = ~np.isin(np.arange(256), list(marking.alphabet))
 
     def encode(self, texts: rc.Texts) -> rc.Ragged:
         """The ids of each text. Those that are not plain words are encoded apart."""
-        apart, is_plain = self._library.encode_batch, self._is_plain_word(texts)
+        apart = self._library.encode_batch
+        is_plain = self._is_plain_word(texts)
         plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
         if not len(plain):
             return apart(texts)
@@ -77,7 +79,7 @@ class RunningText:
         return rc.Ragged.concatenate(both).take(places)
 
     def _is_plain_word(self, texts: rc.Texts) -> npt.NDArray[np.bool_]:
-        is_plain: npt.NDArray[np.bool_] = texts.lengths > self._keep_spaces
+        is_plain: npt.NDArray[np.bool_] = texts.lengths > (1 if self._keep_spaces else 0)
         is_odd = self._is_odd_byte.take(texts.array)
         if self._keep_spaces:
             firsts = texts.offsets[:-1][is_plain]

@@ -39,6 +39,8 @@ def readable_tokens(tokenizer: Tokenizer, size: int) -> list[str]:
         if number in tokenizer.added_tokens or not text or "\ufffd" in text:
             return token
         text = text.removeprefix("▁").removesuffix(model.get("end_of_word_suffix") or "")
-        return f"##{text}" if previous[number] else f"{text}@@" if following[number] else text
+        if previous[number]:
+            return f"##{text}"
+        return f"{text}@@" if following[number] else text
 
     return [readable(number, token) for number, token in enumerate(tokens)]

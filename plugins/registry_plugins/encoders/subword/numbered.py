@@ -20,7 +20,8 @@ _LEFT, _RIGHT = np.uint8(1), np.uint8(2)
 
 class ByNumber:
     def __init__(self, encode: Callable[[rc.Texts], rc.Ragged], vocab_size: int) -> None:
-        self._encode_words, self._lock = encode, threading.Lock()
+        self._encode_words = encode
+        self._lock = threading.Lock()
         self._ids = np.empty(0, np.min_scalar_type(vocab_size))
         self._start(lexicon=())
 
@@ -33,10 +34,13 @@ class ByNumber:
         return rc.Ragged(by_word.values, by_word.offsets[texts.words.offsets])
 
     def _start(self, lexicon: Sequence[str]) -> None:
-        edges = [(not word[:1].isalnum()) + 2 * (not word[-1:].isalnum()) for word in lexicon]
-        self._lexicon, self._open_edges = lexicon, np.array(edges, np.uint8)
+        self._lexicon = lexicon
+        left = np.where([word[:1].isalnum() for word in lexicon], 0, _LEFT)
+        right = np.where([word[-1:].isalnum() for word in lexicon], 0, _RIGHT)
+        self._open_edges = (left | right).astype(np.uint8)
         # A place is `start << 32 | length` in `_ids`, for each word with each choice of spaces.
-        self._places, self._ids_held = np.full(4 * len(lexicon), -1, np.int64), 0
+        self._places = np.full(4 * len(lexicon), -1, np.int64)
+        self._ids_held = 0
 
     def _find(self, texts: rc.NumberedWords) -> npt.NDArray[np.int64]:
         """Where each word's ids are. Those of a chain go to its first word; the others get none."""

@@ -94,7 +94,8 @@ def _forks(
     fork_places, fork_lengths, links = [], [], []
     gaps = np.flatnonzero(shared >= 2)
     gaps = gaps[np.argsort(-shared[gaps], kind="stable")]
-    for level in np.split(gaps, np.flatnonzero(np.diff(shared[gaps])) + 1) if len(gaps) else ():
+    levels = np.split(gaps, np.flatnonzero(np.diff(shared[gaps])) + 1) if len(gaps) else []
+    for level in levels:
         # Gap g lies between the group that ends at g and the one that starts at g + 1.
         opens = np.r_[True, other_end[level[:-1] + 1] != level[1:]]
         closes = np.r_[opens[1:], True]

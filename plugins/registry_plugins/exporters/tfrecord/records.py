@@ -52,10 +52,11 @@ def _features(name: str, column: Any) -> list[bytes]:
 @np.errstate(over="ignore", under="ignore")
 def _as_float32(name: str, column: npt.NDArray[Any]) -> npt.NDArray[Any]:
     rounded = column.astype("<f4")
-    for value in column[np.isinf(rounded) & np.isfinite(column)]:
+    too_large = column[np.isinf(rounded) & np.isfinite(column)]
+    if len(too_large):
         raise rc.DataError(
-            f"The feature {rc.quote(name)} holds {value}, which is too large for TFRecord's "
-            "float32. Export to parquet instead."
+            f"The feature {rc.quote(name)} holds {too_large[0]}, which is too large for "
+            "TFRecord's float32. Export to parquet instead."
         )
     return rounded
 

@@ -53,8 +53,11 @@ class Conversations(OwnText):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         known = [*_SHARED_KEYS, *self.reply_keys]
-        for key in self.keys.keys() - known:
-            raise rc.ConfigError(f"The option keys has {rc.quote(key)}. {rc.suggest(key, known)}")
+        for key in self.keys:
+            if key not in known:
+                raise rc.ConfigError(
+                    f"The option keys has {rc.quote(key)}. {rc.suggest(key, known)}"
+                )
         try:
             datetime.date.fromisoformat(self.date)
         except ValueError:
@@ -76,7 +79,8 @@ class Conversations(OwnText):
         return {f"@{key}": rc.io.Column(name, "json") for key, name in names.items()}
 
     def convert(self, block: dict[str, Any]) -> rc.Block:
-        keys, parsed = (*_SHARED_KEYS, *self.reply_keys), []
+        keys = (*_SHARED_KEYS, *self.reply_keys)
+        parsed = []
         for number, cells in enumerate(zip(*(block.pop(f"@{key}") for key in keys), strict=True)):
             try:
                 parsed.append(self.parse(dict(zip(keys, cells, strict=True))))
@@ -138,10 +142,10 @@ class Conversations(OwnText):
         return rc.Encoded(columns, np.array(numbers, np.int64), markup)
 
     def _skip_or_raise(self, error: InvalidRowError, block: rc.Block, row: int) -> None:
-        if self.invalid == "skip" or isinstance(error, BlankRowError):
-            return rc.tally(f"skipped: {error.kind}")
-        advice = 'To leave such rows out and count them, set the option `invalid` to "skip".'
-        raise fault(block, row, f"{error} {advice}") from None
+        if self.invalid == "error" and not isinstance(error, BlankRowError):
+            advice = 'To leave such rows out and count them, set the option `invalid` to "skip".'
+            raise fault(block, row, f"{error} {advice}") from None
+        rc.tally(f"skipped: {error.kind}")
 
     def _own_template(self) -> str | None:
         try:

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from registry_plugins.problems._conversations.messages import InvalidRowError, Message, left_out
-from registry_plugins.problems._conversations.template import Dialect, Template
+from registry_plugins.problems._conversations.template import ChatTemplate, Dialect
 
 NO_REASONING = "conversations whose reasoning the template leaves out"
 NO_TOOLS = "conversations whose list of tools the template leaves out"
@@ -44,7 +44,7 @@ def _in_parts(message: Message) -> Message:
 _DIALECTS = (_usual, _with_content, _with_arguments_as_text, _in_parts)
 
 
-class _Piece(NamedTuple):
+class _MarkedPiece(NamedTuple):
     mark: str
     message: int
     name: str
@@ -57,20 +57,20 @@ def shape_of(messages: Sequence[Message]) -> Hashable:
         (
             *message,
             message["role"],
-            bool(content := message.get("content")),
-            _END_OF_THOUGHT in (content or ""),
+            bool(message.get("content")),
+            _END_OF_THOUGHT in message.get("content", ""),
             len(message.get("tool_calls", ())),
         )
         for message in messages
     )
 
 
-def fit(template: Template, messages: Sequence[Message]) -> tuple[Dialect, set[str]]:
+def fit(template: ChatTemplate, messages: Sequence[Message]) -> tuple[Dialect, set[str]]:
     """The first dialect in which the template gives every message and tool call.
 
     With it come notes for the summary, of what else the template leaves out.
     """
-    pieces: list[_Piece] = []
+    pieces: list[_MarkedPiece] = []
     marked = [_marked(message, number, pieces) for number, message in enumerate(messages)]
     if tools := template.variables["tools"]:
         first, mark = tools[0], _add(pieces, 0, NO_TOOLS, is_needed=False)
@@ -95,7 +95,7 @@ def fit(template: Template, messages: Sequence[Message]) -> tuple[Dialect, set[s
     raise left_out(f"the chat template leaves out {furthest.name}.")
 
 
-def check_contents(messages: Sequence[Message], text: str, template: Template) -> None:
+def check_contents(messages: Sequence[Message], text: str, template: ChatTemplate) -> None:
     """Raise if a message is not in `text`, their rendering, and makes no difference to it."""
     place = 0
     for number, message in enumerate(messages):
@@ -111,7 +111,7 @@ def check_contents(messages: Sequence[Message], text: str, template: Template) -
 
 
 def _is_ignored(
-    before: Sequence[Message], message: Message, after: Sequence[Message], template: Template
+    before: Sequence[Message], message: Message, after: Sequence[Message], template: ChatTemplate
 ) -> bool:
     text = template.render([*before, message, *after])
     for stand_in in ([{**message, "content": ""}], []):
@@ -125,7 +125,9 @@ def _name_of(message: Message, number: int) -> str:
     return f"message {number + 1} ({message['role']})"
 
 
-def _missing(template: Template, messages: list[Message], pieces: list[_Piece]) -> list[_Piece]:
+def _missing(
+    template: ChatTemplate, messages: list[Message], pieces: list[_MarkedPiece]
+) -> list[_MarkedPiece]:
     whole = template.render(messages)
     if "[{'type': 'text'" in whole:  # It knows no parts, and has printed Python's list of them.
         raise left_out("the chat template cannot write content in parts.")
@@ -141,7 +143,7 @@ def _missing(template: Template, messages: list[Message], pieces: list[_Piece]) 
     return missing
 
 
-def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
+def _marked(message: Message, number: int, pieces: list[_MarkedPiece]) -> Message:
     marked, name = dict(message), _name_of(message, number)
     if "reasoning_content" in message:
         marked["reasoning_content"] = _add(pieces, number, NO_REASONING, is_needed=False)
@@ -159,7 +161,7 @@ def _marked(message: Message, number: int, pieces: list[_Piece]) -> Message:
     return marked
 
 
-def _add(pieces: list[_Piece], message: int, name: str, is_needed: bool = True) -> str:
+def _add(pieces: list[_MarkedPiece], message: int, name: str, is_needed: bool = True) -> str:
     """A new mark. It is digits, which no template escapes or puts in another case."""
-    pieces.append(_Piece(f"7093{len(pieces):07}3907", message, name, is_needed))
+    pieces.append(_MarkedPiece(f"7093{len(pieces):07}3907", message, name, is_needed))
     return pieces[-1].mark

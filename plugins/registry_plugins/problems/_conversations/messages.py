@@ -59,8 +59,10 @@ def left_out(cause: str) -> InvalidRowError:
 
 def conversation_of(row: Mapping[str, Any], messages: list[Message], first: int) -> Example:
     """`messages`, scored from the one at `first`, with the system prompt and tools of `row`."""
-    if row["system"] and messages[:1] != [system := said("system", row["system"], "system")]:
-        messages, first = [system, *messages], first + 1
+    if row["system"]:
+        system = said("system", row["system"], "system")
+        if messages[:1] != [system]:
+            messages, first = [system, *messages], first + 1
     replies = [n for n in range(first, len(messages)) if messages[n]["role"] == "assistant"]
     if not replies:
         raise no_reply("reply of the assistant")
@@ -124,7 +126,8 @@ def as_messages(value: list[Message] | str, role: str) -> list[Message]:
 
 
 def _alpaca_prompt(row: Mapping[str, Any]) -> list[Message]:
-    messages, history = [], _parsed(row["history"] or [], "history")
+    messages = []
+    history = _parsed(row["history"] or [], "history")
     for pair in history if isinstance(history, list) else [history]:
         if not isinstance(pair, list) or len(pair) != 2:
             raise malformed(f"history must hold [question, answer] pairs, not {rc.quote(pair)}.")

@@ -11,7 +11,7 @@ import registry_core as rc
 from registry_plugins.problems._conversations import dialects
 from registry_plugins.problems._conversations.messages import Example, InvalidRowError, malformed
 from registry_plugins.problems._conversations.replies import Endings, Row, rows_of
-from registry_plugins.problems._conversations.template import Dialect, Template
+from registry_plugins.problems._conversations.template import ChatTemplate, Dialect
 
 PLAIN = """\
 {% if tools %}Tools: {{ tools | tojson }}{{ '\\n\\n' }}{% endif %}
@@ -42,7 +42,7 @@ def templates_of(encoder: rc.Encoder, own: str | None) -> Mapping[str, str]:
 
 def own_words(source: str, template_args: Mapping[str, Any], date: str) -> Iterator[str]:
     """What a template writes round blank messages, which a learned vocabulary must have too."""
-    template = Template.of(source, {"bos_token": "", "eos_token": "", **template_args}, date)
+    template = ChatTemplate.of(source, {"bos_token": "", "eos_token": "", **template_args}, date)
     user, system, developer, reply, result = (
         {"role": role, "content": " "}
         for role in ("user", "system", "developer", "assistant", "tool")
@@ -64,7 +64,9 @@ class Renderer:
         self._encoder = encoder
         variables = {**encoder.named_tokens, **template_args}
         sources = templates_of(encoder, own).items()
-        self._templates = {name: Template.of(source, variables, date) for name, source in sources}
+        self._templates = {
+            name: ChatTemplate.of(source, variables, date) for name, source in sources
+        }
         self._fits: dict[Hashable, tuple[Dialect, set[str], Endings]] = {}
         special, reserved = encoder.special_tokens(), set(encoder.reserved_ids())
         self._spellings = {number: token for token, number in special.items()}
@@ -128,15 +130,15 @@ class Renderer:
         if shape not in self._fits:
             dialect, left_out = dialects.fit(template, messages)
             system = [{**m, "content": "Hi"} for m in messages[:1] if m["role"] == "system"]
-            self._fits[shape] = dialect, left_out, Endings(template.speaking(dialect), system)
+            self._fits[shape] = dialect, left_out, Endings(template.in_dialect(dialect), system)
         dialect, left_out, endings = self._fits[shape]
-        spoken = list(map(dialect, messages))
+        adapted = list(map(dialect, messages))
         if score == "all":
-            text = template.render(spoken)
+            text = template.render(adapted)
             rows = [Row(text, [(0, len(text))])]
         else:
-            rows = rows_of(spoken, scored[-1:] if score == "last" else scored, template, endings)
-        dialects.check_contents(messages, rows[-1].text, template.speaking(dialect))
+            rows = rows_of(adapted, scored[-1:] if score == "last" else scored, template, endings)
+        dialects.check_contents(messages, rows[-1].text, template.in_dialect(dialect))
         notes |= left_out
         return rows
 

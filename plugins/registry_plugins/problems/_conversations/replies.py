@@ -15,7 +15,7 @@ from registry_plugins.problems._conversations.messages import (
     common_start,
     left_out,
 )
-from registry_plugins.problems._conversations.template import Template
+from registry_plugins.problems._conversations.template import ChatTemplate
 
 Span = tuple[int, int]
 
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 class Endings:
     """How a template ends a reply, learned from a short conversation that opens with `system`."""
 
-    def __init__(self, template: Template, system: Sequence[Message]) -> None:
+    def __init__(self, template: ChatTemplate, system: Sequence[Message]) -> None:
         self._template = template
         self._exchange = [*system, _QUESTION, {"role": "assistant", "content": _MARK}]
         self._before: Callable[[str], str] = functools.cache(self._text_before)
@@ -69,7 +69,7 @@ class Endings:
 
 
 def rows_of(
-    messages: Sequence[Message], scored: Sequence[int], template: Template, endings: Endings
+    messages: Sequence[Message], scored: Sequence[int], template: ChatTemplate, endings: Endings
 ) -> list[Row]:
     """The rows in which the replies with the numbers `scored` are each scored once.
 
@@ -88,12 +88,13 @@ def rows_of(
         so_far = closed
     if so_far is not None and scored[-1] + 1 < len(messages):
         whole = template.render(messages)
-        rows[-1] = rows[-1]._replace(text=whole) if whole.startswith(so_far) else rows[-1]
+        if whole.startswith(so_far):
+            rows[-1] = rows[-1]._replace(text=whole)
     return rows
 
 
 def _turn(
-    messages: Sequence[Message], number: int, template: Template, endings: Endings
+    messages: Sequence[Message], number: int, template: ChatTemplate, endings: Endings
 ) -> tuple[str, str, int]:
     """The rendering up to a reply, the same through its stop token, and where the reply starts."""
     through = messages[: number + 1]
@@ -112,7 +113,7 @@ def _turn(
     return text, closed, start
 
 
-def _lined_up(messages: Sequence[Message], template: Template) -> str:
+def _lined_up(messages: Sequence[Message], template: ChatTemplate) -> str:
     """The last reply's text, where earlier text may differ between its prompt and the whole."""
     *earlier, before, reply = messages if len(messages) > 1 else [_QUESTION, *messages]
     mark = [{"type": "text", "text": _MARK}] if isinstance(reply.get("content"), list) else _MARK
@@ -131,7 +132,7 @@ def _lined_up(messages: Sequence[Message], template: Template) -> str:
 
 
 def _stitched(
-    messages: Sequence[Message], scored: Sequence[int], template: Template, endings: Endings
+    messages: Sequence[Message], scored: Sequence[int], template: ChatTemplate, endings: Endings
 ) -> Row | None:
     """The one row of a long conversation, in linear time; None if the template allows no such way.
 
@@ -139,7 +140,9 @@ def _stitched(
     if those pieces add up to the rendering of the whole.
     """
     replies = [number for number, each in enumerate(messages) if each["role"] == "assistant"]
-    opening, whole, wanted = messages[: replies[0]], template.render(messages), set(scored)
+    opening = messages[: replies[0]]
+    whole = template.render(messages)
+    wanted = set(scored)
     spans: list[Span] = []
     end, previous = 0, None
     try:
@@ -155,7 +158,8 @@ def _stitched(
                 return None
             shift = end - len(shared)
             end, previous = shift + len(closed), number
-            spans += [(shift + start, end)] if number in wanted else []
+            if number in wanted:
+                spans.append((shift + start, end))
     except InvalidRowError:  # The template may insist on an order that the short form lacks.
         return None
     return Row(whole, spans)

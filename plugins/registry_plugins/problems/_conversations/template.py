@@ -105,30 +105,32 @@ def _compiled(source: str) -> jinja2.Template:
         ) from None
 
 
-class Template(NamedTuple):
+class ChatTemplate(NamedTuple):
     compiled: jinja2.Template
     variables: Mapping[str, Any]
     dialect: Dialect | None = None  # Puts each message in the form that the template reads.
 
     @classmethod
-    def of(cls, source: str, variables: Mapping[str, Any], date: str) -> "Template":
+    def of(cls, source: str, variables: Mapping[str, Any], date: str) -> "ChatTemplate":
         """`variables` are such as `eos_token`, and `date` is what it takes for today."""
         compiled, day = _compiled(source), datetime.date.fromisoformat(date)
         usual = {"strftime_now": lambda pattern: day.strftime(pattern), "documents": None}
         return cls(compiled, {**compiled.globals, **usual, **variables})
 
-    def given(self, variables: Mapping[str, Any]) -> "Template":
+    def given(self, variables: Mapping[str, Any]) -> "ChatTemplate":
         """The same with more variables, such as a row's tools."""
-        return Template(self.compiled, {**self.variables, **variables})
+        return ChatTemplate(self.compiled, {**self.variables, **variables})
 
-    def speaking(self, dialect: Dialect) -> "Template":
-        return Template(self.compiled, self.variables, dialect)
+    def in_dialect(self, dialect: Dialect) -> "ChatTemplate":
+        return ChatTemplate(self.compiled, self.variables, dialect)
 
     def render(self, messages: Sequence[Message], generation_prompt: bool = False) -> str:
         variables = {**self.variables, "add_generation_prompt": generation_prompt}
         variables["messages"] = list(map(self.dialect, messages)) if self.dialect else messages
-        # `render` would merge the globals in again, which takes as long as a short template does.
-        context = self.compiled.new_context(variables, shared=True)
+        # Jinja's `render` would go through the globals twice, which `variables` holds already.
+        context = jinja2.runtime.Context(
+            self.compiled.environment, variables, None, self.compiled.blocks
+        )
         try:
             return "".join(self.compiled.root_render_func(context))
         except Exception as error:  # A template's expressions can raise anything.
