@@ -94,7 +94,10 @@ class SamplerTable(ComponentTable):
 
 
 def _files(options: Mapping[str, Any], nested: list[Any]) -> list[Source]:
-    """What the options name, and then the text of the problems within them."""
+    """What the options name, and then the text of the problems within them.
+
+    A recipe lists a plugin's files in another order. This one is part of the name of a run.
+    """
     named: list[Any] = list(filter(names_file, leaves(options)))
     listed: list[Any] = []
     for each in nested:

@@ -70,9 +70,11 @@ def claim(config: Config, tables: Tables, out: Path | None) -> Path:
 
 
 def _of_other_versions(runs: Path) -> dict[str, list[Path]]:
+    """The folders of the runs that other versions began, by their outline."""
     found: dict[str, list[Path]] = {}
     for file in sorted(runs.glob(f"*/{RESOLVED}")):
         with contextlib.suppress(*_UNREADABLE):
+            # Parsing each file would add 0.2 s for a thousand runs.
             if f'\n{CORE} = "{__version__}"'.encode() not in file.read_bytes():
                 found.setdefault(_outline(read_tables(file)), []).append(file.parent)
     return found

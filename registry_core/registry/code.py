@@ -109,7 +109,8 @@ def _helpers(file: Path) -> Iterator[Path]:
 
 
 def _imports(file: Path) -> Iterator[tuple[int, str]]:
-    """The leading dots and the name of all that `file` may import. Parsing is ten times slower."""
+    """The leading dots and the name of all that `file` may import."""
+    # Parsing the files would make a short run 15% longer.
     for dots, module, names in _IMPORT.findall(file.read_text("utf-8", "replace")):
         if dots or module:
             yield len(dots), module

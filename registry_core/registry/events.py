@@ -35,8 +35,10 @@ EVENTS = tuple(name for name in vars(Events) if not name.startswith("_"))
 
 
 def emit(event: str, **arguments: object) -> None:
+    if not (observers := plugins_of(EVENT)):
+        return
     manager = _manager()
-    for plugin in plugins_of(EVENT):
+    for plugin in observers:
         try:
             source = check_observer(plugin)
         except PluginError as error:
