@@ -334,7 +334,7 @@ def test_only_plain_white_space_is_trimmed_and_only_lf_ends_a_sentence(train):
     ("source", "target", "message"),
     [
         ("b\n", "<url>u</url>\n", r"de-en\.en, line 21: .*metadata.*de-en\.de"),
-        ("b\nc\n", "B\n", r"de-en\.de and .*de-en\.en 22 and 21.*line 22"),
+        ("b\nc\n", "B\n", r"de-en\.de and .*de-en\.en .*22 and 21.*line 22"),
         ("", "\n", "20 and 21"),
         (b"caf\xe9\n", "B\n", r"de-en\.de, line 21: .*UTF-8"),
     ],
