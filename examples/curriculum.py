@@ -18,7 +18,8 @@ class Curriculum(rc.Layout):
     warmup: int = 1
 
     def plan(self, units: rc.Units) -> rc.Plan:
-        order, epoch = units.shuffled(), units.seeds[1]
+        order = units.shuffled()
+        epoch = units.seeds[1]  # In a mixture, this is the round.
         if epoch < self.warmup:
             ranks = np.argsort(np.argsort(units.lengths[order], kind="stable"))
             order = order[np.argsort(ranks * self.stages // len(units), kind="stable")]

@@ -36,7 +36,8 @@ def main(run: rc.Experiment) -> dict[str, float]:
     nll, scored = 0.0, 0
     for batch in on_device(tqdm(batches, desc="Scoring")):
         # The model is given no segments, so it reads across line ends, as in published figures.
-        logits, mask = model(batch["text_input"], use_cache=False).logits, batch["text_mask"]
+        logits = model(batch["text_input"], use_cache=False).logits
+        mask = batch["text_mask"]
         labels = batch["text"].where(mask, -100)
         # A few places at a time, since each has a logit for every id.
         for some in zip(logits.flatten(0, 1).split(32), labels.flatten().split(32), strict=True):

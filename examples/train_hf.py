@@ -97,7 +97,8 @@ def answer(folder: Path, model: Any, prompt: str) -> str:
 
 
 def main(run: rc.Experiment) -> dict[str, Any]:
-    params, folder = run.params_as(Params), run.out / "model"
+    params = run.params_as(Params)
+    folder = run.out / "model"
     trainer = make_trainer(run, params)
     has_own = any(run.out.glob("checkpoint-*/trainer_state.json"))
     trainer.train(has_own or (params.checkpoint and str(params.checkpoint)))

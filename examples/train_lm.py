@@ -41,7 +41,9 @@ class LanguageModel(nn.Module):
         self.sampler, self.num_sampled = run.sampler, params.num_sampled
         smoothed = torch.tensor(run.counts(), dtype=torch.float64) + 1
         self.unigram = (smoothed / smoothed.sum()).log().to(DEVICE)
-        model, size, sampled = choose_model(run, params), len(smoothed), run.sampler is not None
+        model = choose_model(run, params)
+        size = len(smoothed)
+        sampled = run.sampler is not None
         # With sparse gradients, a step touches only the rows that it uses.
         self.embedding = nn.Embedding(size, model.hidden_size, sparse=True)
         self.decoder = model.decoder(has_source=False)

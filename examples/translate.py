@@ -39,7 +39,8 @@ class Translator(nn.Module):
     def __init__(self, model: Model, data: rc.Dataset, params: Params) -> None:
         super().__init__()
         torch.manual_seed(params.seed)
-        self.params, self.target_encoder = params, data.encoders["target"]
+        self.params = params
+        self.target_encoder = data.encoders["target"]
         source, target = (data["train"].totals(field).tokens for field in data.fields)
         self.length_ratio = target / source
         self.encoder, self.decoder = model.encoder(), model.decoder(has_source=True)
@@ -119,7 +120,8 @@ def evaluate(run: rc.Experiment, network: Translator, name: str, split: rc.Split
 
 
 def main(run: rc.Experiment) -> Scores:
-    params, data = run.params_as(Params), any_dataset(run)
+    params = run.params_as(Params)
+    data = any_dataset(run)
     if data.fields != ("source", "target"):
         raise rc.ConfigError(f"Translation needs the fields source and target, not {data.fields}.")
     splits = held_out(run, params.score_on)  # Now, so that its absence does not waste the training.

@@ -28,7 +28,9 @@ class Params:
 
 
 def main(run: rc.Experiment) -> dict[str, Any]:
-    params, sampler, batches = run.params_as(Params), run.sampler, run.batches("train")
+    params = run.params_as(Params)
+    sampler = run.sampler
+    batches = run.batches("train")
     if sampler is None or not batches.total_steps:
         raise rc.ConfigError("This runner needs a [sampler], and a number of epochs in [batches].")
     torch.manual_seed(params.seed)
@@ -39,7 +41,8 @@ def main(run: rc.Experiment) -> dict[str, Any]:
     optimizer = torch.optim.SGD(model.parameters())
 
     stateful: list[Any] = [model, batches, sampler]
-    checkpoint, losses = run.out / "checkpoint.pt", list[float]()
+    checkpoint = run.out / "checkpoint.pt"
+    losses: list[float] = []
     if checkpoint.exists():
         *states, losses = torch.load(checkpoint)
         for part, state in zip(stateful, states, strict=True):
@@ -47,7 +50,8 @@ def main(run: rc.Experiment) -> dict[str, Any]:
 
     for batch in tqdm(batches, initial=len(losses), total=batches.total_steps, unit="step"):
         # Seeded by the step, so that there is no random state to save.
-        rng, pairs = np.random.default_rng([params.seed, len(losses)]), len(batch["center"])
+        rng = np.random.default_rng([params.seed, len(losses)])
+        pairs = len(batch["center"])
         negatives = sampler.draw(pairs * params.negatives, rng).reshape(pairs, params.negatives)
         # As in the original, the context word goes in and the centre is predicted.
         vectors = inputs(torch.from_numpy(batch["context"]))

@@ -54,7 +54,8 @@ def overview(corpora: list[Listing]) -> str:
 
 def catalogue() -> dict[str, tuple[str, str]]:
     """The title and text of each page, by its path: one for each task, and one for the plugins."""
-    plugins, corpora = ["# Plugins", HEAD], []
+    plugins = ["# Plugins", HEAD]
+    corpora = []
     for kind in all_kinds():
         shipped = [each for each in listings(kind) if each.distribution == "registry-core"]
         corpora += [each for each in shipped if each.task]

@@ -42,7 +42,8 @@ def check_addresses(problem, sizes):
 
 def check_counts(problem):
     for split in problem.splits:
-        found, published = problem.count(split), problem.published_counts(split).get("examples")
+        found = problem.count(split)
+        published = problem.published_counts(split).get("examples")
         if published not in (None, found):
             raise rc.DataError(f"{split} has {found:,} examples, not {published:,}.")
 
@@ -65,7 +66,9 @@ def main(arguments=None):
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--counts", action="store_true")
     parser.add_argument("--most-bytes", type=float, default=2e9)
-    given, sizes, status = parser.parse_args(arguments), {}, 0
+    given = parser.parse_args(arguments)
+    sizes = {}
+    status = 0
     for name in given.names or every_name():
         try:
             result = verdict(name, sizes, given.most_bytes if given.counts else None)

@@ -14,7 +14,8 @@ class References:
         transforms = getattr(problem, "transforms", ())
         corpus = problem.problem if transforms else problem
         # Follow the target back through the templates, which may tag it or swap the two sides.
-        field, self._wrappers = "target", []
+        field = "target"
+        self._wrappers = []
         for transform in reversed(transforms):
             templates = getattr(transform, "fields", None)
             applies = transform.splits is None or {"all", split.name} & set(transform.splits)

@@ -16,7 +16,9 @@ def report(
 ) -> Scores:
     """Print each source's `summary`, draw loss.png, and return what results.json is to hold."""
     is_mixed = run.mixture is not None
-    lines = [f"{name}: " * is_mixed + summary.format(**each) for name, each in scores.items()]
+    lines = [summary.format(**each) for each in scores.values()]
+    if is_mixed:
+        lines = [f"{name}: {line}" for name, line in zip(scores, lines, strict=True)]
     print(*lines, sep="\n")
     plot(losses, "\n".join(lines)).savefig(run.out / "loss.png", dpi=120)
     return {**(scores if is_mixed else next(iter(scores.values()))), "losses": losses}
@@ -25,7 +27,8 @@ def report(
 def plot(losses: list[float], title: str) -> Figure:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    steps, window = np.arange(1, len(losses) + 1), len(losses) // 50 + 1
+    steps = np.arange(1, len(losses) + 1)
+    window = len(losses) // 50 + 1
     axes.plot(steps, losses, linewidth=0.6, color="lightsteelblue", label="each step")
     means = (np.convolve(each, np.ones(window) / window, "valid") for each in (steps, losses))
     axes.plot(*means, label=f"mean of {window:,}")

@@ -39,7 +39,9 @@ class Trainer:
     def __init__(
         self, run: rc.Experiment, params: TrainingParams, network: nn.Module, loss: Loss
     ) -> None:
-        self.params, self.network, self.loss = params, network.to(DEVICE), loss
+        self.params = params
+        self.network = network.to(DEVICE)
+        self.loss = loss
         self.field = any_dataset(run).fields[-1]
         self.loader = loader(run.batches("train", shift=True))
         self.batches = self.loader.batches
@@ -82,7 +84,8 @@ class Trainer:
         # Seeded by the step, so that there is no random state to save.
         rng = np.random.default_rng([self.params.seed, len(self.losses)])
         torch.manual_seed(rng.spawn(1)[0].integers(2**32))
-        tokens, mean_loss = int(group[0][f"{self.field}_total"]), 0.0
+        tokens = int(group[0][f"{self.field}_total"])
+        mean_loss = 0.0
         for batch in group:
             with autocast(self.params.precision):
                 loss = self.loss(batch, rng) / tokens

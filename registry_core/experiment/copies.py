@@ -128,7 +128,8 @@ def report_overlap(
         with atomic_write(note) as temporary:
             temporary.write_text(json.dumps(shares))
     for name, split, trains, counts in json.loads(note.read_text()):
-        where, share = f"the train of {' or '.join(trains)}", Share(*counts)
+        where = f"the train of {' or '.join(trains)}"
+        share = Share(*counts)
         if {name, *trains} <= set(problems) and not problems[name].allow_overlap:
             share.refuse_most(split, f" of {name}", where)
         log.warning("In the split %r of %s, %s are also in %s.", split, name, share, where)

@@ -101,7 +101,8 @@ def _fits(search: str, about: Listing) -> bool:
 
 def _listing(entries: list[Entry], options: Iterable[Option] = ()) -> Listing:
     name, factory, plugin = entries[0]
-    cls, first_name = class_of(factory), plugin.first_name(name)
+    cls = class_of(factory)
+    first_name = plugin.first_name(name)
     description = inspect.cleandoc(vars(cls).get("__doc__") or "")
     # A fact that is a property or an option is left out, since only an instance knows it.
     said = {fact: getattr(cls, fact, None) for fact in _FACTS}

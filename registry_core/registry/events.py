@@ -53,7 +53,8 @@ def emit(event: str, **arguments: object) -> None:
 def check_observer(plugin: Plugin) -> object:
     """The object that holds the plugin's hooks, which must fit the events."""
     with plugin.loading():
-        source, manager = plugin.load(), _manager()
+        source = plugin.load()
+        manager = _manager()
         manager.register(source)
         if not any(getattr(manager.hook, event).get_hookimpls() for event in EVENTS):
             raise PluginError(f"it has none of {', '.join(EVENTS)} marked with @rc.hookimpl.")

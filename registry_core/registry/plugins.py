@@ -76,7 +76,8 @@ class Plugin:
 
     def first_name(self, name: str) -> str:
         """`name`, or the one that it is an alias of."""
-        key, factories = self.key_of(name) or name, self.factories()
+        key = self.key_of(name) or name
+        factories = self.factories()
         first = next(k for k in factories if factories[k] is factories[key])
         return first[:-1] + name.removeprefix(key[:-1]) if is_open(key) else first
 
@@ -92,7 +93,8 @@ class Plugin:
             ) from error
 
     def _call_hook(self) -> dict[str, Factory]:
-        hooks, hook = hooks_of(self.load()), self.kind.hook
+        hooks = hooks_of(self.load())
+        hook = self.kind.hook
         if hook not in hooks:
             near = "".join(f" It has {name}. {suggest(name, [hook])}" for name in hooks)
             raise PluginError(f"it has no function {hook} marked with @rc.hookimpl.{near}")

@@ -25,7 +25,8 @@ def matches(query: str, name: str, description: str = "", languages: Sequence[st
     name, description = name.casefold(), description.casefold()
     codes = [code.casefold().partition("-")[0] for code in languages]
     if pair := _PAIR.fullmatch(name):
-        codes, description = list(pair.groups()), f"{description} translation"
+        codes = list(pair.groups())
+        description = f"{description} translation"
 
     def fits(word: str) -> bool:
         if _CODES.get(word, word) in codes:

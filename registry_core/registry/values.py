@@ -132,7 +132,8 @@ def typed_fields(cls: type) -> list[Any]:
 
 def _parts(wanted: Any) -> tuple[Any, tuple[Any, ...]]:
     """A type's class and arguments, through aliases: newer NumPy defines NDArray as one."""
-    origin, arguments = typing.get_origin(wanted) or wanted, typing.get_args(wanted)
+    origin = typing.get_origin(wanted) or wanted
+    arguments = typing.get_args(wanted)
     inner = getattr(origin, "__value__", None) or getattr(origin, "__supertype__", None)
     inner = arguments[0] if origin is Annotated else inner
     return _parts(inner) if inner else (origin, arguments)

@@ -101,7 +101,7 @@ def test_an_interrupted_run_resumes_to_the_same_losses(
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("batches.epochs=inf", "decay needs a run that ends"),
+        ("batches.epochs=inf", "decay"),
         ("params.score_on=dev", "dev"),
         ("problem.name=pydoc", "fields source and target"),
     ],

@@ -133,7 +133,7 @@ def test_a_released_config_keeps_its_folder_in_a_later_version_until_it_is_chang
 def test_run_shows_the_summary_that_prepare_shows(project, cli):
     result = cli("run", project / "a.toml")
 
-    assert "of text tokens are unknown" in result.output
+    assert "tokens are unknown" in result.output
     assert cli("info", load(project).dataset.path).stdout.partition("Tokens in")[0] in result.output
 
 

@@ -40,7 +40,8 @@ class PyTokens(rc.Encoder):
         return attrs.evolve(self, tokens=tuple(ranked[: self.num_tokens]))
 
     def encode(self, text: str) -> list[int]:
-        first_byte, ids = self.vocab_size - 256, []
+        first_byte = self.vocab_size - 256
+        ids = []
         for token in _TOKEN.findall(text):
             known = self._ids.get(token)
             ids += [first_byte + byte for byte in token.encode()] if known is None else [known]
