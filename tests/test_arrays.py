@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry_core as rc
-from registry_core.store.columns import _sorted
+from registry_core.arrays import sorted_with_order
 
 rows_of_text = st.lists(st.text(st.characters(exclude_categories=()), max_size=8), max_size=10)
 rows_of_ids = st.lists(st.lists(st.integers(0, 70_000), max_size=5), max_size=8)
@@ -76,9 +76,10 @@ def test_many_short_rows_are_gathered(shortest):
 
 
 @pytest.mark.parametrize("offset", [0, 2**62])
-def test_places_are_sorted_even_where_they_leave_no_bits_for_a_key(offset):
-    places = offset + np.random.default_rng(0).permutation(100)
+def test_the_sort_is_stable_even_where_numbers_leave_no_bits_for_their_places(offset):
+    numbers = offset + np.random.default_rng(0).integers(30, size=100)
 
-    order, rising = _sorted(places)
+    order, rising = sorted_with_order(numbers)
 
-    assert rising.tolist() == places[order].tolist() == sorted(places.tolist())
+    assert order.tolist() == sorted(range(100), key=numbers.item)
+    assert rising.tolist() == numbers[order].tolist()

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from registry_core.arrays import sorted_with_order
 from registry_core.errors import ConfigError, PluginError
 from registry_core.sampling.ids import Floats, Ids, highest_bits
 
@@ -137,13 +138,9 @@ def _first_places(ids: Ids, size: int) -> Ids:
         places, table = _PLACES[: len(ids)], _scratch.first_places
         table[ids[::-1]] = places[::-1]
         return np.equal(table[ids], places).nonzero()[0]
-    shift = len(ids).bit_length()
-    if size.bit_length() + shift > 63:
-        return np.sort(np.unique(ids, return_index=True)[1])
-    # With its place in the low bits of each id, a plain sort is 5 times as quick as np.unique.
-    keys = np.sort(ids << shift | np.arange(len(ids)))
+    order, rising = sorted_with_order(ids)  # 5 times as quick as np.unique.
     is_first = np.empty(len(ids), np.bool_)
-    is_first[keys & (1 << shift) - 1] = np.diff(keys >> shift, prepend=-1) != 0
+    is_first[order] = np.diff(rising, prepend=-1) != 0
     return is_first.nonzero()[0]
 
 

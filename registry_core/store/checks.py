@@ -26,6 +26,7 @@ def find_faults(folder: Path, files: Iterable[File], *, read: bool) -> dict[File
     faults = {f: fault for f in files if (fault := _plain_fault(folder / f.path, f, is_outside))}
     if read:
         whole = [file for file in files if file not in faults]
+        # One core hashes under 1 GB a second, and hashlib releases the GIL.
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
             hashes = threads.map(sha256_of, [folder / file.path for file in whole])
             for file, found in zip(whole, hashes, strict=True):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Flags, Ints, Offsets, Ragged, offsets_of, runs
+from registry_core.arrays import Flags, Ints, Offsets, Ragged, offsets_of, runs, sorted_with_order
 from registry_core.errors import DataError
 from registry_core.rows.values import ValueType
 from registry_core.store.npy import HEADER_BYTES, Fetch, MappedArray, damaged
@@ -60,7 +60,7 @@ class ShardedColumn:
 
     def locate(self, rows: Ints) -> tuple[Offsets, Offsets]:
         """The `spans` of any rows."""
-        order, rising = _sorted(rows)
+        order, rising = sorted_with_order(rows)
         bounds = rising.searchsorted(self._first_rows)
         counts = np.diff(bounds)
         rising -= self._first_rows[:-1].repeat(counts)
@@ -182,25 +182,13 @@ def cover(starts: Ints, lengths: Ints, width: int) -> tuple[Ints, Offsets]:
     return windows + np.arange(0, len(windows) * width, width), bounds
 
 
-def _sorted(numbers: Ints) -> tuple[Ints, Ints]:
-    """The order that sorts the numbers, and the numbers in that order."""
-    numbers = np.asarray(numbers, np.int64)
-    bits = len(numbers).bit_length()
-    if numbers.max(initial=0) >= 2 ** (63 - bits):
-        return np.argsort(numbers), np.sort(numbers)
-    # With each number's place in its low bits, a plain sort is three times as quick as argsort.
-    keys = numbers << bits | np.arange(len(numbers))
-    keys.sort()
-    return keys & (2**bits - 1), keys >> bits
-
-
 def _by_shard(firsts: Offsets, numbers: Ints, width: int = 1) -> Iterator[tuple[int, Ints, Ints]]:
     """Group the spans of `width` that start at `numbers` by the shards, which start at `firsts`.
 
     For each shard that a span overlaps, it gives the shard's number, those spans' places in
     `numbers`, and their starts relative to the shard, in rising order.
     """
-    order, rising = _sorted(numbers)
+    order, rising = sorted_with_order(numbers)
     starts = rising.searchsorted(firsts[:-1] - width, "right")
     stops = np.append(rising.searchsorted(firsts[1:-1]), len(numbers))
     for shard in np.flatnonzero(stops > starts).tolist():
