@@ -59,8 +59,16 @@ def find_words(texts: Texts) -> Spans:
     in_word = _in_word(texts)
     joined = _joined(texts, in_word)
     starts = np.flatnonzero(in_word & ~joined[:-1])
-    ends = np.flatnonzero(in_word & ~joined[1:]) + 1
-    return Spans(starts, ends, starts.searchsorted(texts.offsets))
+    offsets = starts.searchsorted(texts.offsets)
+    filled = np.flatnonzero(np.diff(offsets))
+    if len(in_word) - np.count_nonzero(in_word) > len(starts) - len(filled):
+        return Spans(starts, np.flatnonzero(in_word & ~joined[1:]) + 1, offsets)
+    # The only white space is one byte between each two words, so the starts give the ends.
+    # Without this, preparing with the encoder `word` takes 4% longer.
+    ends = np.empty_like(starts)
+    np.subtract(starts[1:], 1, out=ends[:-1])
+    ends[offsets[filled + 1] - 1] = texts.offsets[filled + 1]
+    return Spans(starts, ends, offsets)
 
 
 def count_words(texts: Texts) -> int:

@@ -1,5 +1,7 @@
 """The encoder `byte`."""
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 import numpy.typing as npt
@@ -29,6 +31,16 @@ class Byte(ReservingEncoder):
 
     def byte_lengths(self) -> npt.NDArray[np.int64]:
         return np.array(list(map(len, _PIECES)))
+
+    def encode_offsets(self, texts: Sequence[str]) -> tuple[rc.Ragged, rc.Ragged, rc.Ragged]:
+        if self.reserved:
+            return super().encode_offsets(texts)
+        # Each id is one byte. With `byte_lengths` alone, conversations take 13% longer to prepare.
+        texts = rc.Texts.of(texts)
+        ids = self.encode_batch(texts)
+        begun = rc.offsets_of(texts.array & 0xC0 != 0x80)  # The characters before each byte.
+        ends = begun[1:] - np.repeat(begun[ids.offsets[:-1]], ids.lengths)
+        return ids, rc.Ragged(ends - 1, ids.offsets), rc.Ragged(ends, ids.offsets)
 
     def _decode(self, ids: list[int]) -> str:
         return b"".join([_PIECES[number] for number in ids]).decode("utf-8", "replace")

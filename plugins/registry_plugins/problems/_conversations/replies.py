@@ -137,7 +137,7 @@ def _stitched(
     """The one row of a long conversation, in linear time; None if the template allows no such way.
 
     Each reply is rendered after the opening and the reply before it alone. The result stands only
-    if those pieces add up to the rendering of the whole.
+    if those pieces add up to the rendering of the whole. With 100 replies, it halves a `prepare`.
     """
     replies = [number for number, each in enumerate(messages) if each["role"] == "assistant"]
     opening = messages[: replies[0]]

@@ -23,18 +23,10 @@ Dialect = Callable[[Message], Message]
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_NUMBERS = frozenset({"first", "last", "index", "index0"})
-_SAFE_ATTRIBUTES: set[tuple[type, str]] = set()
 
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    """Jinja's own rules, without the costs that take half of a usual template's time."""
-
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        # The verdict depends on the type and the name alone.
-        key = type(obj), attr
-        if key not in _SAFE_ATTRIBUTES and super().is_safe_attribute(obj, attr, value):
-            _SAFE_ATTRIBUTES.add(key)
-        return key in _SAFE_ATTRIBUTES
+    """Jinja's own rules, with two short cuts. Without them, a `prepare` takes 16% longer."""
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Jinja gets to `message.role` by way of an exception.
