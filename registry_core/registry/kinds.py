@@ -12,12 +12,13 @@ Kinds are themselves plugins, of the kind `kind`.
 import functools
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any, cast
 
 import attrs
 
-from registry_core.errors import PluginError, quote
+from registry_core.errors import ConfigError, PluginError, quote
 
 Factory = Callable[..., Any]
 
@@ -26,13 +27,20 @@ Factory = Callable[..., Any]
 class Kind:
     """A kind of plugin, such as "model", whose plugins are attrs subclasses of `base`."""
 
-    name: str = attrs.field(validator=attrs.validators.matches_re(r"[a-z][a-z0-9_]*"))
+    name: str
     """Its name in the singular, such as "model"."""
     _base: type | str
     contract: type | str | None = None
     """The class of checks for `registry-core check`, or its "module:name"."""
     attributes: tuple[str, ...] = ()
     """The attributes that a plugin must have besides the abstract methods."""
+
+    def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name):
+            raise ConfigError(
+                f"{quote(self.name)} cannot name a kind. Start with a small letter, and go on with "
+                "small letters, digits and _."
+            )
 
     @functools.cached_property
     def base(self) -> type:

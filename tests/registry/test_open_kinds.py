@@ -212,3 +212,8 @@ def test_the_example_logs_every_run(config, cli, tmp_path):
         load(config, "params.rate=0.5").out.name,
         {"rate": 0.5},
     )
+
+
+def test_a_kinds_name_must_fit_in_that_of_its_hook():
+    with pytest.raises(rc.ConfigError, match="'my judge'"):
+        rc.Kind("my judge", base=object)
