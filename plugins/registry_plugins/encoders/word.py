@@ -93,7 +93,9 @@ class Word(ReservingEncoder):
         first = [_PAD, self.eos or _EOS, unknown[0] if unknown else _UNK]
         first += [string for string in reserved if string not in first]
         taken = {*first, *unknown}
-        rest = [w for w in ranked if counts[w] >= (self.min_count or 1) and w not in taken]
+        rest = [word for word in ranked if word not in taken]
+        if self.min_count:
+            rest = [word for word in rest if counts[word] >= self.min_count]
         words = (*first, *rest)[: self.size]
         return attrs.evolve(self, word_list=_WordList(words, rc.Specials(pad=0, eos=1, unk=2)))
 
