@@ -82,7 +82,7 @@ class FileRange(NamedTuple):
             if data := self._valid(data, done, tally):
                 data = data if data.endswith(mark) else data + b"\n"
                 yield _with_lf_ends(data) if b"\r" in data else data
-                done += data.count(b"\n")
+                done += count_lines(data)
 
     def lines(self) -> Iterator[Texts]:
         """Blocks of lines, without their ends."""
@@ -236,6 +236,11 @@ def with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
         taken.append(data)
         lines, size = lines + data.count(b"\n"), size + len(data)
     return b"".join(taken), itertools.chain(taken, blocks)
+
+
+def count_lines(data: bytes) -> int:
+    # With bytes.count, a `prepare` of plain lines takes 4% longer.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
 
 
 def split_lines(data: bytes) -> Texts:

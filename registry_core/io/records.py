@@ -250,7 +250,7 @@ def _passing(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Count the lines of a range that another follows, whose origins start after them."""
     count = 0
     for data in blocks:
-        count += int(np.count_nonzero(np.frombuffer(data, np.uint8) == 0x0A))
+        count += lines.count_lines(data)
         yield data
     add_tallies({LINES_PASSED: count})
 

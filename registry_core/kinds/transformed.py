@@ -117,7 +117,9 @@ class Transformed(Wrapper):
     def parts(self, split: str) -> list[PartReader]:
         setting = attrs.evolve(self._setting, sources=self._sources)
         with or_temporary(self._workplace) as workplace:
-            return _Stage(setting, workplace, (setting.name,), left=0).parts_of(setting.name, split)
+            return _RowsSoFar(setting, workplace, (setting.name,), left=0).parts_of(
+                setting.name, split
+            )
 
     part_readers = parts
 
@@ -216,7 +218,7 @@ def _steps(problem: Problem, transforms: Sequence[Transform]) -> Iterator[Step]:
 
 
 @attrs.frozen
-class _Stage(Problem):
+class _RowsSoFar(Problem):
     """The rows of some sources with the same columns, in order, as a survey sees them.
 
     They stand before the last `left` transforms. Counted so, a shared transform has the same place
@@ -275,13 +277,13 @@ class _Stage(Problem):
         return [part.then(step.run, is_surveyed=True) for part in parts]
 
     def _after(self, step: Step, name: str, split: str) -> list[PartReader]:
-        """The parts of the stage before this one, with `step` added if it applies."""
+        """The parts as they reach `step`, which is added to them if it applies."""
         transform, setting = step.transform, self.setting
         left = self.left + 1
         columns = setting.sources[name].columns(left)
         sharing = setting.sources if left <= setting.shared else [name]
         alike = tuple(each for each in sharing if setting.sources[each].columns(left) == columns)
-        before = _Stage(setting, self.workplace, alike, left)
+        before = _RowsSoFar(setting, self.workplace, alike, left)
         parts = before.parts_of(name, split)
         is_filter = transform.drops_rows and columns == step.columns
         if split not in step.splits or (setting.keeps_rows and is_filter):

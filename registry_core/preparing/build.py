@@ -17,7 +17,7 @@ from registry_core.preparing.fingerprint import Inputs
 from registry_core.preparing.labels import Classes, find_classes
 from registry_core.preparing.markup import refuse_markup
 from registry_core.preparing.overlap import Overlap
-from registry_core.preparing.shards import ShardMaker, Task, Written
+from registry_core.preparing.shards import ShardMaker, ShardTask, Written
 from registry_core.preparing.vocabulary import stored
 from registry_core.preparing.workers import Workers
 from registry_core.preparing.workspace import Workspace
@@ -141,7 +141,7 @@ class Build:
             splits={},
         )
 
-    def tasks(self, splits: Collection[str], old: Mapping[str, SplitRecord]) -> list[Task]:
+    def tasks(self, splits: Collection[str], old: Mapping[str, SplitRecord]) -> list[ShardTask]:
         """The parts of `splits`, each with the shard of `old` that may stand in for it."""
         inputs = self._job.inputs
         tasks = []
@@ -155,7 +155,7 @@ class Build:
             for number, (part, key) in enumerate(zip(parts, keys, strict=True)):
                 before = by_key.get(key or "", by_place.get(number))
                 is_unchanged = key in by_key and self._job.is_sound(by_key[key].files())
-                tasks.append(Task(split, number, part, key, before, is_unchanged))
+                tasks.append(ShardTask(split, number, part, key, before, is_unchanged))
         return tasks
 
     def encode(
@@ -182,7 +182,7 @@ class Build:
         return records
 
     def run(
-        self, work: Callable[..., T], tasks: Sequence[Task], doing: str
+        self, work: Callable[..., T], tasks: Sequence[ShardTask], doing: str
     ) -> Generator[T, None, None]:
         """The result of each task, in order."""
         sizes = []

@@ -24,7 +24,8 @@ from registry_core.store.shard_records import File, PartRecord, Shard
 from registry_core.store.shard_writer import ShardWriter
 
 # A word cache wastes time on few new words a call. On 2,000 small files: 0.8 s for 2.7.
-_USUAL_BYTES = 2**20
+# Four blocks of a file pass this size, and stay within the 1 MiB that the cache takes at once.
+_USUAL_BYTES = 800_000
 
 MapBlocks = Callable[[Callable[[Block], EncodedBlock], Iterator[Block]], Iterable[EncodedBlock]]
 
@@ -45,7 +46,7 @@ class Written:
         return [*(file.sha256 for file in self.files()), counts, self.shard.tallies]
 
 
-class Task(NamedTuple):
+class ShardTask(NamedTuple):
     """One part to encode. `old` is what it became before, or else the part in its place."""
 
     split: str
@@ -72,7 +73,7 @@ class ShardMaker(NamedTuple):
     workspace: Workspace
     overlap: Overlap
 
-    def make(self, task: Task, map_blocks: MapBlocks = map) -> Written:
+    def make(self, task: ShardTask, map_blocks: MapBlocks = map) -> Written:
         # Checked here, not by the parent, so that resuming reads finished shards in parallel.
         finished = self.workspace.delivered(task.name, Written)
         if finished and finished.part.key == task.key:
@@ -97,7 +98,7 @@ class ShardMaker(NamedTuple):
             self.workspace.deliver(task.name, written, written.files(), paths)
         return written
 
-    def digest(self, task: Task, map_blocks: MapBlocks = map) -> tuple[PartRecord, str]:
+    def digest(self, task: ShardTask, map_blocks: MapBlocks = map) -> tuple[PartRecord, str]:
         """Encode a part and keep only its origins, and a digest of its examples."""
         digest = RowsDigest()
         with self.workspace.draft() as draft:
@@ -105,7 +106,7 @@ class ShardMaker(NamedTuple):
             self.workspace.deliver(f"{task.name}.origins", None, [part.origins], [*draft.iterdir()])
         return part, digest.hexdigest()
 
-    def _blocks(self, task: Task, digest: RowsDigest, copied: set[int]) -> Iterator[Block]:
+    def _blocks(self, task: ShardTask, digest: RowsDigest, copied: set[int]) -> Iterator[Block]:
         """The part's blocks. `copied` gets the held-out keys that a part of train has too."""
         for block in joined(map(with_texts, task.part.blocks()), _size, _USUAL_BYTES):
             if task.split == "train":
@@ -115,7 +116,11 @@ class ShardMaker(NamedTuple):
             yield block
 
     def _encode(
-        self, task: Task, draft: Path, sink: Callable[[EncodedBlock], None], map_blocks: MapBlocks
+        self,
+        task: ShardTask,
+        draft: Path,
+        sink: Callable[[EncodedBlock], None],
+        map_blocks: MapBlocks,
     ) -> tuple[PartRecord, dict[str, int]]:
         """Give each encoded block of a part to `sink`, and write their origins into `draft`."""
         keep_freed_memory()
@@ -146,7 +151,7 @@ class ShardMaker(NamedTuple):
         return part, dict(sorted(tallies.items()))
 
 
-def _rows_digest(task: Task, rows: RowsDigest, tallies: dict[str, int]) -> str | None:
+def _rows_digest(task: ShardTask, rows: RowsDigest, tallies: dict[str, int]) -> str | None:
     """The tallies count too, since another transform may now be the one that drops a row."""
     digest = digest_of([rows.hexdigest(), sorted(tallies.items())])[:32]
     return digest if task.part.is_surveyed else None

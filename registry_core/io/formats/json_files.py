@@ -44,7 +44,7 @@ def read(
     decoder = _decoder(*(str(column.name) for column in columns))
     picker = Picker(columns, file.place, at_top=not file.start)
     for data in blocks:
-        count, raw = data.count(b"\n"), None
+        count, raw = lines.count_lines(data), None
         with contextlib.suppress(*_FAILURES, DataError):
             if len(records := decoder.decode_lines(data)) == count:
                 raw = picker.block(records, np.arange(done + 1, done + count + 1))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from registry_core.io.formats.columns import Cells, Column, RawBlock
-from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally
+from registry_core.io.lines import MAX_LINE_BYTES, FileRange, Tally, count_lines
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(?=(\.0*)?$)")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -163,7 +163,7 @@ def _refusing_quotes(file: FileRange, blocks: Iterator[bytes], width: int) -> It
             row = done + data.count(b"\n", 0, cell.start())
             raise file.fault(row, f"a cell is in quotes, {SAY_IF_QUOTED}")
         yield data
-        done += data.count(b"\n")
+        done += count_lines(data)
 
 
 def _quotes_wrap_cells(file: FileRange) -> bool:
