@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, Texts
+from registry_core.arrays import Flags, Ints, Texts
 
 Hashes = npt.NDArray[np.uint64]  # Of shape [rows, 2].
-Mask = npt.NDArray[np.bool_]
 
 END_BITS = 24
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -46,7 +45,7 @@ class HashSet:
     def __getstate__(self) -> dict[str, Any]:
         return {"hashes": self.hashes}
 
-    def contains(self, hashes: Hashes) -> Mask:
+    def contains(self, hashes: Hashes) -> Flags:
         """Whether each of `hashes` is in the set."""
         return self.places(hashes) >= 0
 
@@ -59,12 +58,12 @@ class HashSet:
         places[rows] = np.where(members.take(at, mode="clip") == sought, at, -1)
         return places
 
-    def may_contain(self, ends: npt.NDArray[np.uint64]) -> Mask:
+    def may_contain(self, ends: npt.NDArray[np.uint64]) -> Flags:
         """A quick test that rules most hashes out by their last `END_BITS` bits alone."""
         return self._ends.take((ends & np.uint64(len(self._ends) - 1)).view(np.int64))
 
     @functools.cached_property
-    def _ends(self) -> Mask:
+    def _ends(self) -> Flags:
         table = np.zeros(2 ** min(len(self).bit_length() + 7, END_BITS), np.bool_)
         table[self.hashes[:, 1] & np.uint64(len(table) - 1)] = True
         return table
@@ -74,7 +73,7 @@ def _as_strings(hashes: npt.NDArray[Any]) -> npt.NDArray[np.bytes_]:
     return np.ascontiguousarray(hashes, ">u8").view("S16").ravel()
 
 
-def sort_hashes(hashes: Hashes) -> tuple[Ints, Mask]:
+def sort_hashes(hashes: Hashes) -> tuple[Ints, Flags]:
     """The stable order that sorts `hashes`, and a mask of the first of each value in that order."""
     order = np.argsort(hashes[:, 0], kind="stable")
     same_high, same_low = (np.diff(hashes[order, half]) == 0 for half in (0, 1))

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from registry_core.arrays import Ints, Texts
+from registry_core.arrays import Flags, Ints, Texts
 from registry_core.errors import ConfigError, PluginError, blaming
-from registry_core.kernels.row_hashes import Mask
 from registry_core.kinds.transform import Transform
 from registry_core.rows.blocks import (
     Block,
@@ -29,7 +28,7 @@ from registry_core.rows.workplace import RecordFile
 
 _NUMBERS = "@numbers"  # A rider that `take_rows` carries through a transform.
 
-Rules = Mapping[str, Mask]  # The rows that each rule drops. A transform's only rule is "".
+Rules = Mapping[str, Flags]  # The rows that each rule drops. A transform's only rule is "".
 
 
 class Step(NamedTuple):
@@ -180,7 +179,7 @@ def _places_among(block: Block, result: Block) -> list[int] | None:
     return None if -1 in places else places
 
 
-def _breaking_any(block: Block, rules: Rules) -> Mask:
+def _breaking_any(block: Block, rules: Rules) -> Flags:
     return np.asarray(np.any([np.zeros(size_of(block), np.bool_), *rules.values()], axis=0))
 
 

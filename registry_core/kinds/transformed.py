@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 
 import attrs
 
+from registry_core.arrays import Flags
 from registry_core.errors import ConfigError, PluginError, blaming
-from registry_core.kernels.row_hashes import HashSet, Mask
+from registry_core.kernels.row_hashes import HashSet
 from registry_core.kinds.problem import Problem, Wrapper, all_files, check_declaration, forwarded
 from registry_core.kinds.steps import Step, dropped_rows
 from registry_core.kinds.transform import Transform
@@ -320,5 +321,5 @@ class _RowsSoFar(Problem):
 
 
 class _WithoutCopies(Transform):
-    def flag(self, block: Block, finding: HeldOut, first_row: int) -> dict[str, Mask]:
+    def flag(self, block: Block, finding: HeldOut, first_row: int) -> dict[str, Flags]:
         return {"": finding.copies_in(block)}

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from registry_core.arrays import Flags
 from registry_core.errors import DataError
-from registry_core.kernels.row_hashes import HashSet, Mask
+from registry_core.kernels.row_hashes import HashSet
 from registry_core.kinds.problem import Problem
 from registry_core.rows.blocks import Block
 from registry_core.rows.copies import HeldOut, blank_rows, held_out_keys, held_out_splits
@@ -76,7 +77,7 @@ class Overlap:
         is_noted = self._scans and len(places) <= _MOST_NOTED
         return " ".join([self._digest, *map(str, sorted(places))]) if is_noted else None
 
-    def found_in(self, problem: Problem, memos: Sequence[str | None] = ()) -> Mask:
+    def found_in(self, problem: Problem, memos: Sequence[str | None] = ()) -> Flags:
         """Which of the keys the problem's train has. A part is read unless its memo tells."""
         found = np.zeros(len(self._held_out.keys), np.bool_)
         unknown = []
@@ -91,7 +92,7 @@ class Overlap:
             found[list(places)] = True
         return found
 
-    def share(self, name: str, split: str, found: Mask) -> Share:
+    def share(self, name: str, split: str, found: Flags) -> Share:
         copied = rows = 0
         for keyed in _arrays(self._scans[name, split]):
             is_found = found[self._held_out.keys.places(keyed[:, :2])]

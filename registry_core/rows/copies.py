@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, Texts
-from registry_core.kernels.row_hashes import END_BITS, Hashes, HashSet, Mask, hash_rows
+from registry_core.arrays import Flags, Ints, Texts
+from registry_core.kernels.row_hashes import END_BITS, Hashes, HashSet, hash_rows
 from registry_core.kernels.spans import collapse_spaces, words_per_row
 from registry_core.rows.blocks import Block, fields_of, riders_of, size_of, with_riders
 
@@ -25,7 +25,7 @@ class HeldOut:
     def __init__(self, keys: HashSet, fields: Sequence[str] | None = None) -> None:
         self.keys, self._fields = keys, fields
 
-    def copies_in(self, block: Block) -> Mask:
+    def copies_in(self, block: Block) -> Flags:
         """Whether each row of the block is a copy of a held-out row."""
         copies = np.zeros(size_of(block), np.bool_)
         for rows, _ in self.matches(block):
@@ -68,7 +68,7 @@ def held_out_keys(
     return np.concatenate(rows), np.concatenate(found)
 
 
-def blank_rows(block: Block) -> Mask:
+def blank_rows(block: Block) -> Flags:
     """Whether each row was read with no text at all."""
     return _are_blank(_forms(block, None)[-1].values())
 
@@ -99,7 +99,7 @@ def _forms(block: Block, fields: Sequence[str] | None) -> list[_Form]:
     return forms
 
 
-def _are_blank(columns: Iterable[Texts]) -> Mask:
+def _are_blank(columns: Iterable[Texts]) -> Flags:
     return np.asarray(sum(map(words_per_row, columns)) == 0)
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from registry_core.arrays import Ints, Offsets, offsets_of
-from registry_core.kernels.row_hashes import Hashes, Mask, sort_hashes
+from registry_core.arrays import Flags, Ints, Offsets, offsets_of
+from registry_core.kernels.row_hashes import Hashes, sort_hashes
 from registry_core.rows.blocks import Block, size_of
 from registry_core.rows.workplace import Array, SurveyResults
 
@@ -27,7 +27,7 @@ class Marks(NamedTuple):
 
     bits: npt.NDArray[np.uint8]
 
-    def of(self, block: Block, first_row: int) -> Mask:
+    def of(self, block: Block, first_row: int) -> Flags:
         """Whether each row of the block is marked."""
         rows = first_row + np.arange(size_of(block))
         return np.asarray(self.bits[rows >> 3] >> (rows & 7) & 1, np.bool_)
