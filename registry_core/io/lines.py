@@ -70,8 +70,8 @@ class FileRange(NamedTuple):
         held, done, is_top = bytearray(), 0, not self.start
         for chunk in itertools.chain([first], chunks, [b""]):
             if len(held) + len(chunk.partition(mark)[0]) > MAX_LINE_BYTES:
-                limit = MAX_LINE_BYTES >> 20
-                raise self.fault(done, f"the line is over {limit} MiB, or {CR_LINE_ENDS}")
+                too_long = f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB."
+                raise self.fault(done, CR_LINE_ENDS if b"\r" in (held or chunk) else too_long)
             end = chunk.rfind(mark) + 1
             if chunk and not end:
                 held += chunk

@@ -141,7 +141,7 @@ def test_a_line_over_the_limit_is_refused_before_it_is_all_in_memory(save):
 
     tracemalloc.start()
     try:
-        with pytest.raises(rc.DataError, match=r"long.gz, line 2: .*64 MiB"):
+        with pytest.raises(rc.DataError, match=r"long.gz, line 2: .*limit of 64 MiB"):
             read(path)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
