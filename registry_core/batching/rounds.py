@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from registry_core.arrays import Ints
+from registry_core.arrays import Ints, keep_freed_memory
 from registry_core.batching.drawing import Drawer, Queue
 from registry_core.batching.examples import Examples
 from registry_core.batching.framing import Form
@@ -71,6 +71,7 @@ class Rounds(Order):
             # On a long way, a table of all the lengths takes a quarter less time than the files.
             if isinstance(source, Examples) and len(source) < 16 * batches:
                 source.measure_all()
+        keep_freed_memory()
         while position.epoch == 0:
             if size:  # Then the batches can be counted without a plan, in half the time.
                 _, order, following = self._drawer.draw(position.round)
