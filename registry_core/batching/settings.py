@@ -53,7 +53,7 @@ class BatchSettings:
         """From the arguments of `batches`, or from a config's table, whose keys have `prefix`."""
         if isinstance(table.get("epochs"), float) and table["epochs"] == math.inf:
             table = {**table, "epochs": None}  # TOML has no None.
-        layout = _layout_in(table)
+        layout = layout_in(table)
         title, taken = _settings_of(layout)
         own: dict[str, Any] = {}
         shared: dict[str, Any] = {}
@@ -139,7 +139,7 @@ class BatchSettings:
         table = {key: value for key, value in values.items() if value != defaults[key].default}
         del table["layout"]
         spelt = {key: values[key] for key in _ALWAYS_SPELT}
-        if entry and entry.name == _layout_in(table):  # It is a short form.
+        if entry and entry.name == layout_in(table):  # It is a short form.
             return table | spelt
         table["layout"] = entry.name if entry else self.layout
         return table | spelt | {key: value for key, value in own.items() if value is not None}
@@ -186,8 +186,8 @@ def with_batch_changes(base: Options, changes: Options) -> dict[str, Any]:
     """The table `base` with `changes`, less its settings that they leave without a use."""
     dropped = [rival for key in changes if changes[key] for rival in _RIVALS.get(key, ())]
     kept = {key: value for key, value in base.items() if key not in dropped}
-    layout = _layout_in(kept | dict(changes))
-    if layout != _layout_in(base):
+    layout = layout_in(kept | dict(changes))
+    if layout != layout_in(base):
         with contextlib.suppress(NotFoundError):  # A config may register the layout later.
             _, taken = _settings_of(layout)
             kept = {key: value for key, value in kept.items() if key in taken}
@@ -196,7 +196,7 @@ def with_batch_changes(base: Options, changes: Options) -> dict[str, Any]:
     return kept | dict(changes)
 
 
-def _layout_in(table: Options) -> Any:
+def layout_in(table: Options) -> Any:
     """The layout that a table names, or that its short form means."""
     layout = table.get("layout") or ("windows" if table.get("length") else "padded")
     return "padded" if layout == "batches" else layout

@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 
+from registry_core.batching.settings import layout_in
 from registry_core.errors import ConfigError, DataError, Error, quote, suggest
 from registry_core.experiment.records import FINISHED, STATUS, as_json, read_json, status_of
 from registry_core.experiment.resolved_file import Tables, read_tables, settings_in
@@ -146,7 +147,7 @@ def _fill(key: str, runs: Sequence[Tables]) -> None:
 
 def _default(run: Tables, key: str) -> Any:
     if key == "batches.layout":
-        return "windows" if run.get("batches.length") else "padded"
+        return layout_in({"length": run.get("batches.length")})
     table, _, option = key.rpartition(".")
     kind = re.sub(r"^mix\.sources\.[^.]+\.", "", table).partition(".")[0]
     if not isinstance(name := run[f"{table}.name"], str):

@@ -214,7 +214,7 @@ def can_be_cut(source: Source, encoding: str) -> bool:
 def line_number(path: File, start: int) -> int:
     """The number, from 1, of the first line that `read_lines(path, start=start)` gives."""
     before = FileRange(Source.of(path), 0, start, as_is=True)
-    return 1 + sum(data.count(b"\n") for data in before._chunks(_BLOCK_BYTES)) if start else 1
+    return 1 + sum(map(count_lines, before._chunks(_BLOCK_BYTES))) if start else 1
 
 
 def codec_name(encoding: str) -> str:
@@ -234,7 +234,7 @@ def with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     lines = size = 0
     while lines < _HEAD_LINES and size < _HEAD_BYTES and (data := next(blocks, b"")):
         taken.append(data)
-        lines, size = lines + data.count(b"\n"), size + len(data)
+        lines, size = lines + count_lines(data), size + len(data)
     return b"".join(taken), itertools.chain(taken, blocks)
 
 

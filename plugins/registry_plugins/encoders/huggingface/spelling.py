@@ -13,8 +13,12 @@ _Flags = npt.NDArray[np.bool_]
 
 def word_marks(tokenizer: Tokenizer, size: int) -> tuple[_Flags, _Flags]:
     """For each id: whether it joins the token before it in one word, and the token after it."""
-    model, tokens = tokenizer.definition["model"], list(map(tokenizer.token_of, range(size)))
-    previous, following = np.zeros((2, size), np.bool_)
+    return _marks_of(tokenizer, list(map(tokenizer.token_of, range(size))))
+
+
+def _marks_of(tokenizer: Tokenizer, tokens: list[str]) -> tuple[_Flags, _Flags]:
+    model = tokenizer.definition["model"]
+    previous, following = np.zeros((2, len(tokens)), np.bool_)
     if suffix := model.get("end_of_word_suffix"):
         following[:] = [not token.endswith(suffix) for token in tokens]
     elif prefix := model.get("continuing_subword_prefix"):
@@ -28,7 +32,7 @@ def word_marks(tokenizer: Tokenizer, size: int) -> tuple[_Flags, _Flags]:
 
 def readable_tokens(tokenizer: Tokenizer, size: int) -> list[str]:
     model, tokens = tokenizer.definition["model"], list(map(tokenizer.token_of, range(size)))
-    previous, following = word_marks(tokenizer, size)
+    previous, following = _marks_of(tokenizer, tokens)
     # WordPiece has its ## already, and a list of words needs nothing.
     if model.get("continuing_subword_prefix") or not (previous | following).any():
         return tokens
